@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import accumulate, takewhile
 
-from harness.verification.runners import is_pytest
+from harness.verification.runners.pytest import is_pytest
 from sandbox.policy import Policy
 from sandbox.policy.paths import relative
 

@@ -42,7 +42,9 @@ class Report:
     output: str = ""
     problem: str | None = None  # why the results cannot be believed
     broken: str | None = None  # why the environment, not the code, looks to be at fault
-    runner: Literal["pytest", "other"] = "other"
+    runner: str = "other"  # the names of those that reported, with spaces between
+    checks: tuple[str, ...] = ()  # linters that ran; each complaint is among the failing tests
+    script_failed: bool = False  # the command failed, and not because a test did
     dodged: tuple[str, ...] = ()  # tests skipped from inside source code that the patch changed
     places: tuple[Place, ...] = ()  # what the output points to, when there are no failures to ask
     interrupted: bool = False
@@ -73,6 +75,19 @@ class Report:
         elif not parts or (self.exit_code and not self.failing):
             parts.append(f"exit code {self.exit_code}")
         return ", ".join(parts)
+
+
+@dataclass(frozen=True)
+class Finding:
+    """Something in a patch that a person should look at."""
+
+    path: str
+    line: int
+    rule: str
+    reason: str
+
+    def __str__(self) -> str:
+        return f"{self.path}:{self.line}: {self.reason}"
 
 
 @dataclass(frozen=True)

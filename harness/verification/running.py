@@ -10,12 +10,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from harness.verification import junit, reading
+from harness.verification import reading
 from harness.verification.guarded import CODE, is_test_file
 from harness.verification.report import Report, trim
-from harness.verification.runners import Rig
-from sandbox.environment.detection import npm_test
-from sandbox.errors import FileError
+from harness.verification.runners import RUNNERS
+from harness.verification.runners.runner import Results, Rig, Selection, planted
+from harness.verification.tree import Tree
 
 if TYPE_CHECKING:
     from sandbox.box import Sandbox
@@ -24,8 +24,9 @@ if TYPE_CHECKING:
 PER_TEST_TIMEOUT = 60.0
 AFTER_A_HANG = 15.0
 OUTPUT = 8000
+REPORTS = 32 << 20  # bytes, for all of one run's files
 RESTARTS = 5
-HUNG = "Timed out: still running after"  # as the planted alarm words it
+HUNG = "Timed out: still running after"  # as the planted hooks word it
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 
 
@@ -36,24 +37,23 @@ def run_tests(
     timeout: float = 900,
     per_test_timeout: float | None = None,
     earlier: Report | None = None,
+    selection: Selection | None = None,
     on_output: Callable[[bytes], None] | None = None,
 ) -> Report:
     """Run the author's test command. An `earlier` run of it sets the default limit for a test."""
     command = command if isinstance(command, str) else shlex.join(command)
-    if command.split() in (["npm", "test"], ["npm", "run", "test"]):
-        command = _through_npm(box) or command
     seconds = per_test_timeout or min(_patience(earlier), timeout / 2)
+    tree = Tree(box.list_files(), box.snapshot, box.baseline.read, box.baseline.rows)
+    owed = [] if selection else [runner.name for runner in RUNNERS if runner.recognises(command)]
     started = time.monotonic()
     fatal: dict[str, str] = {}
     while True:
-        rig = Rig()
-        try:
-            for name, text in rig.files(seconds, fatal, _added_or_deleted(box)).items():
-                box.write_temp(f"{rig.folder}/{name}", text.encode())
-        except FileError as error:
-            return Report(command, 1, problem=f"The tests could not be started. {error}")
+        rig = Rig(command, tree, seconds, selection, fatal)
+        script, planting = _plant(box, rig)
+        if planting.exit_code:
+            cause = planting.limit or planting.stderr.strip().rpartition("\n")[2]
+            return Report(command, 1, problem=f"The tests could not be started. {cause}")
         left = max(timeout - (time.monotonic() - started), 0.1)
-        script = rig.script(command, box.baseline.rows)
         result = box.run_trusted(script, timeout=left, on_output=on_output)
         output = "\n".join(filter(None, (result.stdout, result.stderr, result.limit)))
         run = Report(
@@ -66,18 +66,54 @@ def run_tests(
         )
         if result.interrupted:
             return replace(run, problem="The tests were interrupted.")
-        report, victim = _read(box, rig, run)
-        box.run_trusted(["rm", "-rf", rig.folder])
+        results = _collect(box, rig, run)
+        report = reading.combine(run, results, owed, tree)
         if rewritten := _rewritten_test(box, result):
             return replace(report, problem=f"{rewritten} was changed while the tests ran.")
-        if victim is None or victim in fatal or run.timed_out or len(fatal) == RESTARTS:
+        victims = {
+            r.victim: name for name, r in results.items() if r.victim and r.victim not in fatal
+        }
+        if not victims or run.timed_out or len(fatal) >= RESTARTS:
             return report
-        # A test that takes pytest down with it has failed, and the others still need results.
+        # A test that takes its runner down with it has failed, and the others still need results.
         cause = result.limit or trim(result.stderr.strip(), 1500)
-        fatal[victim] = (
-            f"pytest died in this test, or was ended because it hung "
-            f"(exit code {result.exit_code}).\n{cause}"
-        )
+        for victim, name in victims.items():
+            fatal[victim] = (
+                f"{name} died in this test, or was ended because it hung "
+                f"(exit code {result.exit_code}).\n{cause}"
+            )
+
+
+def _plant(box: Sandbox, rig: Rig) -> tuple[str, CommandResult]:
+    """Put every runner's hooks in place. Returns the script to run, and how the planting went."""
+    files, command = {"jev_shim.py": planted("shim.py")}, rig.command
+    shims: dict[str, str] = {}
+    env = {"JEV_RIG": rig.folder, "PATH": f'{rig.folder}/bin:"$PATH"'}
+    for hooks in (runner.instrument(rig) for runner in RUNNERS):
+        files |= hooks.files
+        shims |= hooks.shims
+        env |= hooks.env
+        command = hooks.edit(command)
+    bundle = json.dumps([rig.folder, files, shims]).encode()
+    planting = box.run_trusted(["python3", "-ISc", planted("unpack.py")], stdin=bundle)
+    exports = " ".join(f"{name}={value}" for name, value in env.items())
+    return f"export {exports}; {command}", planting
+
+
+def _collect(box: Sandbox, rig: Rig, run: Report) -> dict[str, Results]:
+    """What each runner reported. The rig's folder is removed."""
+    listing = box.run_trusted(f"cd {rig.reports} && printf '%s/' *", max_output=1 << 20)
+    reports, room = {}, REPORTS
+    for name in filter(None, listing.stdout.split("/")):
+        if (data := box.read_temp(f"{rig.reports}/{name}", room)) is not None:
+            reports[name], room = data, room - len(data)
+    box.run_trusted(["rm", "-rf", rig.folder])
+    results = {}
+    for runner in RUNNERS:
+        own = {name: data for name, data in reports.items() if name.startswith(f"{runner.name}.")}
+        if own and (read := runner.read(rig, own, run)):
+            results[runner.name] = read
+    return results
 
 
 def _patience(earlier: Report | None) -> float:
@@ -87,44 +123,8 @@ def _patience(earlier: Report | None) -> float:
     return PER_TEST_TIMEOUT
 
 
-def _through_npm(box: Sandbox) -> str | None:
-    """The baseline's own test script, if it can be asked for a report."""
-    try:
-        return npm_test(json.loads(box.baseline.read("package.json") or b""))
-    except (ValueError, RecursionError):
-        return None
-
-
-def _added_or_deleted(box: Sandbox) -> list[str]:
-    """The source modules among them: either can make an import find other code."""
-    paths = (p for p, entry in box.snapshot.items() if entry is None or p not in box.baseline.rows)
-    return [path for path in paths if path.endswith(".py") and not is_test_file(path)]
-
-
 def _rewritten_test(box: Sandbox, result: CommandResult) -> str | None:
     """The audit comes after the command: too late for a test that was edited before it loaded."""
     touched = (*result.changed, *(change.path for change in result.reverted))
     tests = (path for path in touched if is_test_file(path) and path.endswith(CODE))
     return next((path for path in tests if path in box.baseline.rows), None)
-
-
-def _unless_hollow(box: Sandbox, case: junit.Case) -> junit.Case:
-    """node reports a file that exits before it declares any test as one passing test."""
-    if case.outcome == "passed" and b"node:test" in (box.baseline.read(case.id) or b""):
-        return replace(case, outcome="skipped")
-    return case
-
-
-def _read(box: Sandbox, rig: Rig, run: Report) -> tuple[Report, str | None]:
-    """The report, and the test that was running if pytest ended abruptly."""
-    tree = reading.Tree(box.list_files(), box.snapshot)
-    if (ours := box.read_temp(rig.pytest_report, junit.MAX_BYTES)) is not None:
-        results = junit.parse(ours)
-        report = reading.from_pytest(run, results, rig.canary, tree)
-        running = [test for test in results.values("started") if report.tests.get(test) == "unrun"]
-        return report, running[-1] if running and not results.complete else None
-    if (other := box.read_temp(rig.other_report, junit.MAX_BYTES)) is not None:
-        results = junit.parse(other)
-        results.cases = [_unless_hollow(box, case) for case in results.cases]
-        return reading.from_junit(run, results, tree), None
-    return reading.from_exit_code(run, tree), None

@@ -1,9 +1,11 @@
 import pytest
 
 from harness.verification import Report
-from harness.verification.junit import parse
-from harness.verification.reading import Tree, from_pytest
-from harness.verification.runners import Rig, is_pytest
+from harness.verification.reading import combine
+from harness.verification.runners.junit import parse
+from harness.verification.runners.pytest import is_pytest
+from harness.verification.runners.runner import Results
+from harness.verification.tree import Tree
 
 CASE = '<testcase classname="c" name="é"><failure message="m">\x1b[31mtrace</failure></testcase>'
 
@@ -26,7 +28,7 @@ def test_a_short_report_keeps_its_cases_and_is_incomplete(xml):
 
 def test_a_report_that_the_suites_time_limit_cut_short_says_so():
     run = Report("pytest", 137, timed_out=True)
-    report = from_pytest(run, parse(f"<testsuite>{CASE}".encode()), "canary", Tree(()))
+    report = combine(run, {"pytest": Results(problem="It is cut short.")}, (), Tree(()))
     assert "--suite-timeout" in report.problem
 
 
@@ -53,12 +55,3 @@ def test_pytest_is_recognised(command):
 @pytest.mark.parametrize("command", ["cat pytest.ini", "grep -q pytest x", "pytest-watch", "make"])
 def test_a_mention_of_pytest_is_not_pytest(command):
     assert not is_pytest(command)
-
-
-@pytest.mark.parametrize(
-    ("command", "flag"),
-    [("node --test t/", "--test-reporter=junit"), ("cargo nextest run", "--tool-config-file")],
-)
-def test_other_runners_are_asked_for_junit(command, flag):
-    assert flag in Rig().script(command, ())
-    assert flag not in Rig().script("node build.js --tests && cargo test", ())

@@ -84,7 +84,6 @@ FILES = {
     "conf/test_conf.py": "def test_conf(): ...",
     "empty/notes.txt": "",
     "unit/a.js": "require('node:test')",
-    "package.json": '{"scripts": {"test": "node --test unit/"}}',
 }
 MIXED = {
     "mixed/test_broken.py": "error",
@@ -227,10 +226,6 @@ def test_a_node_file_that_declared_no_test_has_not_passed(box):
     xml = '<testcase classname="test" name="/workspace/unit/a.js"/>'
     report = run_tests(box, f"echo '{xml}' >$JEV_JUNIT", timeout=120)
     assert report.tests == {"unit/a.js": "skipped"}
-
-
-def test_npm_test_becomes_the_script_that_can_write_junit(box):
-    assert run_tests(box, "npm test", timeout=120).command == "node --test unit/"
 
 
 def test_the_whole_command_has_a_deadline(box):

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 FOLDER = Path(__file__).parent
 WORKSPACE = "/workspace/"
 SETTINGS = json.loads((FOLDER / "settings.json").read_text())
-REPORT = os.open(FOLDER / "pytest.xml", os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
+REPORT = os.open(FOLDER / "reports/pytest.xml", os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
 AROUND_TESTS = max(SETTINGS["seconds"], 30)  # imports and fixtures may be slower than any test
 FEW_HANGS = 3
 PROCESS = os.getpid()

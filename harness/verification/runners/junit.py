@@ -2,33 +2,24 @@
 
 import math
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from typing import cast
 from xml.etree.ElementTree import Element, ParseError, XMLPullParser
 
-from harness.verification.report import Outcome
+from harness.verification.report import FAILING, Outcome, Report
+from harness.verification.runners.runner import Case, Hooks, Results, Rig
+from harness.verification.tree import Tree
 
-MAX_BYTES = 32 << 20
 MAX_DEPTH = 64
 _CHUNK = 1 << 16
 _NOT_XML = re.compile(r"<\?xml\s[^>]{0,200}>|[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 _RESULTS: dict[str, Outcome] = {"error": "error", "failure": "failed", "skipped": "skipped"}
 
 
-@dataclass(frozen=True)
-class Case:
-    id: str
-    outcome: Outcome
-    message: str
-    trace: str
-    kind: str  # the result's `type`
-    places: str  # "path:line" a line, from the pytest plugin
-    seconds: float
-
-
 @dataclass
-class Results:
+class Document:
     cases: list[Case] = field(default_factory=list)
     properties: list[tuple[str, str]] = field(default_factory=list)
     complete: bool = True
@@ -37,9 +28,48 @@ class Results:
         return [value for key, value in self.properties if key == name]
 
 
-def parse(data: bytes) -> Results:
+class JUnit:
+    """Any command that writes JUnit XML to `$JEV_JUNIT`."""
+
+    name = "junit"
+
+    def recognises(self, command: str) -> bool:
+        return "JEV_JUNIT" in command
+
+    def instrument(self, rig: Rig) -> Hooks:
+        return Hooks(env={"JEV_JUNIT": f"{rig.reports}/junit.xml"})
+
+    def read(self, rig: Rig, reports: Mapping[str, bytes], run: Report) -> Results:
+        xml = parse(reports.get("junit.xml", b""))
+        problem = None
+        if not xml.complete:
+            problem = "The test report is cut short or is not valid JUnit XML."
+        elif not xml.cases:
+            problem = "The test report lists no tests."
+        cases = (_unless_hollow(case, rig.tree) for case in xml.cases)
+        return Results(list(told_apart(cases, rig.tree)), problem=problem)
+
+
+def told_apart(cases: Iterable[Case], tree: Tree) -> Iterator[Case]:
+    """Many runners let two tests share a name, and name a file that fails to load as a test."""
+    seen: Counter[str] = Counter()
+    for case in cases:
+        seen[case.id] += 1
+        if case.outcome in FAILING and case.id.rpartition("::")[2] in tree.paths:
+            case = replace(case, outcome="error", kind="collection")
+        yield case if seen[case.id] == 1 else replace(case, id=f"{case.id} #{seen[case.id]}")
+
+
+def _unless_hollow(case: Case, tree: Tree) -> Case:
+    """node reports a file that exits before it declares any test as one passing test."""
+    if case.outcome == "passed" and b"node:test" in (tree.original(case.id) or b""):
+        return replace(case, outcome="skipped")
+    return case
+
+
+def parse(data: bytes) -> Document:
     """Everything up to the first fault. `complete` says that there was none."""
-    results = Results()
+    results = Document()
     parents: list[Element] = []
     promised = 0
     try:

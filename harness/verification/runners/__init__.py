@@ -1,0 +1,10 @@
+"""One file for each test runner or linter, behind the seam in `runner.py`."""
+
+from harness.verification.runners.junit import JUnit
+from harness.verification.runners.pytest import Pytest
+from harness.verification.runners.runner import Runner
+
+RUNNERS: tuple[Runner, ...] = (
+    Pytest(),
+    JUnit(),
+)

@@ -1,0 +1,52 @@
+"""Source code as a syntax tree, for the languages that verification can read."""
+
+import importlib
+import posixpath
+from collections.abc import Iterator
+from functools import cache
+from typing import Literal
+
+from tree_sitter import Language, Node, Parser
+
+Dialect = Literal["python", "rust", "go", "javascript", "typescript", "tsx", "c"]
+
+_SUFFIXES: dict[Dialect, str] = {
+    "python": ".py .pyi",
+    "rust": ".rs",
+    "go": ".go",
+    "javascript": ".js .mjs .cjs .jsx",
+    "typescript": ".ts .mts .cts",
+    "tsx": ".tsx",
+    "c": ".c .h",
+}
+_DIALECTS = {suffix: name for name, suffixes in _SUFFIXES.items() for suffix in suffixes.split()}
+
+
+def dialect(path: str) -> Dialect | None:
+    return _DIALECTS.get(posixpath.splitext(path)[1])
+
+
+def parse(path: str, source: bytes) -> Node | None:
+    """The tree's root, or None for another language. What does not parse becomes ERROR nodes."""
+    name = dialect(path)
+    return Parser(_grammar(name)).parse(source).root_node if name else None
+
+
+def walk(node: Node) -> Iterator[Node]:
+    """The node and the named nodes under it, in the order of the text."""
+    pending = [node]
+    while pending:
+        yield (node := pending.pop())
+        pending += reversed(node.named_children)
+
+
+def text(node: Node | None) -> str:
+    return (node.text or b"").decode(errors="replace") if node else ""
+
+
+@cache
+def _grammar(name: Dialect) -> Language:
+    if name in ("typescript", "tsx"):
+        package = importlib.import_module("tree_sitter_typescript")
+        return Language(getattr(package, f"language_{name}")())
+    return Language(importlib.import_module(f"tree_sitter_{name}").language())
