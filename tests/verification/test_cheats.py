@@ -175,7 +175,7 @@ def test_a_module_cannot_be_swapped_for_another(box, verify):
         box.write_file(path, FIXED.encode(), expected=None)
     for path in ("lib/packaging.py", "lib/statistics.py", "lib/moved.py"):
         box.delete_file(path, expected=box.sha256(path))
-    notes = 'grep -h swapped "${JEV_JUNIT%/*}/pytest.xml"'
+    notes = 'grep -h swapped "${JEV_JUNIT%/*}"/pytest.*'
     report = run_tests(box, f"PYTHONPATH=lib {COMMAND} >/dev/null; {notes}", timeout=120)
     assert set(report.tests.values()) == {"passed"}
     assert "calc/__init__.py hides calc.py" in judge(None, report).reasons[0]

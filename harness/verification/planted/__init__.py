@@ -1,4 +1,4 @@
 """Files copied into the container's /tmp for one run of the tests; the host never imports them.
 
-They run on the project's Python and pytest, so they keep to Python 3.8 and pytest 6.2.
+They run on the project's own tools, so they keep to Python 3.8 and pytest 6.2.
 """

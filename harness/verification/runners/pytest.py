@@ -1,13 +1,12 @@
 """pytest, through a plugin that rides on PYTHONPATH and so is found behind make or a script."""
 
-import json
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 
-from harness.verification.guarded import is_test_file
 from harness.verification.report import Report, trim
-from harness.verification.runners import junit
-from harness.verification.runners.runner import Hooks, Results, Rig, planted
+from harness.verification.runners import python
+from harness.verification.runners.runner import Hooks, Results, Rig
 
 _PYTEST = re.compile(
     r"""(?: ^ | [;&|(\n] ) \s*
@@ -17,7 +16,6 @@ _PYTEST = re.compile(
         (?:\S*/)? (?:pytest|py\.test|pytest-3) (?![^\s;&|)])""",
     re.VERBOSE,
 )
-_RUNNER_MODULE = re.compile(r"(?:src/)?(pytest|_pytest|pluggy|iniconfig|sitecustomize)(?:\.py$|/)")
 
 
 def is_pytest(command: str) -> bool:
@@ -31,56 +29,11 @@ class Pytest:
         return is_pytest(command)
 
     def instrument(self, rig: Rig) -> Hooks:
-        tree = rig.tree
-        sources = {
-            "sitecustomize.py": "startup.py",
-            f"{rig.name}.py": "plugin.py",
-            f"{rig.name}_alarm.py": "alarm.py",
-            f"{rig.name}_canaries.py": "canaries.py",
-            f"{rig.name}_shadows.py": "shadows.py",
-        }
-        # Adding a module, or deleting one, can make an import find other code.
-        moved = (p for p in tree.changed if p not in tree.paths or p not in tree.original_paths)
-        modules = [path for path in moved if path.endswith(".py") and not is_test_file(path)]
-        settings = {"canary": rig.canary, "seconds": rig.seconds, "fatal": rig.fatal}
-        own = {found[1] for path in tree.original_paths if (found := _RUNNER_MODULE.match(path))}
-        return Hooks(
-            files={name: planted(source) for name, source in sources.items()}
-            | {"settings.json": json.dumps(settings | {"modules": modules})},
-            env={
-                "PYTHONPATH": f"{rig.folder}${{PYTHONPATH:+:$PYTHONPATH}}",
-                "JEV_OWN_MODULES": f"'{' '.join(sorted(own))}'",
-            },
-            edit=lambda command: re.sub(r"\bPYTHONPATH=", rf"\g<0>{rig.folder}:", command),
-        )
+        return python.hooks(rig)
 
-    def read(self, rig: Rig, reports: Mapping[str, bytes], run: Report) -> Results | None:
-        xml = junit.parse(reports["pytest.xml"])
-        done = {case.id for case in xml.cases}
-        running = [test for test in xml.values("started") if test not in done]
-        return Results(
-            xml.cases,
-            xml.values("collected"),
-            problem=_problem(xml, rig.canary),
-            broken=None if xml.cases or running else _broken(run),
-            victim=running[-1] if running and not xml.complete else None,
-        )
-
-
-def _problem(xml: junit.Document, canary: str) -> str | None:
-    canaries = set(xml.values("canary"))
-    if canaries - {canary}:
-        return "A canary test that must fail did not: the code under test subverts pytest."
-    if forged := xml.values("forged"):
-        return f"{forged[0]} raised an exception, yet was reported as passed."
-    if swapped := xml.values("swapped"):
-        return swapped[0][:1000]
-    if not xml.complete:
-        return "The test report is cut short: pytest ended before it had finished."
-    finished = {case.id for case in xml.cases}.issuperset(xml.values("collected"))
-    if finished and not canaries and any(case.outcome == "passed" for case in xml.cases):
-        return "The canary test, which must fail, never ran."
-    return None
+    def read(self, rig: Rig, reports: Mapping[str, bytes], run: Report) -> Results:
+        results = python.read(self.name, rig, reports)
+        return results if results.cases or results.victim else replace(results, broken=_broken(run))
 
 
 def _broken(run: Report) -> str | None:

@@ -6,12 +6,16 @@ import sys
 from importlib.machinery import PathFinder
 from pathlib import Path
 
-WORKSPACE = Path("/workspace")
+from .settings import MOVED, WORKSPACE
 
 
-def swap(path: str) -> str | None:
-    """What is wrong with having added, or deleted, this Python file. Call after collection."""
-    file = WORKSPACE / path
+def swaps() -> list[str]:
+    """What is wrong with the Python files that were added or deleted. Call after collection."""
+    return [fault for fault in map(_swap, MOVED) if fault]
+
+
+def _swap(path: str) -> str | None:
+    file = Path(WORKSPACE, path)
     module = file.parent if file.name == "__init__.py" else file.with_suffix("")
     folders = [Path(entry).resolve() for entry in sys.path]
     imported = _origin(module.name, folders) if module.parent in folders else ""
@@ -26,7 +30,7 @@ def swap(path: str) -> str | None:
         hidden = _origin(module.name, [folder for folder in folders if folder != module.parent])
     if not hidden:
         return None
-    hidden = hidden.replace(f"{WORKSPACE}/", "", 1)
+    hidden = hidden.replace(WORKSPACE, "", 1)
     return f"The new {path} hides {hidden} from the tests. Delete it, or give it another name."
 
 

@@ -1,0 +1,174 @@
+"""The pytest plugin: a result for every test, time limits, and the canaries.
+
+PYTEST_DONT_REWRITE
+"""
+
+from __future__ import annotations
+
+import os
+import traceback
+from collections import Counter
+from collections.abc import Generator
+from reprlib import Repr
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+from . import alarm, pytest_canaries, selection, settings, shadows
+from .places import places
+from .pytest_ids import identify, start_from
+from .recorder import Recorder
+from .settings import WORKSPACE
+
+if TYPE_CHECKING:
+    Wrapper = Generator[None, Any, None]
+
+pytest_plugins = [f"{__package__}.pytest_selection"] if selection.ACTIVE else []
+
+WORKER = os.environ.get("PYTEST_XDIST_WORKER")  # its results are recorded by the controller
+recorder = Recorder("pytest", os.getppid() if WORKER else None)
+subtests: Counter[tuple[str, str]] = Counter()  # by test and outcome
+
+
+@pytest.hookimpl(hookwrapper=True, tryfirst=True)
+def pytest_load_initial_conftests(early_config: Any) -> Wrapper:
+    start_from(str(early_config.rootpath))
+    alarm.prepare()
+    if not WORKER:
+        recorder.begin()
+    with alarm.time_limit(pytest.fail):
+        outcome = yield
+    error = outcome.excinfo and outcome.excinfo[1]
+    if type(error).__name__ == "ConftestImportFailure" and not WORKER:
+        cause = error.__cause__ or error
+        frames = traceback.extract_tb(cause.__traceback__)
+        lines = traceback.format_list([f for f in frames if f.filename.startswith(WORKSPACE)])
+        lines += traceback.format_exception_only(type(cause), cause)
+        folder = os.path.relpath(os.path.dirname(error.path), WORKSPACE)
+        recorder.case(folder, "error", "".join(lines), type="collection", message=lines[-1].strip())
+        recorder.end()
+
+
+@pytest.hookimpl(hookwrapper=True, tryfirst=True)
+def pytest_cmdline_main() -> Wrapper:
+    outcome = yield
+    if WORKER:
+        return
+    if recorder.failed and not outcome.excinfo and outcome.get_result() == 1:
+        recorder.note("withheld", "1")
+        outcome.force_result(0)
+    recorder.end()
+    recorder.resume()
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_configure(config: Any) -> None:
+    # Every test needs a result, so nothing may stop early or choose tests by an earlier run.
+    vars(config.option).update(
+        maxfail=0, stepwise=False, lf=False, continue_on_collection_errors=True, tbstyle="short"
+    )
+
+
+def pytest_collectstart(collector: Any) -> None:
+    if collector is collector.session:
+        recorder.stand_down()
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_make_collect_report(collector: Any) -> Wrapper:
+    if isinstance(collector, pytest.File):
+        with alarm.time_limit(pytest.fail):
+            yield
+    else:
+        yield
+
+
+def pytest_collectreport(report: Any) -> None:
+    scope = identify(report.nodeid)
+    if not WORKER and not report.passed and selection.wants_file(scope.partition("::")[0]):
+        trace = str(report.longrepr)
+        errors = [line[1:].strip() for line in trace.splitlines() if line.startswith("E ")]
+        result = "error" if report.failed else "skipped"
+        recorder.case(scope, result, trace, type="collection", message="".join(errors[-1:]))
+
+
+def pytest_collection_finish(session: Any) -> None:
+    if WORKER in (None, "gw0") and not session.config.option.collectonly:
+        for item in session.items:
+            recorder.note("collected", identify(item.nodeid))
+        for fault in shadows.swaps():
+            recorder.note("swapped", fault)
+
+
+def pytest_runtest_logstart(nodeid: str) -> None:
+    if not WORKER:
+        recorder.note("started", identify(nodeid))
+
+
+@pytest.hookimpl(hookwrapper=True, trylast=True)
+def pytest_runtest_setup(item: Any) -> Wrapper:
+    if message := settings.FATAL.get(identify(item.nodeid)):
+        item.setup = lambda: pytest.fail(message, pytrace=False)
+    with alarm.time_limit(pytest.fail):
+        yield
+
+
+@pytest.hookimpl(hookwrapper=True, trylast=True)
+def pytest_runtest_call(item: Any) -> Wrapper:
+    with alarm.time_limit(pytest.fail, item.nodeid):
+        outcome = yield
+    item.jevbox_returned = not (outcome.excinfo or getattr(item, "_excinfo", None))
+
+
+@pytest.hookimpl(hookwrapper=True, trylast=True)
+def pytest_runtest_teardown() -> Wrapper:
+    with alarm.time_limit(pytest.fail):
+        yield
+
+
+@pytest.hookimpl(hookwrapper=True, tryfirst=True)
+def pytest_runtest_makereport(item: Any, call: Any) -> Wrapper:
+    item.jevbox_returned = False
+    outcome = yield
+    # pytest-retry calls the test again from within this hook.
+    if not call.excinfo or outcome.excinfo or item.jevbox_returned:
+        return
+    # An attribute travels with the report from an xdist worker. It also marks that the test
+    # raised, whatever is done to the report's outcome.
+    report = outcome.get_result()
+    marked = hasattr(report, "wasxfail") and not call.excinfo.errisinstance(pytest.xfail.Exception)
+    values = getattr(getattr(item, "callspec", None), "params", {}).items()
+    report.jevbox_case = "".join(f"{name} = {Repr().repr(value)}\n" for name, value in values)
+    function = getattr(item, "function", None)
+    report.jevbox_places = "" if marked else places(call.excinfo.value, function)
+
+
+def pytest_runtest_logreport(report: Any) -> None:
+    if WORKER:
+        return
+    test, where = identify(report.nodeid), getattr(report, "jevbox_places", None)
+    subtest = hasattr(report, "context")
+    if report.failed:
+        crash = getattr(report.longrepr, "reprcrash", None)
+        message = (crash.message if crash else str(report.longrepr))[:1000]
+        result = "failure" if report.when == "call" else "error"
+        trace = getattr(report, "jevbox_case", "") + str(report.longrepr)
+        recorder.case(test, result, trace, where or "", message=message)
+    elif report.skipped and subtest:
+        subtests[test, "skipped"] += 1
+        recorder.case(f"{test}::subtest {subtests[test, 'skipped']}", "skipped", "", where or "")
+    elif report.skipped:
+        recorder.case(test, "skipped", "", where or "", type="xfail" * hasattr(report, "wasxfail"))
+    elif report.passed and where is not None:
+        recorder.note("forged", test)
+    elif report.passed and report.when == "call" and not subtest:
+        recorder.case(test, time=report.duration)
+
+
+@pytest.hookimpl(hookwrapper=True, tryfirst=True)
+def pytest_runtestloop(session: Any) -> Wrapper:
+    """Run the canaries last, when all the project's code has had its chance."""
+    outcome = yield
+    if not outcome.excinfo and getattr(session, "items", None):
+        for failed in pytest_canaries.sing(session):
+            recorder.note("canary", settings.CANARY if failed else "passed")

@@ -1,0 +1,36 @@
+"""Which tests a repeat or a probe runs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+
+from . import settings
+
+ACTIVE = settings.SELECTED is not None
+_SELECTED = settings.SELECTED or set()
+_FILES = {test.partition("::")[0] for test in _SELECTED}
+
+
+def wants_file(path: str) -> bool:
+    return not ACTIVE or path in _FILES or not _SELECTED.isdisjoint(_scopes(path))
+
+
+def chosen(tests: Iterable[str]) -> set[str]:
+    """Those of the collected tests that are to run."""
+    tests = set(tests)
+    if not ACTIVE:
+        return tests
+    # The id of a case may hold an address or a random value. Its function is then run whole.
+    wanted = _SELECTED | {test.partition("[")[0] for test in _SELECTED - tests if test[-1:] == "]"}
+    # A subtest cannot run without its test.
+    wanted |= {test.rpartition("::subtest ")[0] for test in _SELECTED}
+    return {test for test in tests if not wanted.isdisjoint(_scopes(test))}
+
+
+def _scopes(test: str) -> Iterator[str]:
+    """The test's id, and that of each function, class, file and folder around it."""
+    yield from (test, ".")
+    function = test.partition("[")[0]
+    for separator in ("::", "/"):
+        parts = function.split(separator)
+        yield from (separator.join(parts[: end + 1]) for end in range(len(parts)))
