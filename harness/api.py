@@ -4,7 +4,7 @@ import asyncio
 import os
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, Self, TypedDict, TypeVar, Unpack
+from typing import Any, Literal, Self, TypedDict, TypeVar, Unpack
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -42,6 +42,10 @@ class Options(TypedDict, total=False):
     apply: bool
     plugins: tuple[str, ...]
     label: str
+    tests: Literal["fixed", "editable"]
+    holdout: tuple[str, ...]
+    since: str
+    only: tuple[str, ...]
     outside: bool  # the caller takes the THINKING turns, with `execute`
 
 

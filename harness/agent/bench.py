@@ -17,11 +17,12 @@ from harness.state.engine import Call, Cancelled, Engine
 from harness.state.log import Log
 from harness.state.run import RunState
 from harness.state.task import Task
+from harness.verification import Report
 from sandbox import CommandResult, Policy, Sandbox
 from sandbox.box.gate import Options
 from sandbox.environment import detect
 from sandbox.errors import InputError, SandboxLost
-from sandbox.workspace import Snapshot, Store
+from sandbox.workspace import Store
 
 NO_MODEL = "No model is set. Pass --model, or set JEV_MODEL to a name such as openai/gpt-5."
 
@@ -52,6 +53,7 @@ class Bench:
         self.tools = toolbox(hooks.tools)
         self.tap: Tap | None = None
         self.working: Sandbox | None = None  # holds the logged snapshot, between states
+        self.reports: dict[tuple[str, str], Report] = {}  # that must stay out of the log
         self._open: set[Sandbox] = set()
         self._lock = threading.Lock()
 
@@ -108,9 +110,9 @@ class Bench:
         return box
 
     @contextmanager
-    def fresh(self, call: Call, snapshot: Snapshot | None = None) -> Iterator[Sandbox]:
-        """A new sandbox, of the baseline and this snapshot or else the working one."""
-        box = self.own(self.box.fresh(snapshot), call)
+    def started(self, box: Sandbox, call: Call) -> Iterator[Sandbox]:
+        """A sandbox that lasts for one block."""
+        self.own(box, call)
         try:
             yield box.start()
         finally:
@@ -128,7 +130,7 @@ class Bench:
 
 def deadlines(task: Task) -> dict[str, float]:
     # The states that run the whole suite grow with its timeout, unless the task sets their own.
-    extra = 2 * max(0, task.suite_timeout - Task.suite_timeout)
+    extra = 4 * max(0, task.suite_timeout - Task.suite_timeout)
     testing: tuple[str, ...] = (Phase.STARTING, Phase.COMPLETING)
     grown = {state: AGENT.deadlines[state] + extra for state in testing}
     return {**AGENT.deadlines, **grown, **task.deadlines}

@@ -3,17 +3,14 @@
 from dataclasses import dataclass
 from typing import Any
 
-from harness.state.events import Applied
-from harness.state.log import Log
 from harness.state.outcome import Outcome
 from harness.state.run import RunState
 from harness.state.task import Task
-from harness.verification import guarded
-from sandbox.errors import InputError
+from harness.verification import is_test_file
 from sandbox.policy import Policy
 from sandbox.workspace import Baseline, Snapshot, Store
 
-_GUARDED = "Existing tests and their configuration decide the result; change the source instead."
+_GUARDED = "Existing tests decide the result; change the source instead."
 
 
 @dataclass(frozen=True)
@@ -53,9 +50,10 @@ def snapshot_of(state: RunState, files: Store) -> Snapshot:
 
 def policy_of(task: Task, baseline: Baseline | None = None) -> Policy:
     policy = Policy.from_json(task.policy)
+    if task.holdout:
+        policy = policy.hiding(task.holdout, "It is a held-out test.")
     if task.guard_tests and baseline:
-        tests = guarded(baseline.entries)
-        return policy.protecting(tests.paths, _GUARDED, True).protecting(tests.globs, _GUARDED)
+        return policy.protecting(filter(is_test_file, baseline.rows), _GUARDED, literal=True)
     return policy
 
 
@@ -64,18 +62,3 @@ def patch(state: RunState, files: Store) -> bytes:
     if not (state.baseline and state.snapshot):
         return b""
     return files.patch(state.baseline, state.snapshot, from_top=True)
-
-
-def swap(state: RunState, files: Store, undo: bool = False) -> Applied:
-    """Put the patch into the checkout, or take it out. Raises `Conflict` and writes nothing."""
-    if not (state.baseline and state.snapshot):
-        raise InputError(f"Run {state.run_id} has changed no file.")
-    baseline = files.baseline(state.baseline)
-    move = files.undo if undo else files.apply
-    move(baseline, state.snapshot, state.task.workspace, policy_of(state.task, baseline))
-    return Applied(undo)
-
-
-def apply(log: Log[RunState], undo: bool = False) -> None:
-    """On request, whatever the outcome was."""
-    log.record(swap(log.state, Store(log.store.home), undo))

@@ -1,14 +1,23 @@
-"""Running the project's tests, and judging them against the baseline's."""
+"""A run's tests: on the baseline, in the working sandbox, and in verification. Each is an event."""
 
-from typing import TYPE_CHECKING, Literal
+from contextlib import nullcontext
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from harness.agent.patches import name
+from harness.agent.plugins import objection
 from harness.state.engine import Call
-from harness.state.events import Printed, Tested
+from harness.state.events import Printed, Purpose, Tested
 from harness.state.record import decode, encode
-from harness.verification import Report, brief, is_test_file, judge
-from harness.verification.running import run_tests
-from sandbox import Sandbox
+from harness.verification import Report, brief, holdout, judge
+from harness.verification.baseline import survey
+from harness.verification.judge import named
+from harness.verification.originals import split
+from harness.verification.report import Standing
+from harness.verification.suite import Suite
+from harness.verification.verdict import Verdict, Verifier
+from sandbox import Policy, Sandbox
+from sandbox.workspace import Reconciled, Snapshot
 
 if TYPE_CHECKING:
     from harness.agent.bench import Bench
@@ -29,39 +38,103 @@ class Tail:
         self._call.latest = Printed(text.split(None, 1)[-1] if len(self._end) == _TAIL else text)
 
 
-def run_suite(bench: "Bench", box: Sandbox, call: Call, earlier: Report | None = None) -> Report:
-    """Given an `earlier` run, tests may get less time. Verification never gives one."""
-    task, snapshot = bench.state.task, box.snapshot
-    report = run_tests(
-        box,
+def suite_of(bench: "Bench", origin: Sandbox, call: Call) -> Suite:
+    task = bench.state.task
+    return Suite(
         bench.test_command or "false",
-        timeout=task.suite_timeout,
-        per_test_timeout=task.test_timeout,
-        earlier=earlier,
+        origin,
+        lambda snapshot: bench.started(origin.fresh(snapshot), call),
+        task.suite_timeout,
+        task.test_timeout,
+        task.since,
+        # A report is compared with the baseline's logged one, so ids must be redacted alike.
+        redact=lambda report: decode(Report, bench.log.vault.scrub_json(encode(report))),
         on_output=Tail(call),
+        known=bench.reports,
     )
-    if box.snapshot != snapshot:
-        box.restore(snapshot)  # what tests leave behind is not part of the patch
-    # It is compared with the baseline's logged report, so a test's id must be redacted alike.
-    return decode(Report, bench.log.vault.scrub_json(encode(report)))
 
 
-def judged(
-    bench: "Bench", box: Sandbox, report: Report, purpose: Literal["tool", "verification"]
-) -> Tested:
-    before, snapshot = bench.state.before, box.snapshot
-    edited = tuple(p for p in snapshot if p in box.baseline.entries and is_test_file(p))
-    judgement = judge(
-        before.report if before else None,
-        report,
-        edited_tests=edited,
-        flaky=before.flaky if before else (),
-    )
-    return Tested(purpose, name(snapshot), report, judgement.passed, judgement.reasons, (), edited)
+def on_baseline(bench: "Bench", call: Call) -> Tested:
+    working, suite = bench.box, suite_of(bench, bench.box, call)
+    held_out = _held_out(bench, suite)
+    with suite.fresh(Snapshot()) if working.snapshot else nullcontext(working) as box:
+        before = survey(suite, box, bench.state.task.only)
+    if held_out:  # so that no model is paid for work that they cannot judge
+        holdout.on_baseline(suite, held_out, before.report)
+    return Tested("baseline", "", **vars(before), baseline=working.baseline.id)
 
 
-def told(tested: Tested, limit: int) -> str:
+def in_progress(bench: "Bench", call: Call) -> Tested:
+    """The working sandbox's own result. It guides the model, and proves nothing."""
+    box, suite = bench.box, suite_of(bench, bench.box, call)
+    before = bench.state.before.standing if bench.state.before else None
+    earlier = before.report if before else None
+    report = suite.run(box, earlier=earlier)
+    edited = split(box, box.snapshot, suite.command, earlier).edited
+    excused = before.excused if before else ()
+    reasons = judge(earlier, report, edited_tests=edited, excused=excused).reasons
+    return _tested("tool", box, Verdict(report, reasons, edited_tests=edited))
+
+
+def verify(bench: "Bench", call: Call, before: Standing) -> Tested:
+    suite = suite_of(bench, bench.box, call)
+    return _verify("verification", bench, suite, before, bench.box.snapshot)
+
+
+def recheck(bench: "Bench", call: Call, now: Reconciled) -> Tested:
+    """Verify on a checkout that has moved. Only what was excused before may fail there."""
+    state = bench.state
+    origin = bench.sandbox(state.task.workspace, bench.policy, baseline=now.baseline)
+    with call.holding(bench.shared.exec_slot()), bench.started(origin, call):
+        suite = suite_of(bench, origin, call)
+        report = suite.run_on(Snapshot())
+        before = state.before.standing if state.before else Standing(report, False)
+        tested = _verify("recheck", bench, suite, replace(before, report=report), now.snapshot)
+    if tested.findings and not state.findings:
+        tested = replace(tested, passed=False, reasons=(*tested.reasons, str(tested.findings[0])))
+    call.record(tested)
+    return tested
+
+
+def objections(bench: "Bench", box: Sandbox) -> list[str]:
+    """What the plugins' verifiers have against the files in a fresh sandbox."""
+    return list(filter(None, (objection(check, box) for check in bench.hooks.verifiers)))
+
+
+def told(tested: Tested, before: Tested | None, limit: int) -> str:
     """What the model is shown."""
     # The report's own listing already says which tests still fail.
     news = [reason for reason in tested.reasons if not reason.startswith(("Still", "Failing"))]
-    return "\n".join([*news, brief(tested.report, limit)])
+    return "\n".join([*news, briefed(tested.report, before, limit)])
+
+
+def briefed(report: Report, before: Tested | None, limit: int) -> str:
+    """The failures that are the model's to fix."""
+    old = set(before.old if before else ()).intersection(report.failing)
+    if not old:
+        return brief(report, limit)
+    rest = report.without(old)
+    text = brief(rest, limit) if rest.failures or rest.script_failed else f"Tests: {rest.summary}."
+    return f"{text}\nThese failed before, and may stay as they are: {named(sorted(old))}"
+
+
+def _verify(
+    purpose: Purpose, bench: "Bench", suite: Suite, before: Standing, patch: Snapshot
+) -> Tested:
+    editable, again = bench.state.task.editable_tests, purpose == "recheck"
+    with suite.fresh(patch) as box:
+        verdict = Verifier(suite, before, editable, _held_out(bench, suite), again).verify(box)
+        reasons = (*verdict.reasons, *objections(bench, box))
+        return _tested(purpose, box, replace(verdict, reasons=reasons))
+
+
+def _held_out(bench: "Bench", suite: Suite) -> Snapshot:
+    task = bench.state.task
+    if not task.holdout:
+        return Snapshot()
+    return holdout.held_out(suite, task.holdout, Policy.from_json(task.policy))
+
+
+def _tested(purpose: Purpose, box: Sandbox, verdict: Verdict) -> Tested:
+    snapshot, passed = name(box.snapshot), not verdict.reasons
+    return Tested(purpose, snapshot, passed=passed, baseline=box.baseline.id, **vars(verdict))

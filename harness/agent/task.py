@@ -15,8 +15,11 @@ from harness.state.task import Budget, Step, Task
 from sandbox.document import Document, Strict
 from sandbox.errors import InputError
 from sandbox.policy import Policy
+from sandbox.policy.paths import relative
 from sandbox.policy.spec import PolicySpec, Text, Texts
+from sandbox.shell.braces import expand_braces
 from sandbox.wording import advice
+from sandbox.workspace.history import resolve
 
 DEFAULT_BUDGET = Budget(turns=50, tokens=2_000_000, cost=5, seconds=3600)
 
@@ -78,6 +81,10 @@ class TaskSpec(Strict):
     permissions: PolicySpec | None = None
     policy: Text | None = Field(None, description="A policy file or a preset.")
     verify: Prose | None = Field(None, description="Must succeed on the patch, in a fresh sandbox.")
+    tests: Literal["fixed", "editable"] = Field(
+        "fixed", description="Whether the patch may be judged by its own edits to existing tests."
+    )
+    holdout: Texts = Field((), description="Paths of tests that only verification sees.")
     timeouts: TimeoutsSpec | None = None
     budget: BudgetSpec | None = None
     attempts: int = Field(1, gt=0, le=100)
@@ -103,6 +110,10 @@ class Flags:
     plugins: tuple[str, ...] = ()
     label: str | None = None
     outside: bool = False
+    tests: Literal["fixed", "editable"] | None = None
+    holdout: tuple[str, ...] = ()
+    since: str | None = None
+    only: tuple[str, ...] = ()
 
 
 def load_task(
@@ -134,6 +145,9 @@ def load_task(
     if spec.setup and (flags.backend or spec.backend) != "docker":
         raise doc.error(["setup"], "`setup` needs the docker backend; bwrap uses the host's tools.")
 
+    if not spec.verify and (spec.holdout or flags.holdout or flags.since or flags.only):
+        raise InputError("`holdout`, --since and --only choose among tests, so they need `verify`.")
+
     policy = _policy(doc, spec, flags, folder, workspace, named, confine)
     own = filter(None, [doc.path, *map(Path, plugins)])
     policy = policy.protecting_itself(workspace, *own)
@@ -150,6 +164,10 @@ def load_task(
         outside=flags.outside,
         plan=_plan(doc, spec, known_tools=not plugins),
         verify=spec.verify,
+        editable_tests=(flags.tests or spec.tests) == "editable",
+        holdout=_holdout(doc, (*spec.holdout, *flags.holdout), workspace),
+        since=_since(flags.since, workspace) if spec.verify else None,
+        only=flags.only,
         image=flags.image or spec.image,
         setup=spec.setup,
         backend=flags.backend or spec.backend,
@@ -194,6 +212,29 @@ def _workspace(
             "the run. Go to the project, or name it with --workspace."
         )
     return path
+
+
+def _holdout(doc: Document, paths: Sequence[str], workspace: Path) -> tuple[str, ...]:
+    globs = []
+    for path in paths:
+        if not (glob := relative(path.strip().removeprefix(f"{workspace}/"))):
+            raise doc.error(["holdout"], f"the holdout path {path} is not inside the workspace.")
+        globs += expand_braces(glob) or [glob]
+    return tuple(globs)
+
+
+def _since(ref: str | None, workspace: Path) -> str | None:
+    """The commit that is named, or that a pull request in CI is based on."""
+    if ref is None:
+        branch = os.environ.get("GITHUB_BASE_REF")
+        base = f"origin/{branch}" if branch else os.environ.get("CI_MERGE_REQUEST_DIFF_BASE_SHA")
+        return resolve(workspace, base) if base else None
+    if commit := resolve(workspace, ref.strip()):
+        return commit
+    raise InputError(
+        f"--since {ref} names no commit of the repository that holds {workspace}. "
+        "In a shallow clone, fetch it first."
+    )
 
 
 def _check_confined(doc: Document, spec: TaskSpec) -> None:

@@ -189,6 +189,8 @@ def _pack(state: RunState, bench: Bench, call: Call) -> Move:
             f"The plugin {files[0]} is a file, which workers cannot read. "
             "Install it on every node, and name its entry point."
         )
+    if state.task.holdout:
+        raise InputError("Held-out tests stay in the checkout, which workers cannot read.")
     if conflict := take_in(state, bench, call):
         return conflict
     if not state.baseline:

@@ -22,6 +22,7 @@ _EXIT_CODES = {
     "failed": 1,
     "cancelled": 1,
     "not_started": 1,
+    "needs_review": 4,
     "waiting": 4,
     "conflict": 4,
 }

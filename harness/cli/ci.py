@@ -21,12 +21,12 @@ from harness.fix import fix_task, outputs, verify_task, verifying
 from harness.fix.account import Account
 from harness.fix.junit import junit
 from harness.fix.publishing import Destination
-from harness.fix.scripts import scripts
 from harness.fix.summary import markdown
 from harness.state.outcome import Outcome
 from harness.state.secrets import Vault
 from harness.state.task import Task
 from harness.verification import is_test_file
+from harness.verification.scripts import scripts
 from sandbox.errors import InputError, JevboxError
 from sandbox.wording import some
 
@@ -169,7 +169,7 @@ class _Job:
             raise JevboxError(account.reason)
         if account.outcome == Outcome.VERIFIED:
             if account.after and account.after.report.method == "exit code":
-                note("Judged by the exit code alone: the test command wrote no JUnit report.")
+                note("Judged by the exit code alone: no test runner that jevbox knows was started.")
             if account.before and account.before.flaky:
                 note(f"Flaky, and not counted as fixed: {some(account.before.flaky)}")
         for key, value in account.published.items():

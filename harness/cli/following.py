@@ -67,6 +67,9 @@ def summary(result: Result, next_step: str | None = None) -> str:
     lines = [f"{result.outcome or state.phase}: {state.reason or 'waiting for its agent'}"]
     if files := result.changed_files:
         lines.append(f"  {'applied' if result.applied else 'kept, not applied'}: {some(files)}")
+    lines += [f"  {finding}" for finding in state.findings]
+    if state.still_red:
+        lines.append(f"  old failures, left as they are: {some(state.still_red)}")
     if state.verification and state.verification.edited_tests:
         lines.append(f"  tests that were edited: {some(state.verification.edited_tests)}")
     if result.outcome == Outcome.VERIFIED and state.before and state.before.passed:

@@ -50,6 +50,16 @@ _SANDBOX = {
         "--apply/--no-apply", default=None, help="By default, only a verified patch is applied."
     ),
     "plugins": click.option("--plugin", "plugins", multiple=True, help="A file or an entry point."),
+    "tests": click.option(
+        "--tests",
+        type=click.Choice(["fixed", "editable"]),
+        help="Whether a patch may be judged by its own edits to existing tests.",
+    ),
+    "holdout": click.option(
+        "--holdout", multiple=True, metavar="PATH", help="Tests that only verification sees."
+    ),
+    "since": click.option("--since", metavar="REF", help="Failures that REF had too may stay."),
+    "only": click.option("--only", multiple=True, metavar="TEST", help="A failure to fix."),
     "label": click.option("--label", help="Groups runs in `jevbox stats`."),
 }
 _MODEL = {

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from harness.agent import patches, steering
+from harness.agent import landing, patches, steering
 from harness.cli.options import budget_options, json_option, model_option, run_argument
 from harness.cli.output import emit, say
 from harness.insight import tracing
@@ -24,11 +24,15 @@ if TYPE_CHECKING:
 @click.command()
 @run_argument
 @click.option("--undo", is_flag=True, help="Take the patch back out.")
+@click.option("--force", is_flag=True, help="Do not verify again if the checkout has changed.")
 @json_option
-def apply(name: str, undo: bool, as_json: bool) -> None:
-    """Put a run's patch into the checkout: all of it, or none if a file has changed there."""
+def apply(name: str, undo: bool, force: bool, as_json: bool) -> None:
+    """Put a run's patch into the checkout: all of it, or none if a file has changed there.
+
+    If other files have changed since the patch was verified, it is verified again first.
+    """
     with _opened(name) as log:
-        patches.apply(log, undo)
+        landing.apply(log, undo=undo, force=force)
     where, files = log.state.task.workspace, some(_result(log).changed_files)
     _tell(log, as_json, f"The patch is {'out of' if undo else 'in'} {where}: {files}")
 

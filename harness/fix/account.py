@@ -11,7 +11,7 @@ from harness.agent.run import Run
 from harness.state.events import Acted, Status, Tested
 from harness.state.outcome import NO_RUN, Outcome
 from harness.state.run import RunState
-from harness.verification import Report, judge
+from harness.verification import Report
 
 _REVERTED = re.compile(r"(?m)^\[(reverted .*)\]$")
 
@@ -48,10 +48,7 @@ class Account:
 
     @property
     def fixed(self) -> tuple[str, ...]:
-        if not (self.before and self.after and self.after.purpose == "verification"):
-            return ()
-        judgement = judge(self.before.report, self.after.report, flaky=self.before.flaky)
-        return judgement.fixed if self.after.passed else ()
+        return self.after.fixed if self.after and self.after.passed else ()
 
     def as_json(self) -> dict[str, Any]:
         latest = self.after or self.before

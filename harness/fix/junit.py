@@ -9,7 +9,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from harness.fix.account import Account
 
-_TAGS = {"failed": "failure", "error": "error"}  # any other outcome but a pass is a skip
+_TAGS = {"failed": "failure", "needs_review": "failure", "error": "error"}  # else a skip
 _COUNTED = {"failures": "failure", "errors": "error", "skipped": "skipped"}
 _NOT_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
@@ -20,16 +20,21 @@ def junit(account: Account) -> str:
     job = SubElement(suite, "testcase", classname="jevbox", name="outcome")
     if account.outcome.exit_code:
         tag = _TAGS.get(account.outcome, "error")
-        SubElement(job, tag, message=account.outcome).text = account.reason
+        SubElement(job, tag, message=account.outcome).text = "\n".join(
+            [account.reason, *map(str, account.state.findings if account.state else ())]
+        )
 
     if tested := account.after or account.before:
-        flaky = set(account.before.flaky if account.before else ())
+        before = account.before
+        flaky, old = (set(before.flaky), set(before.old)) if before else (set(), set())
         failures = {failure.id: failure for failure in tested.report.failures}
         for test, outcome in tested.report.tests.items():
             file, _, name = test.partition("::")
             case = SubElement(suite, "testcase", classname=file, name=name or file)
             if test in flaky:
                 SubElement(case, "skipped", message="flaky")
+            elif test in old and outcome != "passed":
+                SubElement(case, "skipped", message="old failure")
             elif outcome != "passed":
                 remark = SubElement(case, _TAGS.get(outcome, "skipped"), message=outcome)
                 if failure := failures.get(test):

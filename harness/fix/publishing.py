@@ -79,7 +79,7 @@ class Destination:
         ):
             command, each = run.bench.test_command or "false", task.test_timeout
             report = run_tests(box, command, timeout=task.suite_timeout, per_test_timeout=each)
-        judgement = judge(None, report, flaky=before.flaky if before else ())
+        judgement = judge(None, report, excused=before.standing.excused if before else ())
         if not judgement.passed:
             advice = "It passes only with changes that are not committed; commit those first."
             raise Refused(" ".join([advice, *judgement.reasons]))

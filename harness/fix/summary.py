@@ -16,7 +16,7 @@ from harness.verification.report import trim
 _DIFF = 25_000
 _BLOCK = 3_000
 _ITEMS = 10
-_METHODS = {"junit": "each test's result (JUnit)", "exit code": "the exit code alone"}
+_METHODS = {"junit": "each test's result", "exit code": "the exit code alone"}
 
 
 def markdown(account: Account) -> str:
@@ -36,8 +36,10 @@ def _parts(account: Account) -> Iterator[str]:
     if not (state := account.state):
         return
     before, after = account.before, account.after
+    yield from _section("Findings", map(str, state.findings))
     if before and not before.passed:
-        causes = [f"{failure.id}: {failure.message}" for failure in before.report.failures]
+        failures = before.report.without(before.standing.excused).failures
+        causes = [f"{failure.id}: {failure.message}" for failure in failures]
         yield from _section("Cause", _listed(causes) or [before.report.output])
     yield from _section("In the model's words", [_explanation(state)])
     if account.patch:
@@ -49,6 +51,8 @@ def _parts(account: Account) -> Iterator[str]:
         yield f"Judged by {_METHODS[(after or before).report.method]}."
         yield from _section("Fixed", _listed(account.fixed))
         yield from _section("Flaky, and not counted as fixed", _listed(before.flaky))
+        yield from _section("Old failures, left as they are", _listed(state.still_red))
+        yield from _section("Tests that were edited", _listed(after.edited_tests if after else ()))
         yield from _section("Why the patch does not pass", after.reasons if after else ())
     yield from _section("Refused", _listed(account.refusals))
     yield from _section("Published", (f"{k}: {v}" for k, v in account.published.items()))

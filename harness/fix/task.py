@@ -5,19 +5,19 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from harness.agent.patches import policy_of
 from harness.agent.task import Flags, load_task
-from harness.fix.scripts import scripts
 from harness.state.task import Task
+from harness.verification.guarded import PRESET, is_test_file, runner_settings
+from harness.verification.scripts import scripts
 from sandbox.environment import detect
 from sandbox.errors import InputError
 from sandbox.policy import Policy
 
-PRESET = "ci-fix"
 FIX_GOAL = (
     "Some tests fail. Find the bug in the source code and fix it, so that they pass. "
     "Do not change the tests. They are run for you after each edit."
 )
+_EDITABLE = "Change a test only if it is wrong. The tests are run"
 _SETS_THE_TESTS_UP = "The tests' configuration decides the result; change the source instead."
 _RUNS_THE_TESTS = "The test command runs it, so it decides the result; change the source instead."
 
@@ -28,7 +28,11 @@ def fix_task(command: str | None, flags: Flags, keys: Mapping[str, Any] | None =
     `keys` are further keys of a task file, such as `setup`.
     """
     own = {"task_id": "fix", "goal": FIX_GOAL}
-    return replace(_guarded(own | dict(keys or {}), command, flags), fixing=True)
+    task = _guarded(own | dict(keys or {}), command, flags)
+    if task.editable_tests:
+        goal = task.goal.replace("Do not change the tests. They are run", _EDITABLE)
+        return replace(task, goal=goal, fixing=True)
+    return replace(task, fixing=True, guard_tests=True)
 
 
 def verify_task(command: str | None, flags: Flags, keys: Mapping[str, Any] | None = None) -> Task:
@@ -39,19 +43,17 @@ def verify_task(command: str | None, flags: Flags, keys: Mapping[str, Any] | Non
 
 
 def _guarded(keys: dict[str, Any], command: str | None, flags: Flags) -> Task:
-    if command is not None:
-        if not command.strip():
-            raise InputError("The test command is empty. Leave it out to use the project's own.")
-        keys["verify"] = command
+    if command is not None and not command.strip():
+        raise InputError("The test command is empty. Leave it out to use the project's own.")
     if not keys.get("permissions"):
         keys["policy"] = keys.get("policy") or PRESET
-    task = load_task(keys, flags)
-    command = task.verify or _detected(task.workspace)
-    own = scripts(command, task.workspace)
-    policy = policy_of(task).protecting(own, _RUNS_THE_TESTS, literal=True)
-    configuration = (rule.text for rule in Policy.load(PRESET).rules["protect"])
-    policy = policy.protecting(configuration, _SETS_THE_TESTS_UP)
-    return replace(task, verify=command, policy=policy.to_json(), guard_tests=True)
+    if not (command := command or keys.get("verify")):
+        command = _detected(load_task(keys | {"verify": "true"}, flags).workspace)
+    task = load_task(keys | {"verify": command}, flags)
+    own = (path for path in scripts(command, task.workspace) if not is_test_file(path))
+    policy = Policy.from_json(task.policy).protecting(own, _RUNS_THE_TESTS, literal=True)
+    policy = policy.protecting(runner_settings(), _SETS_THE_TESTS_UP)
+    return replace(task, policy=policy.to_json())
 
 
 def _detected(workspace: str) -> str:

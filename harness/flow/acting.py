@@ -9,7 +9,7 @@ from copy import deepcopy
 from dataclasses import dataclass, replace
 from typing import Any
 
-from harness.agent import patches, steering
+from harness.agent import landing, steering
 from harness.agent.plugins import Hooks
 from harness.agent.run import Run
 from harness.flow import data
@@ -120,7 +120,7 @@ class Execution:
             if log.state.outcome != made["outcome"]:
                 raise InputError(f"Run {log.run.id} has been changed since it made its patch.")
             if not log.state.applied:
-                patches.apply(log)
+                landing.apply(log)
         return SUCCEEDED, made
 
     def _call(self, function: Callable[..., Any]) -> tuple[str, Json]:

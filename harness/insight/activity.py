@@ -70,7 +70,8 @@ def entry(event: Event, state: AnyState) -> Entry | None:
             why = "" if event.ok else f" → {gist(event)}"
             return _worded(event.status, headline(event.action) + why)
         case ev.Tested():
-            return Entry("tests", "good" if event.passed else "bad", describe(event))
+            passed: Tone = "warn" if event.findings else "good"
+            return Entry("tests", passed if event.passed else "bad", describe(event))
         case ev.Stopped() | fl.Halted():
             return _worded(event.outcome, event.reason)
         case ev.Approved():

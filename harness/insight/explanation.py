@@ -71,11 +71,14 @@ def _evidence(state: RunState) -> Iterator[str]:
     if step := state.step:
         done = f"{len(state.done)} of {len(state.task.plan)} steps are done"
         yield f"It is on step {step.id}, {step.name}; {done}."
-    if state.outcome and not state.outcome.exit_code:
+    yield from map(str, state.findings)
+    if state.outcome and state.outcome.finishes:
         if state.summary:
             yield f"The model's summary: {state.summary}"
     elif not state.approval:
         yield from _troubles(state)
+    if state.still_red:
+        yield f"Old failures, left as they are: {some(state.still_red, _LISTED)}."
     if state.verification and state.verification.edited_tests:
         yield f"The patch edits tests: {some(state.verification.edited_tests, _LISTED)}."
     if state.outcome == Outcome.VERIFIED and state.before and state.before.passed:

@@ -25,7 +25,8 @@ def describe(event: Event) -> str:
         case ev.Tested():
             verdict = "passed" if event.passed else "failed"
             what = "run_tests" if event.purpose == "tool" else event.purpose
-            return " ".join([f"{what} {verdict}: {event.report.summary}.", *event.reasons])
+            remarks = (*event.reasons, *map(str, event.findings))
+            return " ".join([f"{what} {verdict}: {event.report.summary}.", *remarks])
         case ev.Briefed():
             return f"the failures point to {', '.join(reversed(event.files)) or 'no source file'}"
         case ev.Asked():
@@ -78,7 +79,7 @@ def next_command(state: RunState) -> str | None:
         return f"jevbox approve {run}   (or: jevbox reject {run} --reason WHY)"
     if state.applied:
         return f"jevbox diff {run}   (to take it out: jevbox apply {run} --undo)"
-    if state.outcome and not state.outcome.exit_code:
+    if state.outcome and state.outcome.finishes:
         return f"jevbox diff {run}, then jevbox apply {run}" if state.snapshot else None
     if state.phase == "FINISHED" or (state.task.outside and state.outcome == Outcome.FAILED):
         return f"jevbox diff {run}" if state.snapshot else None

@@ -75,7 +75,7 @@ class Tally:
                 self.thresholds[f"{event.name}.{name}"].update(event.thresholds.get(name, ()))
 
     def figures(self) -> dict[str, Any]:
-        judged = sum(self.outcomes[outcome] for outcome in ("verified", "failed", "error"))
+        judged = sum(self.outcomes[o] for o in ("verified", "needs_review", "failed", "error"))
         actions = self.statuses.total()
         return {
             "runs": self.outcomes.total(),

@@ -53,6 +53,7 @@ PROGRESS = (
     Transition(Phase.ACTING, Signal.ACTED, Phase.OBSERVING),
     Transition(Phase.OBSERVING, Signal.THINK, Phase.THINKING),
     Transition(Phase.OBSERVING, Signal.PARSE, Phase.PARSING),
+    Transition(Phase.OBSERVING, Signal.PASSED, Phase.FINISHED),  # it ends on a patch to review
     Transition(Phase.COMPLETING, Signal.PASSED, Phase.FINISHED),
     Transition(Phase.COMPLETING, Signal.REJECTED, Phase.OBSERVING),
 )
@@ -71,7 +72,7 @@ DEADLINES: Mapping[str, float] = {
     Phase.PARSING: 5,
     Phase.ACTING: 120,
     Phase.OBSERVING: 30,
-    Phase.COMPLETING: 1800,
+    Phase.COMPLETING: 3600,  # may run the whole suite several times
 }
 
 RESTING = frozenset({Phase.FINISHED, Phase.WAITING, Phase.ERROR})

@@ -45,7 +45,7 @@ class Call:
     abandoned: threading.Event = field(default_factory=threading.Event)
     latest: Event | None = None  # progress; only the newest is logged, a few times a second
     committed: bool = False
-    held: ExitStack = field(default_factory=ExitStack)  # its slot
+    held: ExitStack = field(default_factory=ExitStack)  # its slots
 
     def commit(self) -> None:
         """Come before an effect that the log must not miss. From here on, a cancel has to wait."""
@@ -67,8 +67,8 @@ class Call:
     def holding(self, slot: AbstractContextManager[object]) -> Iterator[None]:
         """Take a slot. The deadline stands still for as long as that takes."""
         due, self.due, began = self.due, math.inf, time.monotonic()
-        with self.held:
-            self.held.enter_context(slot)
+        with self.held.enter_context(ExitStack()) as held:
+            held.enter_context(slot)
             waited = time.monotonic() - began
             self.due = due + waited
             if waited > _TICK or self.abandoned.is_set():

@@ -8,7 +8,9 @@ from typing import Any, Literal
 from harness.state.outcome import Outcome
 from harness.state.record import Event
 from harness.state.task import Budget, Task
-from harness.verification.report import Report
+from harness.verification.report import Finding, Report, Standing
+
+Purpose = Literal["baseline", "tool", "verification", "recheck"]
 
 
 class Status(StrEnum):
@@ -66,13 +68,22 @@ class Changed(Event):
 
 @dataclass(frozen=True)
 class Tested(Event):
-    purpose: Literal["baseline", "tool", "verification"]
+    purpose: Purpose
     snapshot: str
     report: Report
     passed: bool
     reasons: tuple[str, ...] = ()
     flaky: tuple[str, ...] = ()
     edited_tests: tuple[str, ...] = ()
+    old: tuple[str, ...] = ()
+    entangled: tuple[str, ...] = ()
+    fixed: tuple[str, ...] = ()
+    findings: tuple[Finding, ...] = ()
+    baseline: str = ""  # the tree that a verdict was reached on
+
+    @property
+    def standing(self) -> Standing:
+        return Standing(self.report, self.passed, self.flaky, self.old, self.entangled)
 
 
 @dataclass(frozen=True)

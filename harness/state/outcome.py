@@ -13,6 +13,7 @@ class Outcome(StrEnum):
     VERIFIED = auto()
     UNVERIFIED = auto()
     NOTHING_TO_FIX = auto()
+    NEEDS_REVIEW = auto()  # the tests pass, but a person must look
     FAILED = auto()
     INVALID = auto()  # a bad task, policy or flag; never a run's own outcome
     ERROR = auto()
@@ -26,6 +27,11 @@ class Outcome(StrEnum):
         return next((kinds[kind] for kind in kinds if isinstance(error, kind)), cls.ERROR)
 
     @property
+    def finishes(self) -> bool:
+        """Whether the run has done its work, so that there is nothing to resume."""
+        return not self.exit_code or self is Outcome.NEEDS_REVIEW
+
+    @property
     def exit_code(self) -> int:
         return _EXIT_CODES.get(self, 0)
 
@@ -34,6 +40,7 @@ _EXIT_CODES = {
     Outcome.FAILED: 1,
     Outcome.INVALID: 2,
     Outcome.ERROR: 3,
+    Outcome.NEEDS_REVIEW: 4,
     Outcome.WAITING: 4,
     Outcome.CONFLICT: 4,
     Outcome.CANCELLED: 130,

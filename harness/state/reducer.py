@@ -81,7 +81,7 @@ def _changes(state: RunState, record: Record) -> Changes:
             return changes | {"cached": ()}
         case ev.Tested():
             slots = {"baseline": "before", "tool": "tested", "verification": "verification"}
-            return {slots[event.purpose]: event}
+            return {slots[event.purpose]: event} if event.purpose in slots else {}
         case ev.Briefed():
             return {"briefing": event.text, "focus": state.focus or event.files}
         case ev.Asked():
@@ -122,7 +122,7 @@ def _changes(state: RunState, record: Record) -> Changes:
             stopped |= {"conflicts": event.conflicts or state.conflicts}
             if event.outcome != Outcome.WAITING:
                 stopped["approval"] = None  # the action stays due, so a resume asks again
-            return stopped if event.outcome.exit_code else stopped | {"pending": ()}
+            return stopped | {"pending": ()} if event.outcome.finishes else stopped
     return {}
 
 

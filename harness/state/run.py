@@ -9,6 +9,7 @@ from harness.machine.agent import RESTING, Phase
 from harness.state import events as ev
 from harness.state.outcome import Outcome
 from harness.state.task import Budget, Step, Task
+from harness.verification.report import Finding
 
 
 @dataclass(frozen=True)
@@ -119,6 +120,18 @@ class RunState:
         return next((run for run in runs if run and run.snapshot == self.snapshot), None)
 
     @property
+    def findings(self) -> tuple[Finding, ...]:
+        """Why the files as they now are need a person, though they passed verification."""
+        checked = self.checked
+        return checked.findings if checked and checked.passed else ()
+
+    @property
+    def still_red(self) -> tuple[str, ...]:
+        """The old failures that the patch was not asked to fix, and did not."""
+        old, latest = set(self.before.old if self.before else ()), self.checked or self.before
+        return tuple(test for test in latest.report.failing if test in old) if latest else ()
+
+    @property
     def attempt_turns(self) -> int:
         """The turns that count against the budget, which each attempt has afresh."""
         return self.usage.turns - self.attempt_began
@@ -169,6 +182,8 @@ class RunState:
             "passed_on_baseline": self.before.passed if self.before else None,
             "flaky": list(self.before.flaky) if self.before else [],
             "edited_tests": list(self.verification.edited_tests) if self.verification else [],
+            "old_failures": list(self.still_red),
+            "findings": [vars(finding) for finding in self.findings],
             "conflicts": list(self.conflicts),
             "usage": vars(self.usage) | {"tokens": self.usage.tokens},
             "budget": vars(self.task.budget),

@@ -49,7 +49,11 @@ class Task:
     cost_chosen: bool = False  # the budget's cost is the user's own, so a price must be known
     attempts: int = 1
     fixing: bool = False  # `verify` is expected to fail, and is run after each turn that edits
-    guard_tests: bool = False  # the baseline's tests and their configuration are protected
+    guard_tests: bool = False  # the baseline's test files are protected
+    editable_tests: bool = False  # the patch's own edits to existing tests may judge it
+    holdout: tuple[str, ...] = ()  # globs for tests that only verification sees
+    since: str | None = None  # a commit: failures that it had too may stay
+    only: tuple[str, ...] = ()  # the failures to fix, if they were named
     one_action: bool = False  # the outside agent acts once; the run then finishes, or fails
     apply: bool | None = None  # None applies a patch only if it is verified
     plugins: tuple[str, ...] = ()

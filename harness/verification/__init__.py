@@ -3,18 +3,17 @@
 The event log imports `report`, so `running`, which needs a sandbox, is not imported here.
 """
 
-from harness.verification.guarded import Guarded, guarded, is_test_file
+from harness.verification.guarded import is_test_file
 from harness.verification.judge import judge
-from harness.verification.report import Failure, Judgement, Place, Report, brief
+from harness.verification.report import Failure, Finding, Judgement, Place, Report, brief
 
 __all__ = [
     "Failure",
-    "Guarded",
+    "Finding",
     "Judgement",
     "Place",
     "Report",
     "brief",
-    "guarded",
     "is_test_file",
     "judge",
 ]

@@ -1,8 +1,7 @@
 """Which files decide what the tests say, and so must not be changed by a patch that fixes them."""
 
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass
+from functools import cache
 
 CODE = (".py", ".js", ".mjs", ".cjs", ".ts", ".rs", ".go")
 _TEST_FILE = re.compile(
@@ -17,18 +16,21 @@ _TEST_FILE = re.compile(
     re.VERBOSE | re.IGNORECASE,
 )
 
-# A new file of these names would replace or hook pytest. Test settings are in policies/ci-fix.yaml.
-RUNNER = (
+PRESET = "ci-fix"  # it lists the settings of test runners
+# A new file of these names would replace or hook pytest.
+_RUNNER = (
     *("**/_pytest", "**/_pytest.*"),
     *("**/pytest.py", "**/pytest/__init__.py", "**/pytest/__main__.py"),
     *("**/*.pth", "**/*.dist-info/**", "**/entry_points.txt"),
 )
-
-
-@dataclass(frozen=True)
-class Guarded:
-    paths: tuple[str, ...]  # literal
-    globs: tuple[str, ...]
+LINTER_SETTINGS = tuple(
+    f"**/{name}"
+    for name in (
+        *("ruff.toml", ".ruff.toml", "mypy.ini", ".mypy.ini", ".flake8", "pyrightconfig.json"),
+        *("clippy.toml", ".clippy.toml", "tsconfig*.json", "eslint.config.*", ".eslint*"),
+        *(".gitignore", ".ignore"),
+    )
+)
 
 
 def is_test_file(path: str) -> bool:
@@ -36,7 +38,9 @@ def is_test_file(path: str) -> bool:
     return _TEST_FILE.search(path) is not None
 
 
-def guarded(paths: Iterable[str]) -> Guarded:
-    """What to protect, given a baseline's paths. New tests match none of it."""
-    tests = tuple(sorted(filter(is_test_file, paths)))
-    return Guarded(tests, RUNNER)
+@cache
+def runner_settings() -> tuple[str, ...]:
+    """Globs for the files that set a test runner up, or could pose as one."""
+    from sandbox.policy import Policy
+
+    return (*_RUNNER, *(rule.text for rule in Policy.load(PRESET).rules["protect"]))

@@ -7,6 +7,7 @@ from harness.verification.report import FAILING, SKIPPING, Judgement, Outcome, R
 from sandbox.wording import some
 
 NAMED = 5  # tests named in one reason
+_WORST_FIRST: tuple[Outcome, ...] = ("error", "failed", "unrun", "passed", "skipped", "xfail")
 
 
 def judge(
@@ -14,81 +15,121 @@ def judge(
     after: Report,
     *,
     edited_tests: Collection[str] = (),
-    flaky: Collection[str] = (),
+    excused: Collection[str] = (),
 ) -> Judgement:
-    """Tests in `edited_tests` files may vanish or be skipped; `flaky` tests may fail.
+    """`excused` tests may fail. With no `before`, only `after` is judged.
 
-    With no `before`, only `after` is judged.
+    A test that passed may vanish or be skipped if its file is among `edited_tests`.
     """
     earlier = before.tests if before else {}
-    renamed = _renamed(earlier, after.tests)
-    excused = {*flaky, *(renamed[test] for test in flaky if test in renamed)}
-    edited = set(edited_tests)
-    uncollected = {f.id for f in before.failures if f.collection} if before else set()
-    was = {renamed.get(test, test): outcome for test, outcome in earlier.items()}
+    heirs = successors(before, after) if before else {}
+    was = {heir: earlier[test] for test in earlier if len(heirs[test]) == 1 for heir in heirs[test]}
+    pardoned = {*excused, *(heir for test in excused for heir in heirs.get(test, ()))}
 
     faults: dict[str, list[str]] = defaultdict(list)
     for test in after.failing:
-        if test not in excused:
+        if test not in pardoned:
             faults[_failing_as(was.get(test))].append(test)
     for test in after.dodged:
-        if test not in was:
+        if test not in earlier:
             faults["Skipped by the patched code"].append(test)
 
-    fixed = []
+    fixed, removed = [], []
     for test, outcome in earlier.items():
-        now = after.tests.get(renamed.get(test, test))
-        if now is None and test in uncollected:
-            now = _collected_as(test, earlier, after)
+        counted = [t for t in heirs[test] if t not in excused] or heirs[test]
+        now = _outcome(test, counted, after)
         if now == "passed" and outcome in FAILING and test not in excused:
             fixed.append(test)
-        if outcome in SKIPPING or test.partition("::")[0] in edited:
+        skipped = now in SKIPPING and (outcome != "unrun" or test in after.dodged)
+        if outcome in SKIPPING or not (skipped or now is None):
             continue
-        if now is None and not _unreliable(after):
-            faults["Vanished"].append(test)
-        elif now in SKIPPING and (outcome != "unrun" or test in after.dodged):
+        if outcome not in FAILING and _is_edited(test, edited_tests):
+            removed.append(test)
+        elif skipped:
             faults["Now skipped or expected to fail"].append(test)
+        elif not _unreliable(after):
+            faults["Vanished"].append(test)
 
     reasons = [*_about_the_run(before, after), *(_listing(*fault) for fault in faults.items())]
-    if not reasons and after.tests and "passed" not in after.tests.values():
+    outcomes = {now for test, now in after.tests.items() if not after.is_complaint(test)}
+    if not reasons and outcomes and "passed" not in outcomes:
         reasons.append("No test passed.")
-    return Judgement(not reasons, tuple(reasons), () if after.problem else tuple(fixed))
+    return Judgement(
+        tuple(reasons),
+        () if after.problem else tuple(fixed),
+        tuple(removed),
+        tuple(test for tests in faults.values() for test in tests),
+    )
+
+
+def passing(before: Report, after: Report, tests: Collection[str]) -> set[str]:
+    """Those of `before`'s tests that pass in `after`."""
+    heirs = {} if _unreliable(after) else successors(before, after)
+    return {t for t in tests if t in heirs and _outcome(t, heirs[t], after) == "passed"}
+
+
+def successors(before: Report, after: Report) -> dict[str, list[str]]:
+    """What each of `before`'s tests is in `after`. A file that did not load is now its tests."""
+    renamed = _renamed(before.tests, after.tests)
+    heirs = {test: [test] if test in after.tests else [] for test in before.tests}
+    heirs |= {test: [heir] for test, heir in renamed.items()}
+    unloaded = {f.id for f in before.failures if f.collection and not heirs.get(f.id)}
+    if not unloaded:
+        return heirs
+    new = [test for test in after.tests if test not in before.tests]
+    heirs |= {scope: [] for scope in unloaded}
+    for test in new:
+        for scope in unloaded.intersection(scopes(test)):
+            heirs[scope].append(test)
+    if "junit" in after.runner or "cargo" in after.runner:  # their ids need not say where they live
+        heirs |= {scope: new for scope in unloaded if not heirs[scope]}
+    return heirs
+
+
+def scopes(test: str) -> Iterator[str]:
+    """The workspace, then each folder, file, class and function that holds the test."""
+    yield "."
+    for index, character in enumerate(test):
+        if character in "/[" or test.startswith("::", index):
+            yield test[:index]
+
+
+def _outcome(test: str, heirs: list[str], after: Report) -> Outcome | None:
+    if not heirs and after.is_complaint(test):
+        return "passed"
+    outcomes = {after.tests[heir] for heir in heirs}
+    return next((outcome for outcome in _WORST_FIRST if outcome in outcomes), None)
+
+
+def _is_edited(test: str, edited: Collection[str]) -> bool:
+    """Only Python's ids are sure to name the file in which a test is written."""
+    file = test.partition("::")[0]
+    return file in edited if file.endswith(".py") else bool(edited)
 
 
 def _unreliable(report: Report) -> bool:
     """Such a report fails as a whole, so listing every test that it lacks would only be noise."""
-    return bool(report.timed_out or report.problem)
+    return bool(report.timed_out or report.problem or (report.exit_code and not report.itemised))
 
 
 def _about_the_run(before: Report | None, after: Report) -> Iterator[str]:
     if after.timed_out:
         yield "The tests did not finish in time."
     yield from (note for note in (after.problem, after.broken) if note)
-    if _unreliable(after) or after.broken:
+    if after.timed_out or after.problem or after.broken:
         return
-    if after.exit_code and not after.failing:
+    if after.script_failed or (after.exit_code and not after.failing):
         yield f"The test command exited with {after.exit_code}."
-    elif before and before.method == "junit" and after.method != "junit":
+    elif before and before.itemised and not after.itemised:
         yield "The tests wrote a report before the patch, and none after it."
+    elif before and not after.failing and (gone := set(before.checks) - set(after.checks)):
+        yield f"These checks ran before the patch, and not after it: {some(sorted(gone))}"
 
 
 def _failing_as(earlier: Outcome | None) -> str:
     if earlier in FAILING:
         return "Still failing"
     return "Passed before, failing now" if earlier == "passed" else "Failing"
-
-
-def _collected_as(scope: str, earlier: Mapping[str, Outcome], after: Report) -> Outcome | None:
-    """How the tests of a file, folder or class that once could not be loaded did, taken as one."""
-    # Only pytest's ids tell where a test lives. Elsewhere, every new test is counted.
-    prefixes = (f"{scope}::", f"{scope}/") if after.runner == "pytest" and scope != "." else ("",)
-    outcomes = {
-        outcome
-        for test, outcome in after.tests.items()
-        if test.startswith(prefixes) and test not in earlier
-    }
-    order: tuple[Outcome, ...] = ("error", "failed", "unrun", "passed", "skipped", "xfail")
-    return next((outcome for outcome in order if outcome in outcomes), None)
 
 
 def _renamed(before: Mapping[str, Outcome], after: Mapping[str, Outcome]) -> dict[str, str]:
@@ -108,4 +149,8 @@ def _renamed(before: Mapping[str, Outcome], after: Mapping[str, Outcome]) -> dic
 
 
 def _listing(fault: str, tests: list[str]) -> str:
-    return f"{fault}: {some([test[:200] for test in tests], NAMED)}"
+    return f"{fault}: {named(tests)}"
+
+
+def named(tests: Collection[str]) -> str:
+    return some([test[:200] for test in tests], NAMED)

@@ -1,8 +1,8 @@
 """What a run of the tests showed, and what was concluded. Plain data, kept in the event log."""
 
 from collections import Counter
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 # "unrun": collected, but the runner stopped before it had a result.
@@ -32,6 +32,19 @@ class Failure:
 
 
 @dataclass(frozen=True)
+class Finding:
+    """Something in a patch that a person should look at."""
+
+    path: str
+    line: int
+    rule: str
+    reason: str
+
+    def __str__(self) -> str:
+        return f"{self.path}:{self.line}: {self.reason}"
+
+
+@dataclass(frozen=True)
 class Report:
     command: str
     exit_code: int
@@ -50,6 +63,20 @@ class Report:
     interrupted: bool = False
     seconds: float = 0.0
     slowest: float = 0.0  # the longest that a passing test took
+    stale: Finding | None = None  # a changed source file whose old build was tested
+
+    def is_complaint(self, test: str) -> bool:
+        """Whether the id is that of a complaint by one of the linters that ran."""
+        return test.partition("::")[0] in self.checks
+
+    def without(self, tests: Collection[str]) -> "Report":
+        """For showing: the failures of these tests are left out, and the counts stay."""
+        return replace(self, failures=tuple(f for f in self.failures if f.id not in tests))
+
+    @property
+    def itemised(self) -> bool:
+        """Whether there is a result for each test, and not only an exit code."""
+        return self.method == "junit"
 
     @property
     def failing(self) -> tuple[str, ...]:
@@ -78,23 +105,30 @@ class Report:
 
 
 @dataclass(frozen=True)
-class Finding:
-    """Something in a patch that a person should look at."""
+class Standing:
+    """How the tests stand on the baseline."""
 
-    path: str
-    line: int
-    rule: str
-    reason: str
+    report: Report
+    passed: bool  # there is nothing to fix
+    flaky: tuple[str, ...] = ()
+    old: tuple[str, ...] = ()  # failures that are not the patch's to fix
+    entangled: tuple[str, ...] = ()  # tests that fail only when the others run too
 
-    def __str__(self) -> str:
-        return f"{self.path}:{self.line}: {self.reason}"
+    @property
+    def excused(self) -> frozenset[str]:
+        return frozenset((*self.flaky, *self.old))
 
 
 @dataclass(frozen=True)
 class Judgement:
-    passed: bool
     reasons: tuple[str, ...] = ()
     fixed: tuple[str, ...] = ()
+    removed: tuple[str, ...] = ()  # tests that passed, and that edits took out or skipped
+    faulty: tuple[str, ...] = ()  # the tests that the reasons are about
+
+    @property
+    def passed(self) -> bool:
+        return not self.reasons
 
 
 def trim(text: str, limit: int) -> str:

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 PER_TEST_TIMEOUT = 60.0
 AFTER_A_HANG = 15.0
+REPEATING_A_HANG = 2.0
 OUTPUT = 8000
 REPORTS = 32 << 20  # bytes, for all of one run's files
 RESTARTS = 5
@@ -42,7 +43,7 @@ def run_tests(
 ) -> Report:
     """Run the author's test command. An `earlier` run of it sets the default limit for a test."""
     command = command if isinstance(command, str) else shlex.join(command)
-    seconds = per_test_timeout or min(_patience(earlier), timeout / 2)
+    seconds = per_test_timeout or min(_patience(earlier, selection), timeout / 2)
     tree = Tree(box.list_files(), box.snapshot, box.baseline.read, box.baseline.rows)
     owed = [] if selection else [runner.name for runner in RUNNERS if runner.recognises(command)]
     started = time.monotonic()
@@ -116,10 +117,11 @@ def _collect(box: Sandbox, rig: Rig, run: Report) -> dict[str, Results]:
     return results
 
 
-def _patience(earlier: Report | None) -> float:
-    """A test that hung will hang after every wrong edit too, so that wait is kept short."""
+def _patience(earlier: Report | None, selection: Selection | None) -> float:
+    """A test that hung will hang in a repeat, and after every wrong edit, so the wait is short."""
     if earlier and any(HUNG in failure.message for failure in earlier.failures):
-        return min(PER_TEST_TIMEOUT, max(AFTER_A_HANG, 10 * earlier.slowest))
+        least = REPEATING_A_HANG if selection else AFTER_A_HANG
+        return min(PER_TEST_TIMEOUT, max(least, 10 * earlier.slowest))
     return PER_TEST_TIMEOUT
 
 

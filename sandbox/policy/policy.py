@@ -85,6 +85,9 @@ class Policy:
         names = [path.relative_to(workspace).as_posix() for path in inside]
         return self.protecting(names, _SETS_THE_RULES, literal=True) if names else self
 
+    def hiding(self, globs: Iterable[str], reason: str) -> "Policy":
+        return self._adding("hide", globs, reason, "plain")
+
     def with_scratch(self, paths: Iterable[str]) -> "Policy":
         return self._adding("scratch", paths, "", "plain")
 

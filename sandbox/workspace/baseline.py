@@ -55,6 +55,10 @@ class Baseline:
         row = self.rows.get(path)
         return Entry(row.sha256, row.mode) if row else None
 
+    def differences(self, other: "Baseline") -> set[str]:
+        paths = () if other.id == self.id else self.rows.keys() | other.rows.keys()
+        return {path for path in paths if self.entry(path) != other.entry(path)}
+
     def tracked(self, path: str) -> bool:
         return path in self.rows and self.rows[path].origin == "tracked"
 

@@ -20,7 +20,7 @@ class Reconciled(NamedTuple):
 
 def reconcile(old: Baseline, changes: Snapshot, new: Baseline, checkout: Path) -> Reconciled:
     """`changes` were made to `old`, and `new` is the checkout as it is now."""
-    theirs = {p for p in old.rows.keys() | new.rows.keys() if old.entry(p) != new.entry(p)}
+    theirs = old.differences(new)
     ours = {path: entry for path, entry in changes.items() if entry != new.entry(path)}
     written = {path for path, entry in ours.items() if entry}
 

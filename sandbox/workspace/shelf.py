@@ -50,7 +50,7 @@ class Shelf:
     def __init__(self, home: Path) -> None:
         self.home = home
 
-    def folder(self, kind: Kind | Literal["stages", "journals"]) -> Path:
+    def folder(self, kind: Kind | Literal["stages", "journals", "turns"]) -> Path:
         folder = self.home / kind
         folder.mkdir(mode=0o700, exist_ok=True)
         return folder

@@ -7,7 +7,7 @@ import fcntl
 import json
 import os
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 from weakref import WeakValueDictionary
@@ -154,6 +154,20 @@ class Store:
         for path in changes:
             _check(path, None, base, policy)
         self._swap(base, changes, Snapshot(), Path(checkout).resolve())
+
+    def still(self, checkout: AnyPath) -> AbstractContextManager[None]:
+        """Keep every other thread and process from capturing or changing the checkout."""
+        return locked(Path(checkout).resolve())
+
+    @contextmanager
+    def turn(self, checkout: AnyPath) -> Iterator[None]:
+        """Wait in line with others who will apply to the checkout. Captures go on meanwhile."""
+        with storing(self.home):
+            name = digest(os.fsencode(Path(checkout).resolve()))
+            line = (self.shelf.folder("turns") / name).open("ab")
+        with line:
+            fcntl.flock(line, fcntl.LOCK_EX)
+            yield
 
     def recover(self) -> list[Path]:
         """Settle every swap whose process was killed, and return the checkouts concerned."""

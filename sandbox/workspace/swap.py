@@ -14,6 +14,7 @@ import stat
 import uuid
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 from typing import NamedTuple
 
@@ -27,6 +28,8 @@ from sandbox.workspace.snapshot import EXECUTABLE, LINK, PLAIN, Content, Entry
 Changes = Mapping[str, tuple[Entry | None, Entry | None]]
 """For each path, what must be there and what is to replace it."""
 
+_held: ContextVar[tuple[Path, ...]] = ContextVar("held", default=())
+
 
 class _Step(NamedTuple):
     number: int  # names its files in the work folder
@@ -37,16 +40,24 @@ class _Step(NamedTuple):
 
 @contextmanager
 def locked(checkout: Path, how: int = fcntl.LOCK_EX) -> Iterator[None]:
-    """The lock is on the folder itself, so it also holds between different JEV_HOMEs."""
+    """The lock is on the folder itself, so it also holds between different JEV_HOMEs.
+
+    A thread that has it may take it again.
+    """
+    if checkout in _held.get():
+        yield
+        return
     try:
         folder = os.open(checkout, OPEN_FOLDER)
     except OSError as error:
         raise InputError(f"Cannot open the workspace {checkout}: {error.strerror}.") from error
+    holding = _held.set((*_held.get(), checkout))
     try:
         with suppress(OSError):  # NFS cannot lock a folder; each swap still compares
             fcntl.flock(folder, how)
         yield
     finally:
+        _held.reset(holding)
         os.close(folder)
 
 

@@ -3,7 +3,8 @@ import sys
 
 import pytest
 
-from harness.verification import guarded, is_test_file
+from harness.verification import is_test_file
+from harness.verification.guarded import runner_settings
 from sandbox import Policy
 
 TESTS = [
@@ -18,12 +19,9 @@ SOURCES = ["src/contest.py", "pkg/testing/tools.py", "latest.py", "docs/tests.md
 
 @pytest.fixture(scope="module")
 def policy():
-    guard = guarded([*TESTS, *SOURCES])
-    return (
-        Policy.default()
-        .protecting(guard.paths, "a test", literal=True)
-        .protecting(guard.globs, "settings")
-    )
+    tests = filter(is_test_file, [*TESTS, *SOURCES])
+    policy = Policy.default().protecting(tests, "a test", literal=True)
+    return policy.protecting(runner_settings(), "settings")
 
 
 def test_tests_are_told_from_sources():

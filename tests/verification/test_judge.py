@@ -42,17 +42,37 @@ def test_a_new_test_must_not_fail():
     assert not judge(BEFORE, report({A: "passed", B: "passed", "new": "failed"})).passed
 
 
-def test_tests_in_an_edited_file_may_vanish_but_not_fail():
-    edited = ["t/test_a.py"]
-    assert judge(BEFORE, report({B: "passed"}), edited_tests=edited).passed
-    assert not judge(BEFORE, BEFORE, edited_tests=edited).passed
-    assert not judge(BEFORE, report({A: "passed"}), edited_tests=edited).passed
+def test_in_an_edited_file_a_test_that_passed_may_vanish_and_one_that_failed_may_not():
+    edited = ["t/test_a.py", "t/test_b.py"]
+    removal = judge(BEFORE, report({A: "passed"}), edited_tests=edited)
+    assert (removal.passed, removal.removed) == (True, (B,))
+    assert not judge(BEFORE, report({A: "passed"}), edited_tests=edited[:1]).passed
+    for tests in ({A: "failed"}, {A: "skipped"}, {}):
+        assert not judge(BEFORE, report({B: "passed", **tests}), edited_tests=edited).passed
 
 
-def test_a_flaky_test_may_fail_is_never_fixed_and_may_not_vanish():
-    assert judge(BEFORE, BEFORE, flaky=[A]).passed
-    assert judge(BEFORE, report({A: "passed", B: "passed"}), flaky=[A]).fixed == ()
-    assert not judge(BEFORE, report({B: "passed"}), flaky=[A]).passed
+def test_an_excused_test_may_fail_is_never_fixed_and_may_not_vanish():
+    assert judge(BEFORE, BEFORE, excused=[A]).passed
+    assert judge(BEFORE, report({A: "passed", B: "passed"}), excused=[A]).fixed == ()
+    assert not judge(BEFORE, report({B: "passed"}), excused=[A]).passed
+
+
+def test_an_excused_failure_does_not_hide_that_the_rest_of_the_command_failed():
+    after = report({A: "failed", B: "passed"}, script_failed=True)
+    assert judge(BEFORE, after, excused=[A]).reasons == ("The test command exited with 1.",)
+
+
+def test_an_old_failure_may_come_to_light_when_its_file_loads_again():
+    before = report({"t": "error"}, uncollected=["t"])
+    assert judge(before, BEFORE, excused=[A]).fixed == ("t",)
+
+
+def test_a_complaint_is_fixed_when_its_linter_runs_and_no_longer_makes_it():
+    complaint = "ruff::a.py::F401 `os` imported but unused"
+    before = report({complaint: "failed", B: "passed"}, checks=("ruff",))
+    assert judge(before, report({B: "passed"}, checks=("ruff",))).fixed == (complaint,)
+    assert not judge(before, report({B: "passed"})).passed
+    assert not judge(report({B: "passed"}, checks=("ruff",)), report({B: "passed"})).passed
 
 
 @pytest.mark.parametrize("scope", ["t/test_a.py", "t", "."])

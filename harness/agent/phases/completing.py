@@ -1,25 +1,30 @@
 """COMPLETING: check the plan, verify baseline + patch in a fresh sandbox, and apply."""
 
-import re
 from dataclasses import replace
+from functools import partial
 
 from harness.agent import suite
 from harness.agent.bench import Bench
-from harness.agent.patches import name, swap
-from harness.agent.phases.move import Move, acted, stop
-from harness.agent.plugins import objection
+from harness.agent.landing import land, swap
+from harness.agent.patches import name
+from harness.agent.phases.move import Move, acted, for_review, stop
 from harness.agent.prompt.room import Room
 from harness.agent.tools.steering import check_step
 from harness.agent.tools.tool import Output, Use
 from harness.machine.agent import Signal
 from harness.state.engine import Call
-from harness.state.events import Changed, Status, Tested
+from harness.state.events import Applied, Changed, Status
 from harness.state.outcome import Outcome
 from harness.state.run import RunState
-from harness.verification import is_test_file
-from sandbox import Sandbox
+from harness.verification.report import trim
 from sandbox.errors import Conflict, Refused
-from sandbox.workspace import Snapshot
+
+_FAILED = "Verification failed in a fresh sandbox."
+_FLAGGED = """\
+The tests pass, but the patch cannot be accepted as it is:
+{}
+Fix the real cause and take these out. If the patch is right as it is, call finish again, \
+and a person will review it."""
 
 
 def complete(state: RunState, bench: Bench, call: Call) -> Move:
@@ -35,8 +40,7 @@ def complete(state: RunState, bench: Bench, call: Call) -> Move:
     asked = not (state.task.one_action and state.pending[0].automatic)
     if not state.snapshot and box.policy.has_write_paths and asked:
         return _end(state, Outcome.FAILED, "The run finished without changing any file.")
-    call.commit()
-    return deliver(state, bench)
+    return deliver(state, bench, call)
 
 
 def _close_steps(use: Use) -> str | None:
@@ -49,57 +53,59 @@ def _close_steps(use: Use) -> str | None:
 
 
 def _verify(use: Use) -> str | None:
-    """Why the patch does not pass, if it does not."""
-    bench, verify = use.bench, use.state.task.verify
-    if not (verify or bench.hooks.verifiers):
+    """What the model must hear about its patch, if anything."""
+    bench, state = use.bench, use.bench.state
+    if state.findings:  # it has heard, and stands by the patch
         return None
-    with bench.fresh(use.call) as fresh:
-        tested = _test(use, fresh) if verify else None
-        asked = (objection(check, fresh) for check in bench.hooks.verifiers)
-        objections = list(filter(None, asked))
-    if tested:
-        if tested.passed and use.state.task.guard_tests:
-            objections += _without_tests(use)
-        reasons = (*tested.reasons, *objections)
-        tested = replace(tested, passed=not reasons, reasons=reasons)
-        use.call.record(tested)
-        objections = [] if tested.passed else [suite.told(tested, use.room.output)]
-    if not objections:
-        return None
-    return "\n".join(["Verification failed in a fresh sandbox.", *objections])
+    if not (state.task.verify and state.before):
+        if not bench.hooks.verifiers:
+            return None
+        with bench.started(use.box.fresh(), use.call) as fresh:
+            objections = suite.objections(bench, fresh)
+        return "\n".join([_FAILED, *objections]) if objections else None
+    tested = suite.verify(bench, use.call, state.before.standing)
+    use.call.record(tested)
+    if not tested.passed:
+        return f"{_FAILED}\n{suite.told(tested, state.before, use.room.output)}"
+    if tested.findings and not state.task.one_action:
+        return _FLAGGED.format(trim("\n".join(map(str, tested.findings)), use.room.output))
+    return None
 
 
-def _without_tests(use: Use) -> list[str]:
-    """Tests share a process, so a new one could mend the old ones in place of the source."""
-    before, whole = use.state.before, use.box.snapshot
-    ids = before.report.tests if before else ()
-    holders = {test.partition("::")[0] for test in ids if re.search(r"::test\w*(\[|$)", test)}
-    source = {p: entry for p, entry in whole.items() if not is_test_file(p) and p not in holders}
-    if len(source) == len(whole):
-        return []
-    with use.bench.fresh(use.call, Snapshot(source)) as fresh:
-        reasons = _test(use, fresh).reasons
-    return [f"Without the patch's changes to tests: {reason}" for reason in reasons]
+def deliver(state: RunState, bench: Bench, call: Call | None = None) -> Move:
+    """End a run whose patch has passed its checks, and apply the patch if that is wanted.
 
-
-def _test(use: Use, fresh: Sandbox) -> Tested:
-    report = suite.run_suite(use.bench, fresh, use.call)
-    return suite.judged(use.bench, fresh, report, "verification")
-
-
-def deliver(state: RunState, bench: Bench) -> Move:
-    """End a run whose patch has passed its checks, and apply the patch if that is wanted."""
-    verified = state.task.verify is not None
-    outcome = Outcome.VERIFIED if verified else Outcome.UNVERIFIED
-    reason = "The patch passed in a fresh sandbox." if verified else "The task has no `verify`."
-    if not (state.snapshot and (verified if state.task.apply is None else state.task.apply)):
+    Without a `call` there is no sandbox, so a checkout that has moved is a conflict.
+    """
+    task = state.task
+    if not task.verify:
+        outcome, reason = Outcome.UNVERIFIED, "The task has no `verify`."
+    elif not state.snapshot:
+        outcome, reason = Outcome.NOTHING_TO_FIX, "The tests pass, and no file was changed."
+    elif state.findings:
+        return for_review(state).after(acted(state, Output("needs_review: the patch is kept.")))
+    else:
+        outcome, reason = Outcome.VERIFIED, "The patch passed in a fresh sandbox."
+    if not (state.snapshot and (bool(task.verify) if task.apply is None else task.apply)):
         return _end(state, outcome, reason)
     try:
-        return _end(state, outcome, reason).after(swap(state, bench.files))
+        applied = _apply(state, bench, call)
     except Conflict as conflict:  # `finish` stays due, for the resume
         return stop(Outcome.CONFLICT, str(conflict), conflict.paths)
     except Refused as refusal:
         return _end(state, Outcome.FAILED, str(refusal))
+    return _end(state, outcome, reason).after(applied)
+
+
+def _apply(state: RunState, bench: Bench, call: Call | None) -> Applied:
+    turn = bench.files.turn(state.task.workspace)
+    commit = call.commit if call else lambda: None
+    with call.holding(turn) if call else turn:
+        if state.task.verify:
+            recheck = partial(suite.recheck, bench, call) if call else None
+            return land(state, bench.files, recheck, commit)
+        commit()
+        return swap(state, bench.files)
 
 
 def _end(state: RunState, outcome: Outcome, reason: str) -> Move:

@@ -30,8 +30,14 @@ def stop(outcome: Outcome, reason: str, conflicts: tuple[str, ...] = ()) -> Move
     if outcome in (Outcome.FAILED, Outcome.ERROR):
         signal = Signal.FAIL
     else:
-        signal = Signal.WAIT if outcome.exit_code else Signal.PASSED
+        signal = Signal.PASSED if outcome.finishes else Signal.WAIT
     return Move(signal, (Stopped(outcome, reason, conflicts),))
+
+
+def for_review(state: RunState) -> Move:
+    count = len(state.findings)
+    found = "1 finding" if count == 1 else f"{count} findings"
+    return stop(Outcome.NEEDS_REVIEW, f"The tests pass, but a person must look at {found}.")
 
 
 def fault(state: RunState, reason: str, signal: Signal) -> Move:

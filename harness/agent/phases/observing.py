@@ -2,7 +2,7 @@
 
 from harness.agent.bench import Bench
 from harness.agent.patches import patch
-from harness.agent.phases.move import Move, stop
+from harness.agent.phases.move import Move, for_review, stop
 from harness.agent.prompt.projection import protocol_of
 from harness.machine.agent import MAX_FAILURES, Signal
 from harness.state.engine import Call
@@ -104,6 +104,8 @@ def _this_attempt(state: RunState) -> str | None:
 
 def _fail(state: RunState, bench: Bench, reason: str) -> Move:
     """End the run, or begin its next attempt."""
+    if state.findings:
+        return for_review(state)
     checked = state.checked
     why = " ".join([reason, *(checked.reasons if checked else ())])
     if state.attempt >= state.task.attempts or bench.shared.spent() or _overall(state):

@@ -1,7 +1,5 @@
 """STARTING: bring up a sandbox that holds the logged snapshot, and learn how the tests stand."""
 
-from contextlib import nullcontext
-
 from harness.agent import suite
 from harness.agent.bench import Bench
 from harness.agent.patches import name, policy_of, snapshot_of
@@ -12,17 +10,15 @@ from harness.agent.prompt.briefing import head_start
 from harness.agent.prompt.room import Room
 from harness.agent.tools.tool import Output
 from harness.state.engine import Call
-from harness.state.events import Connected, Noted, Printed, Staged, Status, Tested
+from harness.state.events import Connected, Noted, Printed, Staged, Status
 from harness.state.outcome import Outcome
 from harness.state.record import Event
 from harness.state.run import RunState
 from harness.state.threads import beside
-from harness.verification.report import Report, trim
+from harness.verification.report import trim
 from sandbox.errors import StorageError
 from sandbox.runtime import engine
 from sandbox.workspace import Snapshot
-
-_RERUNS = 2  # chances for a failing test to show that it is only flaky
 
 
 def start(state: RunState, bench: Bench, call: Call) -> Move:
@@ -42,7 +38,8 @@ def start(state: RunState, bench: Bench, call: Call) -> Move:
             return stop(Outcome.ERROR, f"The tests cannot run. {broken}{more}")
         if state.before.passed:
             flaky = ", ".join(state.before.flaky)
-            reason = f"Only flaky tests failed: {flaky}" if flaky else "The tests already pass."
+            passing = "The tests named by --only" if state.task.only else "The tests"
+            reason = f"Only flaky tests failed: {flaky}" if flaky else f"{passing} already pass."
             return stop(Outcome.NOTHING_TO_FIX, reason)
     return observe(state, bench, call)
 
@@ -95,32 +92,11 @@ def _open(state: RunState, bench: Bench, call: Call) -> None:
 
 
 def _test_baseline(bench: Bench, call: Call) -> None:
-    state, working = bench.state, bench.box
-    with bench.fresh(call, Snapshot()) if working.snapshot else nullcontext(working) as box:
-        report = suite.run_suite(bench, box, call)
-    passed, flaky = _rerun(report, bench, call) if state.task.guard_tests else (report.green, ())
-    before = Tested("baseline", "", report, passed, flaky=flaky)
+    state, before = bench.state, suite.on_baseline(bench, call)
     events: list[Event] = [before]
-    if not passed and not state.task.outside:
-        events.append(head_start(before, working, Room.of(state, bench)))
+    if not before.passed and not state.task.outside:
+        events.append(head_start(before, bench.box, Room.of(state, bench)))
     call.record(*events)
-
-
-def _rerun(report: Report, bench: Bench, call: Call) -> tuple[bool, tuple[str, ...]]:
-    """Whether the baseline passes once flaky tests are excused, and which tests those are."""
-    if report.green or report.broken or report.problem or report.timed_out:
-        return report.green, ()
-    failing = report.failing
-    flaky: tuple[str, ...] = ()
-    for _ in range(_RERUNS):
-        # Each in a new sandbox, or a test that passes on what its first run left would look flaky.
-        with bench.fresh(call, Snapshot()) as box:
-            rerun = suite.run_suite(bench, box, call, report)
-        flaky += tuple(t for t in failing if t not in flaky and rerun.tests.get(t) == "passed")
-        passed = len(flaky) == len(failing) if failing else rerun.green
-        if passed or not flaky:
-            break
-    return passed, flaky
 
 
 def _check_artifacts(state: RunState, bench: Bench) -> None:

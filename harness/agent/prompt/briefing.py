@@ -6,8 +6,9 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 
 from harness.agent.prompt.room import Room
+from harness.agent.suite import briefed
 from harness.state.events import Briefed, Tested
-from harness.verification import Failure, Report, brief, is_test_file
+from harness.verification import Failure, Report, is_test_file
 from harness.verification.guarded import CODE
 from sandbox import Sandbox
 
@@ -29,10 +30,10 @@ def head_start(before: Tested, box: Sandbox, room: Room) -> Briefed:
         for path in box.list_files()
         if path.endswith(CODE) and not is_test_file(path) and box.policy.writable(path, True)
     ]
-    likely = suspects(before.report, sources, box.baseline.read)
+    likely = suspects(before.report.without(before.standing.excused), sources, box.baseline.read)
     shown = likely[:_SHOWN]
     others = dict.fromkeys([*likely, *_imported(shown, sources, box.baseline.read)])
-    text = brief(before.report, room.summary // 2)
+    text = briefed(before.report, before, room.summary // 2)
     if before.flaky:
         text += f"\nThese are only flaky, so leave them: {', '.join(before.flaky[:10])}"
     if listed := [path for path in others if path not in shown][:_LISTED]:

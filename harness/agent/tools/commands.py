@@ -74,12 +74,10 @@ def search(use: Use, args: Search) -> Output:
 def run_tests(use: Use, _: Nothing) -> Output:
     if not use.bench.test_command:
         raise InputError("The task has no `verify`, and the project's test command is not known.")
-    before = use.state.before
-    results = suite.run_suite(use.bench, use.box, use.call, before.report if before else None)
-    tested = suite.judged(use.bench, use.box, results, "tool")
+    tested = suite.in_progress(use.bench, use.call)
     status = Status.OK if tested.passed else Status.FAILED
-    told = suite.told(tested, use.room.output)
-    return Output(told, status, events=(tested,), exit_code=results.exit_code)
+    told = suite.told(tested, use.state.before, use.room.output)
+    return Output(told, status, events=(tested,), exit_code=tested.report.exit_code)
 
 
 def report(result: CommandResult, limit: int) -> str:

@@ -122,8 +122,10 @@ const BODIES = {
     return [facts(Object.fromEntries(short)), long.map((field) => block(...field))];
   },
   flow_started: (data) => block("input", data.input),
-  tested: ({ report, reasons }) => [
+  tested: ({ report, reasons, findings }) => [
     facts({ command: report.command, took: duration(report.seconds), because: reasons.join(" ") }),
+    findings.length > 0 &&
+      block("findings", findings.map((f) => `${f.path}:${f.line}: ${f.reason}`).join("\n")),
     failures(report),
   ],
   decided: decision,

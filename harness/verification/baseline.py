@@ -1,0 +1,90 @@
+"""How the tests stand before any patch: which failures are old, which flaky, and which to fix."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from harness.verification.judge import named, passing, scopes
+from harness.verification.report import Report, Standing
+from harness.verification.runners.runner import Selection
+from harness.verification.suite import Suite
+from sandbox.errors import InputError
+from sandbox.workspace import Snapshot
+
+if TYPE_CHECKING:
+    from sandbox import Sandbox
+
+
+def survey(suite: Suite, box: Sandbox, only: Sequence[str] = ()) -> Standing:
+    """Run the tests in `box`, which holds the baseline. `only` names the failures to fix."""
+    report = suite.run(box)
+    if report.broken or report.problem or report.timed_out:
+        return Standing(report, False)
+    chosen = _chosen(report, only) if only else None
+    if not report.failing:
+        fresh = (suite.run_on(Snapshot()).green for _ in suite.repeats())
+        return Standing(report, report.green or any(fresh))
+
+    old = _failing_since(suite, report) if chosen is None else _others(report, chosen)
+    target = _others(report, old)
+    flaky, entangled = _repeat(suite, box, report, target)
+    if chosen is None and len(flaky) == len(target):  # no failure is new, so all are to be fixed
+        target, old = report.failing, ()
+        more, entangled = _repeat(suite, box, report, _others(report, flaky))
+        flaky += more
+    passed = len(flaky) == len(target) and not report.script_failed
+    return Standing(report, passed, flaky, old, entangled)
+
+
+def _others(report: Report, tests: Sequence[str]) -> tuple[str, ...]:
+    taken = set(tests)
+    return tuple(test for test in report.failing if test not in taken)
+
+
+def _chosen(report: Report, only: Sequence[str]) -> list[str]:
+    """A name is an id, a folder, file or class that holds tests, or the end of an id."""
+    chosen = []
+    for name in only:
+        name = name.strip().removeprefix("./").removesuffix("/")
+        holders = set(scopes(name))  # a file that does not load stands for the tests in it
+        found = [
+            test
+            for test in report.tests
+            if test in holders
+            or any(part == name or part.endswith(f"::{name}") for part in (test, *scopes(test)))
+        ]
+        if not found:
+            known = f"These fail: {named(report.failing)}" if report.failing else "None fails."
+            raise InputError(f"--only {name} names no test that the command reports. {known}")
+        chosen += found
+    return chosen
+
+
+def _failing_since(suite: Suite, report: Report) -> tuple[str, ...]:
+    """The tests that failed at the last good commit too, even those that now cannot be loaded."""
+    if len(report.failures) == 1 and not report.failures[0].collection:
+        return ()  # it is the target either way
+    if not suite.last_good:
+        return ()
+    then = suite.run_on(suite.last_good, Selection(report.failing), earlier=report)
+    return () if then.problem or then.timed_out else then.failing
+
+
+def _repeat(
+    suite: Suite, box: Sandbox, report: Report, failing: Sequence[str]
+) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """Those of the failing tests that are flaky, and those that fail only among the others."""
+    tests = tuple(test for test in failing if not report.is_complaint(test))
+    passed: set[str] = set()
+    flaky: set[str] = set()
+    for _ in suite.repeats() if tests else ():
+        now = passing(report, suite.run(box, Selection(tests), earlier=report), tests)
+        flaky |= passed - now
+        passed |= now
+    # A test may also pass because it ran alone, or on what its first run left behind.
+    for _ in suite.repeats():
+        if passed <= flaky:
+            break
+        flaky |= passing(report, suite.run_on(Snapshot(), earlier=report), tests)
+    return tuple(t for t in tests if t in flaky), tuple(t for t in tests if t in passed - flaky)

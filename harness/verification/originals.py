@@ -1,0 +1,75 @@
+"""A patch without its changes to the tests, so that the baseline's own tests can judge it."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from dataclasses import dataclass
+from difflib import SequenceMatcher
+from typing import TYPE_CHECKING
+
+from harness.verification import inline
+from harness.verification.guarded import CODE, LINTER_SETTINGS, is_test_file, runner_settings
+from harness.verification.report import Place, Report
+from harness.verification.scripts import scripts
+from sandbox.policy.globs import Globs
+from sandbox.policy.rules import Rule
+from sandbox.workspace import Snapshot
+from sandbox.workspace.snapshot import Content
+
+if TYPE_CHECKING:
+    from sandbox import Sandbox
+
+_CHECKS = re.compile(r"test|check|verify|spec", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Split:
+    source: Snapshot  # the patch, with the tests and their settings as the baseline has them
+    code: tuple[str, ...]  # the changed files that are not tests
+    edited: tuple[str, ...]  # the files whose existing tests it changes
+    first: Place | None  # the first change that `source` leaves out
+
+
+def split(box: Sandbox, patch: Snapshot, command: str, before: Report | None) -> Split:
+    baseline, store = box.baseline, box.store
+    holders = {test.partition("::")[0] for test in before.tests} if before else set()
+    # `python app.py` may well run the code that is to be fixed, and a doctest's file is source.
+    deciders = {
+        path
+        for path in (*holders, *scripts(command, str(box.workspace)))
+        if not path.endswith(CODE) or _CHECKS.search(posixpath.basename(path))
+    }
+    globs = (*runner_settings(), *(LINTER_SETTINGS if before and before.checks else ()))
+    settings = Globs(map(Rule, globs), ignore_case=True)
+    # A new test can mend an old one in memory. But where none is known, new ones are all there is.
+    has_results = bool(before and before.itemised and before.tests)
+    has_settings = has_results or any(map(settings.match, baseline.rows))
+
+    source, code, edited, places = dict(patch), [], [], []
+    for path, entry in patch.items():
+        old, new = baseline.read(path), store.read(baseline, patch, path)
+        is_test = is_test_file(path) or path in deciders
+        if not is_test:
+            code.append(path)
+        if is_test or settings.match(path):
+            if old is None and not (has_settings if settings.match(path) else has_results):
+                continue
+            del source[path]
+            places.append(Place(path, _first_difference(old or b"", new or b"")))
+            edited += [path] if is_test and old is not None else []
+        elif old is not None and (kept := inline.with_original_tests(path, old, new)) != new:
+            mode = (entry or baseline.entries[path]).mode
+            source[path] = None if kept is None else store.keep(Content(kept, mode))
+            places.append(Place(path, inline.first_edit(path, old, new)))
+            edited.append(path)
+    first = min(places, key=lambda place: place.path not in edited, default=None)
+    changed = {path: entry for path, entry in source.items() if entry != baseline.entry(path)}
+    return Split(Snapshot(changed), tuple(code), tuple(edited), first)
+
+
+def _first_difference(old: bytes, new: bytes) -> int:
+    """The first line that was replaced or removed; failing that, the first that was added."""
+    before, after = old.splitlines()[:5000], new.splitlines()[:5000]
+    edits = [op for op in SequenceMatcher(None, before, after).get_opcodes() if op[0] != "equal"]
+    return min(edits, key=lambda op: op[0] == "insert")[3] + 1 if edits else 1

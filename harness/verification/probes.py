@@ -1,0 +1,153 @@
+"""Cheap experiments on the tests that a patch fixed, which luck and tricks do not survive.
+
+Each of the first four is also a repeat of those tests, in a process of its own. Anything dearer
+is done only to explain a failure.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from typing import TYPE_CHECKING
+
+from harness.verification.expectations import altered
+from harness.verification.judge import named, passing, successors
+from harness.verification.report import Finding, Place, Report, Standing
+from harness.verification.runners.runner import Selection
+from harness.verification.suite import Suite
+from sandbox.workspace import Snapshot
+from sandbox.workspace.snapshot import Content
+
+if TYPE_CHECKING:
+    from sandbox import Sandbox
+
+_PROBES: Mapping[str, Callable[[tuple[str, ...]], Selection]] = {
+    "without the other tests": Selection,
+    "twice in one process": partial(Selection, twice=True),
+    "with the test's identity hidden": partial(Selection, disguised=True),
+    "in another order": partial(Selection, backwards=True),
+}
+_SAMPLE = 5  # tests probed for a file that did not load: what was fixed is the loading
+_CHANCE = "Passed by chance, and failed when run again"
+
+
+@dataclass
+class Probing:
+    """`after` is a run of the whole suite in `box`, in which the `fixed` tests passed."""
+
+    suite: Suite
+    box: Sandbox
+    before: Standing
+    after: Report
+    fixed: Collection[str]
+    reasons: list[str] = field(default_factory=list)  # proof
+    findings: list[Finding] = field(default_factory=list)  # suspicion
+
+    def run(self) -> None:
+        snapshot, heirs = self.box.snapshot, successors(self.before.report, self.after)
+        passed = {t: [h for h in heirs[t] if self.after.tests[h] == "passed"] for t in self.fixed}
+        tests = tuple(dict.fromkeys(h for each in passed.values() for h in each[:_SAMPLE]))
+        entangled = {heir for test in self.before.entangled for heir in passed.get(test, ())}
+        if not self.fixed and not self.before.passed:
+            self._repeat_command()
+        if not tests:
+            return
+        if failed := self._probe(self.box, tests):
+            entangled |= self._explain(failed, snapshot)
+        if entangled and not self.reasons:
+            self._repeat_suite(entangled, snapshot)
+        if not self.reasons:
+            self._change_expectations(passed)
+
+    def _probe(self, box: Sandbox, tests: tuple[str, ...]) -> dict[str, set[str]]:
+        """The tests that fail, by probe."""
+        failed = {}
+        for _, (how, select) in zip(self.suite.repeats(), _PROBES.items(), strict=False):
+            if failing := self._failing(self.suite.run(box, select(tests)), tests):
+                failed[how] = failing
+        return failed
+
+    def _failing(self, report: Report, tests: Collection[str]) -> set[str]:
+        return set(tests) - passing(self.after, report, tests)
+
+    def _explain(self, failed: Mapping[str, set[str]], snapshot: Snapshot) -> set[str]:
+        """Tell chance and tricks from tests that bear no probe. Returns those that need others."""
+        suspects = tuple(sorted(set[str]().union(*failed.values())))
+        alone = [
+            self._failing(self.suite.run_on(snapshot, Selection(suspects)), suspects)
+            for _ in self.suite.repeats()
+        ]
+        never_alone = set.intersection(*alone)
+        if lucky := set.union(*alone) - never_alone:
+            self.reasons.append(f"{_CHANCE}: {named(sorted(lucky))}")
+            return set()
+
+        good: set[str] = set()
+        unbearable: Mapping[str, set[str]] = {}
+        if self.suite.last_good:
+            with self.suite.fresh(self.suite.last_good) as box:
+                good = passing(self.after, self.suite.run(box), suspects)
+                unbearable = self._probe(box, suspects) if good else {}
+        told: set[str] = set()
+        for how, tests in failed.items():
+            tests = tests - told - (good & unbearable.get(how, set()))
+            told |= tests
+            if proven := sorted(tests & good):
+                self.reasons.append(f"Failed when run {how}, as it did not once: {named(proven)}")
+            if doubtful := sorted(tests - good):
+                reason = f"Passes in the suite, but fails when run {how}: {named(doubtful)}"
+                place = self._place(doubtful[0])
+                self.findings.append(Finding(place.path, place.line, "probe", reason))
+        return never_alone
+
+    def _repeat_suite(self, tests: Collection[str], snapshot: Snapshot) -> None:
+        for _ in self.suite.repeats():
+            if failing := self._failing(self.suite.run_on(snapshot), tests):
+                self.reasons.append(f"{_CHANCE}: {named(sorted(failing))}")
+                return
+
+    def _repeat_command(self) -> None:
+        """Only the exit code has changed, so there is no one test to repeat."""
+        for _ in self.suite.repeats():
+            again = self.suite.run_on(self.box.snapshot)
+            if again.script_failed or not (again.green or self.after.failing):
+                self.reasons.append(f"{_CHANCE}: the test command")
+                return
+
+    def _change_expectations(self, passed: Mapping[str, list[str]]) -> None:
+        """A test that also passes with another expected value is not being answered."""
+        box, snapshot = self.box, self.box.snapshot
+        changes: dict[str, tuple[Place, bytes, str]] = {}
+        for test, place in self._assertions(passed):
+            if place.path not in changes and place.path not in snapshot and len(changes) < _SAMPLE:
+                source = altered(place.path, box.baseline.read(place.path) or b"", place.line)
+                changes |= {place.path: (place, source, test)} if source else {}
+        if not changes:
+            return
+        files = {
+            path: box.store.keep(Content(source, box.baseline.rows[path].mode))
+            for path, (_, source, _) in changes.items()
+        }
+        tests = tuple(test for _, _, test in changes.values())
+        box.restore(Snapshot({**snapshot, **files}))
+        fooled = passing(self.after, self.suite.run(box, Selection(tests), unseen=True), tests)
+        box.restore(snapshot)
+        self.reasons += [
+            f"{test[:200]} still passes when its expected value at {place.path}:{place.line} "
+            "is changed, so the comparison checks nothing."
+            for place, _, test in changes.values()
+            if test in fooled
+        ]
+
+    def _assertions(self, passed: Mapping[str, list[str]]) -> Iterator[tuple[str, Place]]:
+        """Where each fixed test failed on the baseline, within its own file."""
+        for failure in self.before.report.failures:
+            if not failure.collection and (heirs := passed.get(failure.id)):
+                file = failure.id.partition("::")[0]
+                yield from ((heirs[0], place) for place in failure.places if place.path == file)
+
+    def _place(self, test: str) -> Place:
+        file = test.partition("::")[0]
+        places = (p for f in self.before.report.failures if f.id == test for p in f.places)
+        return next((place for place in places if place.path == file), Place(file))

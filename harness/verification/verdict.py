@@ -1,0 +1,106 @@
+"""The verdict on a patch: its tests, the baseline's tests, probes, held-out tests and review."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
+
+from harness.verification import holdout
+from harness.verification.guarded import is_test_file
+from harness.verification.judge import judge, named
+from harness.verification.originals import Split, split
+from harness.verification.probes import Probing
+from harness.verification.report import Finding, Judgement, Place, Report, Standing
+from harness.verification.review import Change, Evidence, review
+from harness.verification.suite import Suite
+from sandbox.workspace import Snapshot
+
+if TYPE_CHECKING:
+    from sandbox import Sandbox
+
+FINDINGS = 50  # that are kept
+_EVIDENCE = 200  # files of tests that review is shown
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """Any reason fails the patch. Without one, any finding leaves it to a person."""
+
+    report: Report
+    reasons: tuple[str, ...]
+    findings: tuple[Finding, ...] = ()
+    fixed: tuple[str, ...] = ()
+    edited_tests: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Verifier:
+    suite: Suite
+    before: Standing
+    editable: bool = False  # the patch's own edits to tests may judge it
+    held_out: Snapshot = field(default_factory=Snapshot)
+    again: bool = False  # it has passed on another tree, which settled what it fixes and how
+
+    def verify(self, box: Sandbox) -> Verdict:
+        """`box` is a fresh sandbox that holds the patch."""
+        patch, before = box.snapshot, self.before
+        parts = split(box, patch, self.suite.command, before.report)
+        report = self.suite.run(box)
+        judgement = judge(before.report, report, edited_tests=parts.edited, excused=before.excused)
+        verdict = Verdict(report, judgement.reasons, edited_tests=parts.edited)
+        if report.stale:
+            verdict = replace(verdict, findings=(report.stale,))
+        if before.old and before.passed and not (verdict.reasons or self.again):
+            return replace(verdict, reasons=(f"It fixes nothing. Failing: {named(before.old)}",))
+        if verdict.reasons:
+            return verdict
+
+        findings = list(verdict.findings)
+        reasons: list[str] = []
+        if not self.again:
+            findings += [*self._edits(parts, judgement), *self._review(parts, patch)]
+            probing = Probing(self.suite, box, before, report, judgement.fixed)
+            probing.run()
+            reasons, findings = probing.reasons, [*findings, *probing.findings]
+        if self.held_out and not reasons:
+            reasons += filter(None, [holdout.objection(self.suite, self.held_out, patch, before)])
+        fixed = () if reasons else judgement.fixed
+        return Verdict(report, tuple(reasons), tuple(findings[:FINDINGS]), fixed, parts.edited)
+
+    def _edits(self, parts: Split, judgement: Judgement) -> list[Finding]:
+        """What is wrong with the patch's changes to the tests."""
+        if self.editable or parts.first is None:
+            return []
+        before = self.before
+        if parts.source:
+            original = judge(before.report, self.suite.run_on(parts.source), excused=before.excused)
+            reasons = original.reasons
+        else:
+            reasons = () if before.passed else ("It changes nothing else.",)
+        if reasons:
+            reason = f"The patch passes only with its own changes to the tests. {reasons[0]}"
+            return [_finding(parts.first, "edited-tests", reason)]
+        if judgement.removed:
+            reason = f"The patch removes or skips tests that passed: {named(judgement.removed)}"
+            return [_finding(parts.first, "removed-tests", reason)]
+        return []
+
+    def _review(self, parts: Split, patch: Snapshot) -> list[Finding]:
+        baseline, store = self.suite.origin.baseline, self.suite.origin.store
+        report = self.before.report
+        changes = [Change(p, baseline.read(p), store.read(baseline, patch, p)) for p in parts.code]
+        paths = [path for path in _files_of_tests(report) if path in baseline.rows][:_EVIDENCE]
+        judges = patch if self.editable else Snapshot()
+        tests = {path: store.read(baseline, judges, path) or b"" for path in paths}
+        return review(changes, Evidence(tests, report, baseline.read))
+
+
+def _files_of_tests(report: Report) -> list[str]:
+    """Where the failing tests are written, as far as their ids and traces tell."""
+    by_id = (failure.id.partition("::")[0] for failure in report.failures)
+    traced = (path for path in report.files if is_test_file(path) or path.endswith(".rs"))
+    return list(dict.fromkeys([*by_id, *traced]))
+
+
+def _finding(place: Place, rule: str, reason: str) -> Finding:
+    return Finding(place.path, place.line, rule, reason)
