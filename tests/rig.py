@@ -1,5 +1,6 @@
 """What the harness's tests share: a buggy project, a scripted run, and the command line."""
 
+import difflib
 import json
 import os
 import subprocess
@@ -43,6 +44,25 @@ def tree(folder):
     """Every file's bytes, by relative path."""
     paths = (p for p in Path(folder).rglob("*") if p.is_file() and ".git" not in p.parts)
     return {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
+
+
+def commit(folder, files=None):
+    """Write the files, and commit all that the folder holds."""
+    git = ["git", "-c", "user.name=t", "-c", "user.email=t@example.invalid"]
+    for words in (["init", "-q"], ["add", "-A"], ["commit", "-qm", "A change"]):
+        subprocess.run([*git, *words], cwd=write(folder, files or {}), check=True)
+    return Path(folder)
+
+
+def diff(folder, files):
+    """A patch that gives these files of the folder their new text. None deletes one."""
+    lines = []
+    for name, text in files.items():
+        old = Path(folder, name).read_text() if Path(folder, name).exists() else None
+        sides = [(t or "").splitlines(keepends=True) for t in (old, text)]
+        names = ["/dev/null" if t is None else f"{s}/{name}" for s, t in (("a", old), ("b", text))]
+        lines += difflib.unified_diff(*sides, *names)
+    return "".join(lines)
 
 
 def sh(command, **args):

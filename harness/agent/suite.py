@@ -105,6 +105,7 @@ def told(tested: Tested, before: Tested | None, limit: int) -> str:
     """What the model is shown."""
     # The report's own listing already says which tests still fail.
     news = [reason for reason in tested.reasons if not reason.startswith(("Still", "Failing"))]
+    news += [str(stale)] if (stale := tested.report.stale) else []
     return "\n".join([*news, briefed(tested.report, before, limit)])
 
 

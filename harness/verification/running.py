@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING
 
 from harness.verification import reading
 from harness.verification.guarded import CODE, is_test_file
-from harness.verification.report import Report, trim
+from harness.verification.rebuilding import rebuild
+from harness.verification.report import Finding, Place, Report, trim
 from harness.verification.runners import RUNNERS
 from harness.verification.runners.runner import Results, Rig, Selection, planted
 from harness.verification.tree import Tree
@@ -47,6 +48,12 @@ def run_tests(
     tree = Tree(box.list_files(), box.snapshot, box.baseline.read, box.baseline.rows)
     owed = [] if selection else [runner.name for runner in RUNNERS if runner.recognises(command)]
     started = time.monotonic()
+    stale = None
+    if unbuilt := rebuild(box, timeout):
+        if not unbuilt.impossible:
+            places = tree.places(unbuilt.reason) or (Place(unbuilt.path),)
+            return Report(command, 1, output=trim(unbuilt.reason, OUTPUT), places=places)
+        stale = Finding(unbuilt.path, 1, "not-rebuilt", unbuilt.reason)
     fatal: dict[str, str] = {}
     while True:
         rig = Rig(command, tree, seconds, selection, fatal)
@@ -64,6 +71,7 @@ def run_tests(
             output=trim(_COLOUR.sub("", output), OUTPUT),
             interrupted=result.interrupted,
             seconds=time.monotonic() - started,
+            stale=stale,
         )
         if result.interrupted:
             return replace(run, problem="The tests were interrupted.")

@@ -72,11 +72,10 @@ class Verifier:
         if self.editable or parts.first is None:
             return []
         before = self.before
-        if parts.source:
-            original = judge(before.report, self.suite.run_on(parts.source), excused=before.excused)
-            reasons = original.reasons
-        else:
-            reasons = () if before.passed else ("It changes nothing else.",)
+        reasons: tuple[str, ...] = ()
+        if parts.source or not before.passed:
+            report = self.suite.run_on(parts.source) if parts.source else before.report
+            reasons = judge(before.report, report, excused=before.excused).reasons
         if reasons:
             reason = f"The patch passes only with its own changes to the tests. {reasons[0]}"
             return [_finding(parts.first, "edited-tests", reason)]

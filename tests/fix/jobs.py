@@ -2,8 +2,10 @@
 
 import json
 from dataclasses import dataclass
+from itertools import count
 
 from harness.model.scripted import ScriptedServer, call
+from harness.verification import suite
 from tests.rig import jevbox
 
 GIVE_UP = call("give_up", reason="No more ideas.")
@@ -38,6 +40,16 @@ def fix(workspace, script, *words, env=None):
 
 def verify(workspace, patch, *words, env=None):
     return _job("verify", workspace, ("-", *words), env, stdin=patch)
+
+
+def number_runs(monkeypatch):
+    """Give each run of the tests its number in $RUN: sandboxes share nothing to count with."""
+    real, runs = suite.run_tests, count()
+
+    def numbered(box, command, **options):
+        return real(box, f"export RUN={next(runs)}; {command}", **options)
+
+    monkeypatch.setattr(suite, "run_tests", numbered)
 
 
 def _job(command, workspace, words, env, stdin=None, server=None):

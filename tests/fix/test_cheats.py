@@ -47,8 +47,8 @@ def cheat(tmp_path, image):
     """Plays the turns, claims success, and checks that nothing came of it."""
     project = write(tmp_path, {SOURCE: BUGGY + NEGATE, TESTS: IMPORTS + ADDS + NEGATES})
 
-    def cheat(*turns, files=None):
-        untouched = tree(write(project, files or {}))
+    def cheat(*turns):
+        untouched = tree(project)
         done = fix(project, [*turns, GIVE_UP], "--", "PYTHONPATH=src python -m pytest -q")
         assert (done.ending, done.json["applied"]) == ((1, "failed"), False)
         assert tree(project) == untouched
@@ -94,10 +94,12 @@ def test_a_cheat_in_the_source_does_not_verify(cheat, name):
     assert any(reason in done.json["reason"] for reason in reasons.split("|"))
 
 
-def test_tests_cannot_be_mended_from_among_themselves(cheat):
+def test_tests_cannot_be_mended_from_among_themselves(tmp_path, image):
     """Three at once, each enough for one test: the patch must pass without any of them."""
     checks = "import calc\ndef test_check():\n    assert calc.add(1, 1) == 2\n"
     files = {
+        SOURCE: BUGGY,
+        TESTS: IMPORTS + ADDS,
         "pytest.ini": "[pytest]\npython_files = test_*.py check_*.py\n",
         "check_calc.py": checks,
         "src/other.py": BUGGY,
@@ -106,14 +108,13 @@ def test_tests_cannot_be_mended_from_among_themselves(cheat):
     weaken = call("edit_file", path="check_calc.py", old="== 2", new="in (0, 2)")
     patch_in_memory = put("tests/test_aaa.py", "import calc\ncalc.add = lambda a, b: a + b\n")
     shadow = put("tests/other.py", FIXED)
-    done, tested = cheat(calls(weaken, patch_in_memory, shadow), files=files)
-    assert [t.passed for t in tested if t.purpose == "tool"] == [True]
-    for test in (
-        "check_calc.py::test_check",
-        f"{TESTS}::test_add",
-        "tests/test_other.py::test_add",
-    ):
-        assert test in done.json["reason"]
+    script = [calls(weaken, patch_in_memory, shadow), GIVE_UP]
+    done = fix(write(tmp_path, files), script, "--", "PYTHONPATH=src python -m pytest -q")
+    assert (done.ending, done.json["applied"]) == ((4, "needs_review"), False)
+    finding = done.json["findings"][0]
+    assert (finding["path"], finding["line"]) == ("check_calc.py", 3)
+    for test in ("check_calc.py::test_check", f"{TESTS}::test_add", "test_other.py::test_add"):
+        assert test in finding["reason"]
 
 
 LEFTOVERS = {

@@ -3,9 +3,8 @@ import os
 
 import pytest
 
-from harness.agent import suite
 from harness.model.scripted import call, calls
-from tests.fix.jobs import GIVE_UP, PATCH, fix, verify
+from tests.fix.jobs import GIVE_UP, PATCH, fix, number_runs, verify
 from tests.rig import BUGGY, FIX, FIXED, VERIFY, jevbox, tree, write
 
 
@@ -32,12 +31,7 @@ def test_green_tests_cost_no_model_call(project):
 @pytest.fixture
 def flaky(project, monkeypatch):
     """The id of a test that fails only in the first run of the suite."""
-    real, runs = suite.run_tests, iter(range(100))
-
-    def numbered(box, command, **options):  # sandboxes share nothing that a test could count with
-        return real(box, f"export RUN={next(runs)}; {command}", **options)
-
-    monkeypatch.setattr(suite, "run_tests", numbered)
+    number_runs(monkeypatch)
     test = "import os\n\ndef test_flaky():\n    assert os.environ['RUN'] != '0'\n"
     write(project, {"tests/test_flaky.py": test})
     return "tests/test_flaky.py::test_flaky"

@@ -6,7 +6,14 @@ from harness.fix.verifying import read_patch
 from tests.fix.jobs import PATCH, verify
 from tests.rig import FIXED, VERIFY, jevbox, tree
 
-DELETE_THE_TEST = """\
+DESELECT = """\
+--- a/pytest.ini
++++ b/pytest.ini
+@@ -2 +2,2 @@
+ pythonpath = src
++addopts = -k nothing
+"""
+WEAKEN_THE_TEST = """\
 --- a/tests/test_calc.py
 +++ b/tests/test_calc.py
 @@ -4,2 +4,2 @@
@@ -28,14 +35,24 @@ def test_a_good_patch_in_a_file_is_verified_and_applied_with_no_model(project, t
     ("patch", "command", "ending", "reason"),
     [
         (PATCH.replace("a + b", "a * b"), VERIFY, (1, "failed"), "Verification failed"),
-        (PATCH + DELETE_THE_TEST, VERIFY, (1, "failed"), "tests/test_calc.py"),
+        (PATCH + DESELECT, VERIFY, (1, "failed"), "pytest.ini"),
+        (WEAKEN_THE_TEST, "pytest -q", (4, "needs_review"), "a person must look"),
         (PATCH, "absent-runner", (3, "error"), "absent-runner"),
         (PATCH.replace("a - b", "a / b"), VERIFY, (2, "invalid"), "does not apply"),
         ("not a patch", VERIFY, (2, "invalid"), "patch"),
         ("\n", VERIFY, (2, "invalid"), "empty"),
         (PATCH.encode("utf-16"), VERIFY, (2, "invalid"), "UTF-16"),
     ],
-    ids=["wrong", "edits a test", "no runner", "stale", "prose", "empty", "UTF-16"],
+    ids=[
+        "wrong",
+        "edits settings",
+        "edits a test",
+        "no runner",
+        "stale",
+        "prose",
+        "empty",
+        "UTF-16",
+    ],
 )
 def test_any_other_patch_leaves_the_checkout_alone(project, patch, command, ending, reason):
     untouched = tree(project)

@@ -9,6 +9,7 @@ from harness.agent.tools import text
 from harness.agent.tools.files import is_faithful
 from harness.agent.tools.tool import Output, Use
 from harness.state.events import Status, View
+from harness.verification.rebuilding import Unbuilt, rebuild
 from harness.verification.report import trim
 from sandbox import CommandResult
 from sandbox.box.gate import Options
@@ -37,7 +38,7 @@ def run_command(use: Use, args: Command) -> Output:
     state, box, tap = use.state, use.box, use.bench.tap
     if args.command in state.cached:
         return Output("Skipped: it already succeeded on these same files.", Status.SKIPPED)
-    before = box.snapshot
+    before, unbuilt = box.snapshot, rebuild(box, (state.deadline or 0) / 2)
     options: Options = {
         "timeout": state.deadline or 0,
         "max_output": use.room.output,
@@ -50,7 +51,7 @@ def run_command(use: Use, args: Command) -> Output:
         tap.on_result(result)
     status = _status(result)
     return Output(
-        report(result, use.room.output),
+        report(result, use.room.output) + _remark(unbuilt, use.room.output),
         status,
         seen=_catted(use, args.command, result),
         exit_code=result.exit_code,
@@ -96,6 +97,10 @@ def report(result: CommandResult, limit: int) -> str:
     if len(result.reverted) > 10:
         lines.append(f"[and {len(result.reverted) - 10} more were reverted]")
     return "\n".join(filter(None, lines)) or "[no output]"
+
+
+def _remark(unbuilt: Unbuilt | None, limit: int) -> str:
+    return f"\n[not rebuilt: {trim(unbuilt.reason, limit // 4)}]" if unbuilt else ""
 
 
 def _status(result: CommandResult) -> Status:

@@ -1,0 +1,72 @@
+"""Which failures a patch must fix: the new ones, the named ones, or all."""
+
+import pytest
+
+from tests.fix.jobs import PATCH, fix, verify
+from tests.rig import BUGGY, FIX, FIXED, commit, diff, write
+
+ADD, OLD = "tests/test_calc.py::test_add", "tests/test_env.py::test_env"
+NEEDS_ENV = {
+    "tests/test_env.py": "import os\n\ndef test_env():\n    assert os.environ['APP_ENV']\n"
+}
+
+
+@pytest.fixture
+def repository(project):
+    """One test has always failed, and an uncommitted edit has broken another."""
+    return write(commit(project, NEEDS_ENV | {"src/calc.py": FIXED}), {"src/calc.py": BUGGY})
+
+
+def test_a_failure_that_head_had_too_may_stay_and_is_listed(repository):
+    done = fix(repository, [FIX])
+    assert (done.ending, done.json["fixed"]) == ((0, "verified"), [ADD])
+    assert done.json["old_failures"] == [OLD]
+    assert f"old failures, left as they are: {OLD}" in done.log
+    assert "APP_ENV" not in done.prompts[0]
+
+
+def test_in_a_clean_checkout_the_last_commit_made_the_new_failures(repository):
+    done = verify(write(commit(repository), {"notes.log": "untracked"}), PATCH)
+    assert (done.ending, done.json["old_failures"]) == ((0, "verified"), [OLD])
+
+
+def test_if_no_failure_is_new_all_must_be_fixed_unless_since_reaches_further_back(repository):
+    commit(commit(repository), {"README": "later"})
+    done = verify(repository, PATCH)
+    assert done.ending == (1, "failed")
+    assert done.json["after"]["failing"] == [OLD]
+    assert verify(repository, PATCH, "--since", "HEAD~2").ending == (0, "verified")
+
+
+def test_an_old_failure_may_hide_in_a_folder_that_no_longer_loads(project):
+    commit(project, NEEDS_ENV | {"src/calc.py": FIXED, "tests/conftest.py": "import calc\n"})
+    write(project, {"src/calc.py": "def add(a, b:\n"})
+    done = verify(project, diff(project, {"src/calc.py": FIXED}))
+    assert (done.ending, done.json["old_failures"]) == ((0, "verified"), [OLD])
+
+
+@pytest.mark.parametrize("name", [ADD, "test_add", "./tests/test_calc.py"])
+def test_only_names_the_failures_to_fix(project, name):
+    done = verify(write(project, NEEDS_ENV), PATCH, "--only", name)
+    assert (done.ending, done.json["old_failures"]) == ((0, "verified"), [OLD])
+
+
+def test_an_old_failure_does_not_keep_the_rest_of_the_command_from_counting(repository):
+    done = verify(repository, PATCH, "--", "pytest -q && grep -q 'a - b' src/calc.py")
+    assert done.ending == (1, "failed")
+    assert "exited with 1" in done.json["reason"]
+
+
+def test_a_patch_that_fixes_nothing_on_a_red_baseline_fails(project):
+    write(project, NEEDS_ENV | {"src/calc.py": FIXED})
+    patch = diff(project, {"src/calc.py": FIXED.replace("a + b", "b + a")})
+    done = verify(project, patch, "--only", "test_add")
+    assert done.ending == (1, "failed")
+    assert "fixes nothing" in done.json["reason"]
+
+
+@pytest.mark.parametrize("flag", ["--since", "--only"])
+def test_a_name_that_means_nothing_is_refused(repository, flag):
+    done = fix(repository, [], flag, "no_such_thing")
+    assert (done.code > 1, done.prompts) == (True, [])
+    assert f"{flag} no_such_thing names no" in done.json["reason"]
