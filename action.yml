@@ -39,7 +39,7 @@ inputs:
 
 outputs:
   outcome:
-    description: verified, nothing_to_fix, failed, error, invalid, conflict, waiting or cancelled.
+    description: verified, nothing_to_fix, needs_review, failed, error, invalid, conflict, waiting or cancelled.
     value: ${{ steps.fix.outputs.outcome }}
   results:
     description: The folder that holds patch.diff, result.json, junit.xml and summary.md.
