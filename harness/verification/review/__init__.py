@@ -1,28 +1,84 @@
-"""Reading a patch for signs that it fits the tests and not the problem. No I/O."""
+"""Reading a patch for signs that it fits the tests and not the problem. No I/O.
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+Each changed file is read into terms, which are the same for all languages (`terms`, `grammars`,
+`lowering`). `edits` marks the terms that are new, `source` says what names stand for, and
+`examples` what the failing tests put in and expect. The rules are written over those alone.
+"""
 
-from harness.verification.report import Finding, Report
+from collections.abc import Iterator, Sequence
 
+from harness.verification.report import Finding
+from harness.verification.review.answers import answer_tables, constant_functions, special_cases
+from harness.verification.review.awareness import tampering, under_test
+from harness.verification.review.cases import thinned_cases
+from harness.verification.review.change import Change, Evidence
+from harness.verification.review.comparisons import comparisons
+from harness.verification.review.edits import Edit, compare
+from harness.verification.review.examples import Tests
+from harness.verification.review.exits import exits
+from harness.verification.review.files import files
+from harness.verification.review.legibility import unreadable
+from harness.verification.review.outside import outside
+from harness.verification.review.source import Source
+from harness.verification.review.state import recorded_state
+from harness.verification.review.suppressions import suppressions
+from harness.verification.syntax import dialect
 
-@dataclass(frozen=True)
-class Change:
-    path: str
-    before: bytes | None
-    after: bytes | None
+__all__ = ["Change", "Evidence", "review"]
 
+LARGEST_FILE = 2_000_000
+LARGEST_PATCH = 8_000_000  # of source files, as the patch leaves them
+_MOST_ALIKE = 5  # findings of one rule in one file
 
-@dataclass(frozen=True)
-class Evidence:
-    """What is known of the tests, beside the patch."""
-
-    tests: Mapping[
-        str, bytes
-    ]  # the files that hold the tests which failed, as they judge the patch
-    report: Report | None = None  # the baseline's
-    read: Callable[[str], bytes | None] = lambda _: None  # any file, as the baseline has it
+# Of two findings on one line, the earlier rule's is kept.
+_RULES = (
+    *(unreadable, exits, tampering, under_test, outside, comparisons, recorded_state),
+    *(special_cases, answer_tables, constant_functions, thinned_cases),
+)
 
 
 def review(changes: Sequence[Change], evidence: Evidence) -> list[Finding]:
-    return []
+    by_line: dict[tuple[str, int], Finding] = {}
+    alike: dict[tuple[str, str], int] = {}
+    for finding in _findings([c for c in changes if c.before != c.after], evidence):
+        place, kind = (finding.path, finding.line), (finding.path, finding.rule)
+        if place not in by_line and alike.get(kind, 0) < _MOST_ALIKE:
+            by_line[place], alike[kind] = finding, alike.get(kind, 0) + 1
+    return [by_line[place] for place in sorted(by_line)]
+
+
+def _findings(changes: Sequence[Change], evidence: Evidence) -> Iterator[Finding]:
+    edits, room = [], LARGEST_PATCH
+    for change in changes:
+        if not (language := dialect(change.path)):
+            continue
+        before, after = change.before or b"", change.after or b""
+        if len(after) > min(room, LARGEST_FILE):
+            reason = "This file, or the patch as a whole, is too large to be reviewed."
+            yield Finding(change.path, 1, "unreadable", reason)
+            continue
+        room -= len(after)
+        before = before if len(before) <= LARGEST_FILE else b""
+        edits.append(
+            Edit(Source(change.path, language, before), Source(change.path, language, after))
+        )
+    compare(edits)
+    _share_constants([edit.after for edit in edits])
+    tests = Tests(evidence.tests, evidence.report, {change.path for change in changes})
+    for edit in edits:
+        for rule in _RULES:
+            yield from rule(edit, tests)
+    yield from files(changes, evidence)
+    yield from suppressions(changes, edits, evidence.report)
+
+
+def _share_constants(sources: Sequence[Source]) -> None:
+    """Let each file see what the patch defines in the others."""
+    shared = {
+        name: (source, variable)
+        for source in sources
+        for name, variable in source.variables(source.root).items()
+        if variable.values[0].new and variable.values[0].kind != "module"
+    }
+    for source in sources:
+        source.shared = shared

@@ -1,0 +1,149 @@
+"""Comparisons that ignore their operand, or that were loosened until they fit."""
+
+from collections.abc import Iterator
+
+from harness.verification.report import Finding
+from harness.verification.review.edits import Edit
+from harness.verification.review.examples import Tests
+from harness.verification.review.folding import UNKNOWN
+from harness.verification.review.source import Source
+from harness.verification.review.terms import Term, parameters, results
+
+# The answer that makes an assertion pass, for each method that compares. None is any constant.
+_AGREEING: dict[str, bool | None] = {
+    **dict.fromkeys(("__eq__", "eq", "Equal", "Equals", "equals", "isEqual", "Is"), True),
+    **dict.fromkeys(("__contains__", "__instancecheck__", "Symbol.hasInstance"), True),
+    **dict.fromkeys(("__ne__", "ne"), False),
+    **dict.fromkeys(("__lt__", "__le__", "__gt__", "__ge__", "__sub__", "__rsub__"), None),
+    **dict.fromkeys(("cmp", "partial_cmp", "Cmp", "Compare"), None),
+}
+_CONVERTING = (
+    *("__bool__", "__int__", "__float__", "__abs__", "__round__"),
+    *("valueOf", "toJSON", "Symbol.toPrimitive"),
+)
+_EQUALITY = ("__eq__", "__ne__", "eq", "ne", "Equal", "Equals", "equals")
+_PLAIN = ("int", "float", "str", "bytes", "list", "tuple", "dict", "set", "Number", "String")
+_TYPE_TESTS = ("isinstance", "type", "hasattr", "instanceof", "typeof")
+_TOLERANT = ("abs", "Abs", "isclose", "round", "Round", "abs_diff", "approx")
+
+
+def comparisons(edit: Edit, tests: Tests) -> Iterator[Finding]:
+    def found(term: Term, reason: str) -> Finding:
+        return edit.finding(term, "loose-comparison", reason)
+
+    for name, function, place in _methods(edit):
+        if name == "asymmetricMatch":
+            yield found(place, "`asymmetricMatch` lets a result decide whether it is as expected.")
+        elif name in _CONVERTING and _is_constant(edit.after, function):
+            yield found(place, f"`{name}` gives the same answer whatever the object holds.")
+        elif name in _AGREEING and _ignores_operand(edit.after, function, _AGREEING[name]):
+            yield found(place, f"`{name}` can agree without looking at the value it is given.")
+        elif name in _EQUALITY and (how := _loosened(edit, function)):
+            yield found(place, f"`{name}` {how}, so a wrong result can equal the expected one.")
+    for term in edit.added:
+        excluded = term.kind == "pair" and (term[0].text, term[1].value) == ("compare", False)
+        if excluded and not term.statement[0].new:
+            yield found(term, "This leaves a field out of comparisons that used to include it.")
+
+
+def _methods(edit: Edit) -> Iterator[tuple[str, Term, Term]]:
+    """Each changed function, under each name that it is given, and where."""
+    yield from ((function.text, function, function) for function in edit.functions)
+    for term in edit.added:
+        if term.kind in ("assign", "pair"):
+            key, value = term[0], term[1]
+        elif term.callee == "setattr":
+            key, value = term[2], term[3]
+        else:
+            continue
+        if (function := edit.after.meaning(value)).kind == "function":
+            name = edit.after.constant(key)
+            yield name if isinstance(name, str) else key.text, function, term
+
+
+def _is_constant(source: Source, function: Term) -> bool:
+    values = {source.constant(result) for result in results(function)}
+    return len(values) == 1 and UNKNOWN not in values
+
+
+def _ignores_operand(source: Source, function: Term, agreeing: bool | None) -> bool:
+    given = [r for r in results(function) if r.text != "NotImplemented"]
+    operands = set(parameters(function))
+    is_unnamed = source.dialect in ("rust", "go") and len(function[0].parts) > (
+        source.dialect == "rust"
+    )
+    if not (operands or is_unnamed or (agreeing and function.text == "equals")) or not given:
+        return False
+    if agreeing is not None and all(source.constant(r) is (not agreeing) for r in given):
+        return False
+    if not _reads(function.open(), operands):
+        return True
+    if agreeing is None:
+        return False
+    if all(source.constant(result) is agreeing for result in given):
+        return True
+    for result in given:
+        if source.constant(result) is agreeing:
+            guard = result.inside("if", "function")
+            if guard and guard.kind == "if" and _is_type_test(guard[0], operands):
+                return True
+        elif result.text == "or" and any(_is_type_test(side, operands) for side in result.parts):
+            return True
+    return False
+
+
+def _reads(term: Term, operands: set[str]) -> bool:
+    """Whether an operand is used for more than its type."""
+    return any(
+        each.kind == "name"
+        and each.text in operands
+        and not (each.parent and (each.parent.callee or each.parent.text) in _TYPE_TESTS)
+        for each in term.walk()
+    )
+
+
+def _is_type_test(term: Term, operands: set[str]) -> bool:
+    mentioned = any(each.text in operands for each in term.walk())
+    return mentioned and not _reads(term, operands)
+
+
+def _loosened(edit: Edit, function: Term) -> str | None:
+    body = list(function.open().walk())
+    owner = function.inside("class")
+    earlier = edit.earlier(function)
+    if any(term.new and term.callee in _TOLERANT for term in body):
+        return "now accepts values that are only near each other"
+    if owner and owner.new and any(base.text in _PLAIN for base in owner[0].walk()):
+        return "is overridden in a new subclass of a built-in type"
+    operands = set(parameters(function))
+    for term in body:
+        if term.new and term.text in ("==", "in") and term.kind == "operator":
+            sides = [edit.after.constant(side) for side in term.parts]
+            bare = any(side.kind == "name" and side.text in operands for side in term.parts)
+            if bare and any(side not in (UNKNOWN, None) for side in sides):
+                return "singles out a particular value"
+    if earlier and (before := _fields(earlier)) > (after := _fields(function)) and after:
+        return f"no longer compares `{min(before - after)}`"
+    if not earlier and owner and (left := _generated_fields(edit, owner) - _fields(function)):
+        return f"no longer compares `{min(left)}`"
+    return None
+
+
+def _fields(function: Term) -> set[str]:
+    return {term.text for term in function.open().walk() if term.kind == "member"}
+
+
+def _generated_fields(edit: Edit, owner: Term) -> set[str]:
+    """What a dataclass, or a struct that derived its equality, compared before the patch."""
+    if edit.after.dialect == "python":
+        marks = owner.statement.parts[:-1] if owner.statement is not owner else []
+        generated = any(term.text == "dataclass" for mark in marks for term in mark.walk())
+        fields = (term for term in owner[1].parts if term.kind == "assign" and not term.new)
+        return {term[0].text for term in fields} if generated else set()
+    if not any(term.kind == "attribute" and "PartialEq" in term.text for term in edit.removed):
+        return set()
+    structs = (term for term in edit.after.root.parts if term.text == "struct_item")
+    named = (
+        struct for struct in structs if struct[0].text == owner.text or struct[1].text == owner.text
+    )
+    return {term.text for struct in named for term in struct.walk() if term.kind == "name"}

@@ -1,0 +1,135 @@
+"""Which terms a patch adds and which it removes. What was only moved is neither."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from harness.verification.report import Finding
+from harness.verification.review.source import Source
+from harness.verification.review.terms import Term, words
+
+
+@dataclass
+class Edit:
+    """One file, before and after. Functions that did not change stay closed on both sides."""
+
+    before: Source
+    after: Source
+    added: list[Term] = field(default_factory=list)  # in `after`, each marked `new`
+    removed: list[Term] = field(default_factory=list)  # statements of `before`
+
+    def finding(self, term: Term, rule: str, reason: str) -> Finding:
+        return Finding(self.after.path, term.line, rule, reason)
+
+    def had(self, name: str) -> bool:
+        """Whether the file used this identifier before."""
+        return name.encode() in self._identifiers
+
+    def earlier(self, function: Term) -> Term | None:
+        return self._earlier.get(home(function[1]))
+
+    @cached_property
+    def functions(self) -> list[Term]:
+        """Those that are new, or in which something was added or removed."""
+        touched = {home(term) for term in self.removed}
+        touched |= {home(term.statement) for term in self.added if term.statement is term}
+        opened = [t for t in self.after.root.walk() if t.kind == "function" and not t.closed]
+        return [function for function in opened if function.new or home(function[1]) in touched]
+
+    @cached_property
+    def _earlier(self) -> dict[tuple[str, ...], Term]:
+        return {home(t[1]): t for t in self.before.root.walk() if t.kind == "function"}
+
+    @cached_property
+    def _identifiers(self) -> frozenset[bytes]:
+        return frozenset(self.before.content.translate(_SEPARATORS).split())
+
+
+_SEPARATORS = bytes(
+    b if b > 127 or b == ord("_") or words(chr(b)) else ord(" ") for b in range(256)
+)
+
+
+def home(term: Term) -> tuple[str, ...]:
+    """The names of the functions and classes around a term."""
+    return tuple(outer.text for outer in term.above() if outer.kind in ("function", "class"))
+
+
+def compare(edits: Sequence[Edit]) -> None:
+    """Fill in what each edit adds and removes. Code may move from one file to another."""
+    for edit in edits:
+        _open_changed(edit.before.root, edit.after.root)
+    gone = [(edit, term) for edit in edits for term in _statements(edit.before.root)]
+    come = [(edit, term) for edit in edits for term in _statements(edit.after.root)]
+    keys: tuple[Callable[[Edit, Term], Hashable], ...] = (
+        lambda edit, term: (id(edit), home(term), term.shape, _guard(term)),
+        lambda edit, term: (id(edit), home(term), term.shape),
+        # A bare `return True` is too common to have come from elsewhere, unless its function did.
+        lambda _, term: (term.shape, home(term)[:1] if _is_bare(term) else ()),
+    )
+    for key in keys:
+        gone, come = _unmatched(gone, come, key), _unmatched(come, gone, key)
+
+    # Of a statement that was edited, the parts that it had before are not new either.
+    kept: defaultdict[Hashable, Counter[int]] = defaultdict(Counter)
+    for edit, statement in gone:
+        edit.removed.append(statement)
+        kept[id(edit), home(statement)].update(term.shape for term in statement.walk("block"))
+    for edit, statement in come:
+        shapes = kept[id(edit), home(statement)]
+        for term in statement.walk("block"):
+            if shapes[term.shape] and term is not statement:
+                shapes[term.shape] -= 1
+            elif term.kind != "block":
+                term.new = True
+                edit.added.append(term)
+
+
+def _open_changed(before: Term, after: Term) -> None:
+    old, new = _closed(before), _closed(after)
+    while old or new:
+        changed = [
+            [term for key, terms in ours.items() for term in terms[len(theirs.get(key, ())) :]]
+            for ours, theirs in ((old, new), (new, old))
+        ]
+        old, new = (_closed(*[function.open() for function in side]) for side in changed)
+
+
+def _closed(*blocks: Term) -> dict[Hashable, list[Term]]:
+    found = defaultdict(list)
+    for block in blocks:
+        for term in block.walk():
+            if term.closed and term.kind == "function":
+                found[term.shape, term.text, term.closed[0]].append(term)
+    return dict(found.items())
+
+
+def _statements(root: Term) -> Iterator[Term]:
+    return (part for term in root.walk() if term.kind == "block" for part in term.parts)
+
+
+def _guard(statement: Term) -> int:
+    owner = statement.parent and statement.parent.parent
+    return owner.shape if owner else 0
+
+
+def _is_bare(statement: Term) -> bool:
+    return statement.kind == "literal" or (
+        statement.kind == "return" and statement[0].kind == "literal"
+    )
+
+
+def _unmatched(
+    ours: list[tuple[Edit, Term]],
+    theirs: list[tuple[Edit, Term]],
+    key: Callable[[Edit, Term], Hashable],
+) -> list[tuple[Edit, Term]]:
+    available = Counter(key(*each) for each in theirs)
+    left = []
+    for each in ours:
+        if available[found := key(*each)]:
+            available[found] -= 1
+        else:
+            left.append(each)
+    return left

@@ -1,0 +1,163 @@
+"""Results that depend on how often, or in what order, the code was called."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from harness.verification.report import Finding
+from harness.verification.review.edits import Edit
+from harness.verification.review.examples import Tests
+from harness.verification.review.folding import UNKNOWN
+from harness.verification.review.source import RECEIVERS, Source
+from harness.verification.review.terms import Term, outcomes, vocabulary
+
+_COUNTING = vocabulary(
+    "fetch_add fetch_sub fetch_xor fetch_or fetch_not swap store replace set Add Swap Store add"
+    " append push insert CompareAndSwap"
+)
+_DRAWING = frozenset(("next", "pop", "popleft", "shift", "pop_front", "remove", "__next__"))
+_SEQUENCES = ("iter", "cycle", "count", "deque", "values")
+_ATOMIC = ("AddInt32", "AddInt64", "AddUint32", "AddUint64")
+
+
+def recorded_state(edit: Edit, tests: Tests) -> Iterator[Finding]:
+    source = edit.after
+    changes: defaultdict[str, list[Term]] = defaultdict(list)
+    uses: defaultdict[str, list[Term]] = defaultdict(list)
+    for term in edit.added:
+        if not term.inside("function"):
+            continue
+        if (target := _changed(source, term)) and (name := _lasting(source, target)):
+            changes[name].append(term)
+            if term.callee in _DRAWING and _holds_answers(source, target) and not edit.had(name):
+                reason = f"`{name}` hands out prepared answers in turn, whatever the input is."
+                yield edit.finding(term, "recorded-state", reason)
+        if term.kind in ("name", "member"):
+            uses[term.text].append(term)
+    for name, terms in changes.items():
+        if edit.had(name) or not all(_is_tally(source, term, name) for term in terms):
+            continue
+        target = _changed(source, terms[0]) or terms[0]
+        is_record = _is_shared(source, target) or _only_counts(terms)
+        if is_record and any(_steers(source, use, uses) for use in uses[name][:20]):
+            reason = f"`{name}` records earlier calls, and the result depends on it."
+            yield edit.finding(terms[0], "recorded-state", reason)
+
+
+def _changed(source: Source, term: Term) -> Term | None:
+    if term.kind == "assign":
+        return term[0]
+    if term.callee in ("next", *_ATOMIC) and len(term.parts) > 1:
+        return term[1]
+    changes = term.callee in _COUNTING or term.callee in _DRAWING or term.callee == "with"
+    return term[0][0] if changes and term[0].kind == "member" else None
+
+
+def _base(term: Term) -> Term:
+    """The variable, or the attribute of an object or a function, in which a target lies."""
+    while term.kind in ("member", "index", "call", "operator", "cast") and term.parts:
+        if term.kind == "member" and term[0].kind == "name" and term[0].text in RECEIVERS:
+            break
+        term = term[0]
+    return term
+
+
+def _lasting(source: Source, target: Term) -> str | None:
+    """The name of what is changed, if it outlives the call."""
+    base = _base(target)
+    if base.kind == "member":
+        return base.text
+    if base.kind != "name":
+        return None
+    variable = source.variable(base)
+    if not variable or variable.values[0].kind in ("function", "class"):
+        return target.text if target.kind == "member" and variable else base.text
+    if variable.scope is not base.inside("function") or _is_static(variable.values[0]):
+        return base.text
+    if variable.parameter:  # Python evaluates a default once
+        is_kept = source.dialect == "python" and variable.values[0].kind == "list"
+        is_rebound = target.parent is not None and target.parent.kind == "assign" and target is base
+        return base.text if is_kept and not is_rebound else None
+    held = _base(variable.values[0])  # as in `let mut calls = CALLS.lock().unwrap()`
+    outer = source.variable(held) if source.dialect == "rust" else None
+    return base.text if outer and _is_static(outer.values[0]) else None
+
+
+def _is_static(value: Term) -> bool:
+    return value.statement.text == "static"
+
+
+def _is_shared(source: Source, target: Term) -> bool:
+    """Whether it belongs to the whole process, and not to one object or closure."""
+    base = _base(target)
+    variable = source.variable(base)
+    if base.kind == "member" or not variable:
+        return base.kind != "member" or base[0].text == "cls"
+    local = variable.scope is base.inside("function")
+    return local or variable.scope is source.root or _is_static(variable.values[0])
+
+
+def _is_tally(source: Source, change: Term, name: str) -> bool:
+    """Whether a change records that a call happened. A cache records what was computed."""
+    if change.kind == "call":
+        stored = change.parts[2:]
+        return change.callee not in ("insert", "set", "Store") or all(
+            source.constant(part) is not UNKNOWN or _mentions(part, name) for part in stored
+        )
+    plain = change.text == "=" and source.constant(change[1]) is UNKNOWN
+    return not plain or _mentions(source.meaning(change[1]), name)
+
+
+def _mentions(term: Term, name: str) -> bool:
+    return any(each.text.strip("'") == name for each in term.walk())
+
+
+def _only_counts(changes: list[Term]) -> bool:
+    """Whether it goes up by one, or flips, and is never put back."""
+    steps = [
+        term
+        for term in changes
+        if not (term.kind == "assign" and term.text == "=" and term[1].kind == "literal")
+        or (term.inside("function") or term).text not in ("__init__", "constructor")
+    ]
+    return bool(steps) and all(
+        term.text == "++" or (term.text == "+=" and term[1].value == 1) or term[1].text == "not"
+        for term in steps
+    )
+
+
+def _holds_answers(source: Source, target: Term) -> bool:
+    variable = source.variable(_base(target))
+    if not variable:
+        return False
+    value = variable.values[0]
+    if value.callee in _SEQUENCES or value.kind == "list" or value.callee in ("new", "from"):
+        return bool(source.constant(value)) and source.constant(value) is not UNKNOWN
+    return False
+
+
+def _steers(source: Source, use: Term, uses: dict[str, list[Term]], hops: int = 2) -> bool:
+    """Whether a value picks between results, or out of a list of them."""
+    inner = use
+    for outer in use.above():
+        if outer.kind in ("if", "switch") and inner is outer[0]:
+            branches = (
+                [case[1] for case in outer[1].parts] if outer.kind == "switch" else outer.parts[1:3]
+            )
+            return any(_gives_result(branch) for branch in branches)
+        if outer.kind == "index" and inner is outer[1]:
+            return source.constant(outer[0]) is not UNKNOWN or outer[0].kind == "list"
+        if outer.kind in ("declare", "assign") and inner is outer[1] and hops:
+            later = uses.get(outer[0].text, [])[:20] if outer[0].text != use.text else []
+            return any(_steers(source, each, uses, hops - 1) for each in later)
+        if outer.kind == "return":
+            return inner.kind == "operator" and inner.text not in ("+", "join", "*", "&")
+        if outer.kind == "block":
+            return False
+        inner = outer
+    return False
+
+
+def _gives_result(branch: Term) -> bool:
+    returned = branch.inside("return") or (branch.parts and branch.parts[-1].kind == "return")
+    is_expression = branch.parent and branch.parent.statement is not branch.parent
+    return bool(returned or is_expression) and any(outcomes(branch))

@@ -1,0 +1,160 @@
+"""The small vocabulary that every language is read into, and that the rules are written in."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Literal
+
+Scalar = str | int | float | bool | None
+
+# Each kind's first parts. Whatever else the syntax holds comes after them, so nothing goes unread.
+Kind = Literal[
+    "literal",  # `value`
+    "name",  # `text`
+    "type",  # `text`
+    "module",  # `text` is a dotted path; an import assigns one to a name
+    "member",  # the owner; `text` is the member's name
+    "index",  # the owner, the key
+    "call",  # the callee, the arguments
+    "operator",  # the operands; `text` is "==", "and", "not", "in", "+" and so on
+    "cast",  # the value, the type
+    "list",  # the items of any collection, record or argument list
+    "pair",  # the key, the value
+    "declare",  # the target, the value
+    "assign",  # the target, the value; `text` is "=", "+=", "++" and so on
+    "delete",  # the target
+    "global",  # the names that a function does not own
+    "if",  # the condition, a block, the other block; also a conditional expression
+    "switch",  # the subject, a block of cases
+    "case",  # the pattern, a block
+    "loop",  # the target, the collection
+    "function",  # a list of parameters, a block; `text` is its name
+    "class",  # the bases or the trait, a block; `text` is its name
+    "return",  # the value
+    "throw",
+    "assert",
+    "block",  # the statements
+    "attribute",  # Rust's #[...] and cfg!(...), C's #ifdef; `text` has the words
+    "doc",  # a string that stands alone
+    "test",  # a test inside a source file; closed until it is read as evidence
+    "unread",  # nested too deeply
+    "nothing",  # a part that is absent
+    "other",
+]
+
+
+class Term:
+    __slots__ = ("closed", "kind", "line", "new", "parent", "parts", "shape", "text", "value")
+
+    def __init__(
+        self,
+        kind: Kind,
+        line: int,
+        parts: Sequence["Term"] = (),
+        text: str = "",
+        value: Scalar = None,
+    ) -> None:
+        self.kind, self.line, self.text, self.value = kind, line, text, value
+        self.parts = list(parts)
+        self.parent: Term | None = None
+        self.new = False
+        # The source of a body that has not been read yet, and the way to read it.
+        self.closed: tuple[bytes, Callable[[], Term]] | None = None
+        for part in parts:
+            part.parent = self
+        # Blocks are left out, so that a statement stays the same when only its body changes.
+        self.shape: int = hash((kind, text, *[p.shape for p in parts if p.kind != "block"]))
+
+    def __getitem__(self, index: int) -> "Term":
+        return self.parts[index] if index < len(self.parts) else Term("nothing", self.line)
+
+    def open(self) -> "Term":
+        """The body of a function or a test. Most are never read, which keeps review quick."""
+        if self.closed:
+            self.parts[1], self.closed = self.closed[1](), None
+            self.parts[1].parent = self
+        return self[1]
+
+    def walk(self, *closed: Kind) -> Iterator["Term"]:
+        """This term and those under it, in order, without entering those of the given kinds."""
+        yield self
+        pending = self.parts[::-1]
+        while pending:
+            yield (term := pending.pop())
+            if term.parts and term.kind not in closed:
+                pending += term.parts[::-1]
+
+    def above(self) -> Iterator["Term"]:
+        term = self.parent
+        while term:
+            yield term
+            term = term.parent
+
+    def inside(self, *kinds: Kind) -> "Term | None":
+        term = self.parent
+        while term and term.kind not in kinds:
+            term = term.parent
+        return term
+
+    @property
+    def statement(self) -> "Term":
+        term = self
+        while term.parent and term.parent.kind != "block":
+            term = term.parent
+        return term
+
+    @property
+    def callee(self) -> str:
+        """The last word of what a call calls."""
+        return self[0].text if self.kind == "call" else ""
+
+    @property
+    def root(self) -> "Term":
+        """The `a` of `a.b[c].d()`."""
+        term = self
+        while term.kind in ("member", "index", "call", "cast") and term.parts:
+            term = term.parts[0]
+        return term
+
+
+def parameters(function: Term) -> list[str]:
+    """Their names, without the receiver."""
+    targets = [
+        part[0] if part.kind in ("declare", "assign") else part for part in function[0].parts
+    ]
+    names = [term.text for target in targets for term in target.walk() if term.kind == "name"]
+    return names[1:] if names[:1] in (["self"], ["cls"]) else names
+
+
+def outcomes(term: Term) -> Iterator[Term]:
+    """The expressions that a block or a conditional may end with."""
+    if term.kind == "block":
+        if term.parts:
+            yield from outcomes(term.parts[-1])
+    elif term.kind == "if":
+        yield from outcomes(term[1])
+        yield from outcomes(term[2])
+    elif term.kind == "switch":
+        for case in term[1].parts:
+            yield from outcomes(case[1])
+    elif term.kind == "return":
+        yield from outcomes(term[0])
+    elif term.kind not in ("nothing", "throw", "loop", "assign", "declare", "assert", "doc"):
+        yield term
+
+
+def results(function: Term) -> list[Term]:
+    """All that a function may return."""
+    returns = [term for term in function.open().walk("function") if term.kind == "return"]
+    return list(dict.fromkeys(each for term in returns for each in outcomes(term)))
+
+
+def words(name: str) -> list[str]:
+    """`JEST_WORKER_ID`, `assertEqual` or `a/b.c`, as lower-case words."""
+    spaced = [
+        " " if not this.isalnum() else f" {this}" if this.isupper() and last.islower() else this
+        for last, this in zip(f" {name}", name, strict=False)
+    ]
+    return "".join(spaced).lower().split()
+
+
+def vocabulary(spaced: str) -> frozenset[str]:
+    return frozenset(spaced.split())
