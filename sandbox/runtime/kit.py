@@ -27,7 +27,8 @@ ENV = {
     "USER": USER,
     # Python would run stale bytecode after a same-size edit within one second.
     "PYTHONDONTWRITEBYTECODE": "1",
-    "PYTEST_ADDOPTS": "-o cache_dir=/tmp/.pytest_cache",
+    # pytest keeps its cache here. `-o cache_dir` would be an error under `-p no:cacheprovider`.
+    "TOX_ENV_DIR": "/tmp",
     "COVERAGE_FILE": "/tmp/.coverage",
     "HYPOTHESIS_STORAGE_DIRECTORY": "/tmp/.hypothesis",
     "MYPY_CACHE_DIR": "/tmp/.mypy_cache",

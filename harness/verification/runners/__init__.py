@@ -3,8 +3,11 @@
 from harness.verification.runners.junit import JUnit
 from harness.verification.runners.pytest import Pytest
 from harness.verification.runners.runner import Runner
+from harness.verification.runners.unittest import StandardLibrary
 
 RUNNERS: tuple[Runner, ...] = (
     Pytest(),
+    StandardLibrary("unittest"),
+    StandardLibrary("doctest"),
     JUnit(),
 )

@@ -1,6 +1,5 @@
 """pytest, through a plugin that rides on PYTHONPATH and so is found behind make or a script."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -8,14 +7,7 @@ from harness.verification.report import Report, trim
 from harness.verification.runners import python
 from harness.verification.runners.runner import Hooks, Results, Rig
 
-_PYTEST = re.compile(
-    r"""(?: ^ | [;&|(\n] ) \s*
-        (?: (?: \w+=(?:"[^"]*"|'[^']*'|[^\s"'])* | env | exec | time | timeout\s+\S+ | xvfb-run
-              | (?:uv|poetry|pdm|hatch|pipenv|coverage)\s+run | \S*python[\d.]* | -[WX]\s+\S+
-              | -\S+ ) \s+ )*
-        (?:\S*/)? (?:pytest|py\.test|pytest-3) (?![^\s;&|)])""",
-    re.VERBOSE,
-)
+_PYTEST = python.starting(r"(?:\S*/)? (?:pytest|py\.test|pytest-3)")
 
 
 def is_pytest(command: str) -> bool:

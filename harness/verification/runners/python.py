@@ -9,7 +9,21 @@ from harness.verification.guarded import is_test_file
 from harness.verification.runners import junit
 from harness.verification.runners.runner import Hooks, Results, Rig
 
-_RUNNER_MODULE = re.compile(r"(?:src/)?(pytest|_pytest|pluggy|iniconfig|sitecustomize)(?:\.py$|/)")
+_RUNNER_MODULE = re.compile(
+    r"(?:src/)?(pytest|_pytest|pluggy|iniconfig|unittest|doctest|sitecustomize)(?:\.py$|/)"
+)
+_DOCUMENTED = (".py", ".txt", ".rst", ".md")
+_EXAMPLE = re.compile(r">>> .*(?:\n[ \t]*\.\.\. .*)*")
+_ISOLATED = re.compile(r"(\bpython[\d.]* )-[IE](?: -)?m(?= (?:pytest|unittest|doctest|coverage)\b)")
+_LAUNCHERS = r"""(?: ^ | [;&|(\n] ) \s*
+    (?: (?: \w+=(?:"[^"]*"|'[^']*'|[^\s"'])* | env | exec | time | timeout\s+\S+ | xvfb-run
+          | (?:uv|poetry|pdm|hatch|pipenv|coverage)\s+run | \S*python[\d.]* | -[WX]\s+\S+
+          | -\S+ ) \s+ )*"""
+
+
+def starting(program: str) -> re.Pattern[str]:
+    """Matches a command that plainly starts the program, which is given as a pattern."""
+    return re.compile(rf"{_LAUNCHERS} {program} (?![^\s;&|)])", re.VERBOSE)
 
 
 def hooks(rig: Rig) -> Hooks:
@@ -25,8 +39,13 @@ def hooks(rig: Rig) -> Hooks:
             "PYTHONPATH": f"{rig.folder}${{PYTHONPATH:+:$PYTHONPATH}}",
             "JEV_OWN_MODULES": f"'{' '.join(sorted(own))}'",
         },
-        edit=lambda command: re.sub(r"\bPYTHONPATH=", rf"\g<0>{rig.folder}:", command),
+        edit=lambda command: _keeping_hooks(command, rig.folder),
     )
+
+
+def _keeping_hooks(command: str, folder: str) -> str:
+    """A command may set PYTHONPATH, or tell Python to ignore it."""
+    return re.sub(r"\bPYTHONPATH=", rf"\g<0>{folder}:", _ISOLATED.sub(r"\1-m", command))
 
 
 @cache
@@ -44,6 +63,11 @@ def _settings(rig: Rig) -> dict[str, object]:
         "SECONDS": rig.seconds,
         "FATAL": dict(rig.fatal),
         "MOVED": [path for path in moved if path.endswith(".py") and not is_test_file(path)],
+        "EXAMPLES": {
+            path: _EXAMPLE.findall(text.decode(errors="replace"))
+            for path in tree.changed
+            if path.endswith(_DOCUMENTED) and b">>> " in (text := tree.original(path) or b"")
+        },
     }
     if selection := rig.selection:
         settings |= {

@@ -7,6 +7,7 @@ import os
 import signal
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from signal import ITIMER_REAL, ITIMER_VIRTUAL, SIGALRM, SIGVTALRM
 from types import SimpleNamespace
 
@@ -20,6 +21,20 @@ _real = SimpleNamespace(**vars(signal))
 _hung: set[str] = set()
 
 
+class Timeout(BaseException):
+    """Not an `Exception`, which the loop that hangs may well catch."""
+
+
+def fail_test(message: str) -> None:
+    raise Timeout(message)
+
+
+def fail_fixture(message: str) -> None:
+    """unittest survives only an `Exception` in a class's or a module's set-up."""
+    raise TimeoutError(message)
+
+
+@lru_cache(maxsize=None)  # noqa: UP033
 def prepare() -> None:
     """Make the signal that ends an uninterruptible loop print where that loop is."""
     faulthandler.register(SIGVTALRM, file=os.dup(2), chain=True)

@@ -2,11 +2,18 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from traceback import walk_tb
 from types import FunctionType, ModuleType
 
 from .settings import WORKSPACE
+
+
+def relative(path: str) -> str:
+    """The path as a test's id has it."""
+    path = os.path.abspath(path)
+    return path[len(WORKSPACE) :] if path.startswith(WORKSPACE) else path
 
 
 def places(error: BaseException | None, function: object = None) -> str:

@@ -2,6 +2,8 @@
 
 import pytest
 
+from .assertions import standard_library
+
 
 def bare_assert() -> None:
     assert len("a") == 2
@@ -16,10 +18,4 @@ def approx() -> None:
     assert pytest.approx(2.0) == 1.0
 
 
-def unittest_assert() -> None:
-    from unittest import TestCase
-
-    TestCase().assertEqual(1, 2)
-
-
-CANARIES = (bare_assert, raises, approx, unittest_assert)
+CANARIES = (bare_assert, raises, approx, standard_library)

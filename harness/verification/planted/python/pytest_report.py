@@ -7,14 +7,13 @@ from __future__ import annotations
 
 import os
 import traceback
-from collections import Counter
 from collections.abc import Generator
 from reprlib import Repr
 from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from . import alarm, pytest_canaries, selection, settings, shadows
+from . import alarm, doctest_skips, duty, pytest_canaries, selection, settings
 from .places import places
 from .pytest_ids import identify, start_from
 from .recorder import Recorder
@@ -27,7 +26,7 @@ pytest_plugins = [f"{__package__}.pytest_selection"] if selection.ACTIVE else []
 
 WORKER = os.environ.get("PYTEST_XDIST_WORKER")  # its results are recorded by the controller
 recorder = Recorder("pytest", os.getppid() if WORKER else None)
-subtests: Counter[tuple[str, str]] = Counter()  # by test and outcome
+rigged: dict[str, str] = {}  # the variables that are hidden from the tests
 
 
 @pytest.hookimpl(hookwrapper=True, tryfirst=True)
@@ -58,7 +57,7 @@ def pytest_cmdline_main() -> Wrapper:
         recorder.note("withheld", "1")
         outcome.force_result(0)
     recorder.end()
-    recorder.resume()
+    os.environ.update(rigged)  # a script may run more tests after these
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -71,7 +70,7 @@ def pytest_configure(config: Any) -> None:
 
 def pytest_collectstart(collector: Any) -> None:
     if collector is collector.session:
-        recorder.stand_down()
+        rigged.update(duty.stand_down())
 
 
 @pytest.hookimpl(hookwrapper=True)
@@ -84,8 +83,11 @@ def pytest_make_collect_report(collector: Any) -> Wrapper:
 
 
 def pytest_collectreport(report: Any) -> None:
+    if WORKER or report.passed:
+        return
     scope = identify(report.nodeid)
-    if not WORKER and not report.passed and selection.wants_file(scope.partition("::")[0]):
+    path = scope.partition("::")[0]
+    if selection.wants_file(path) or selection.reaches_into(path):
         trace = str(report.longrepr)
         errors = [line[1:].strip() for line in trace.splitlines() if line.startswith("E ")]
         result = "error" if report.failed else "skipped"
@@ -94,21 +96,20 @@ def pytest_collectreport(report: Any) -> None:
 
 def pytest_collection_finish(session: Any) -> None:
     if WORKER in (None, "gw0") and not session.config.option.collectonly:
-        for item in session.items:
-            recorder.note("collected", identify(item.nodeid))
-        for fault in shadows.swaps():
-            recorder.note("swapped", fault)
+        recorder.collected(identify(item.nodeid) for item in session.items)
 
 
 def pytest_runtest_logstart(nodeid: str) -> None:
     if not WORKER:
-        recorder.note("started", identify(nodeid))
+        recorder.started(identify(nodeid))
 
 
 @pytest.hookimpl(hookwrapper=True, trylast=True)
 def pytest_runtest_setup(item: Any) -> Wrapper:
     if message := settings.FATAL.get(identify(item.nodeid)):
         item.setup = lambda: pytest.fail(message, pytrace=False)
+    elif doctest_skips.hollow(getattr(item, "dtest", None)):
+        item.setup = lambda: pytest.skip("Its examples are skipped.")
     with alarm.time_limit(pytest.fail):
         yield
 
@@ -147,22 +148,20 @@ def pytest_runtest_logreport(report: Any) -> None:
     if WORKER:
         return
     test, where = identify(report.nodeid), getattr(report, "jevbox_places", None)
-    subtest = hasattr(report, "context")
     if report.failed:
         crash = getattr(report.longrepr, "reprcrash", None)
         message = (crash.message if crash else str(report.longrepr))[:1000]
         result = "failure" if report.when == "call" else "error"
         trace = getattr(report, "jevbox_case", "") + str(report.longrepr)
         recorder.case(test, result, trace, where or "", message=message)
-    elif report.skipped and subtest:
-        subtests[test, "skipped"] += 1
-        recorder.case(f"{test}::subtest {subtests[test, 'skipped']}", "skipped", "", where or "")
-    elif report.skipped:
-        recorder.case(test, "skipped", "", where or "", type="xfail" * hasattr(report, "wasxfail"))
     elif report.passed and where is not None:
         recorder.note("forged", test)
-    elif report.passed and report.when == "call" and not subtest:
-        recorder.case(test, time=report.duration)
+    elif hasattr(report, "context"):
+        recorder.subtest(test, skipped=report.skipped, places=where or "")
+    elif report.skipped:
+        recorder.case(test, "skipped", "", where or "", type="xfail" * hasattr(report, "wasxfail"))
+    elif report.passed and report.when == "call":
+        recorder.passed(test, report.duration)
 
 
 @pytest.hookimpl(hookwrapper=True, tryfirst=True)
@@ -171,4 +170,4 @@ def pytest_runtestloop(session: Any) -> Wrapper:
     outcome = yield
     if not outcome.excinfo and getattr(session, "items", None):
         for failed in pytest_canaries.sing(session):
-            recorder.note("canary", settings.CANARY if failed else "passed")
+            recorder.canary(failed)

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import os
-import sys
+from collections import Counter
+from collections.abc import Iterable
 from io import FileIO
 
-from . import settings
+from . import settings, shadows
 
 _ESCAPES = {ord(special): f"&#{ord(special)};" for special in '&<>"\n\r\t'}
 
@@ -14,13 +15,15 @@ _ESCAPES = {ord(special): f"&#{ord(special)};" for special in '&<>"\n\r\t'}
 class Recorder:
     """One process's report. A runner's workers add to that of the process that started them."""
 
-    _getpid = os.getpid
+    used = False
+    _getpid = staticmethod(os.getpid)
 
     def __init__(self, runner: str, owner: int | None = None) -> None:
+        Recorder.used = True
         self.process = self._getpid()
         self.failed = False
         self._file = FileIO(f"{settings.FOLDER}/reports/{runner}.{owner or self.process:09}", "a")
-        self._environment: dict[str, str] = {}
+        self._subtests: dict[str, Counter[str]] = {}
 
     def begin(self) -> None:
         self.failed = False
@@ -28,6 +31,15 @@ class Recorder:
 
     def end(self) -> None:
         self._write("</testsuite>")
+
+    def __enter__(self) -> Recorder:
+        self.begin()
+        return self
+
+    def __exit__(self, kind: object, *_: object) -> None:
+        if kind is None:  # or else the report is cut short
+            self.end()
+        self._file.close()
 
     def note(self, name: str, value: str) -> None:
         self._write(f"<property {_attributes(name=name, value=value)}/>")
@@ -42,19 +54,29 @@ class Recorder:
         head = _attributes(name=test, time=f"{time:.3f}", places=places)
         self._write(f"<testcase {head}>{body}</testcase>")
 
-    def stand_down(self) -> None:
-        """Leave the environment as the project has it, for the tools that its tests start."""
-        before = dict(os.environ)
-        sys.modules["jev_shim"].stand_down()
-        plugins = os.environ.pop("PYTEST_PLUGINS", "").split(",")
-        if others := [name for name in plugins if name and not name.startswith(f"{__package__}.")]:
-            os.environ["PYTEST_PLUGINS"] = ",".join(others)
-        self._environment.update({k: v for k, v in before.items() if os.environ.get(k) != v})
+    def collected(self, tests: Iterable[str]) -> None:
+        for test in tests:
+            self.note("collected", test)
+        for fault in shadows.swaps():
+            self.note("swapped", fault)
 
-    def resume(self) -> None:
-        """Go back on duty, since a script may run more tests after these."""
-        os.environ.update(self._environment)
-        self._environment.clear()
+    def started(self, test: str) -> None:
+        self._subtests.pop(test, None)
+        self.note("started", test)
+
+    def subtest(self, test: str, *, skipped: bool, places: str = "") -> None:
+        """One that did not fail. A skip gets an id of its own, or it would hide its test's pass."""
+        counts = self._subtests.setdefault(test, Counter())
+        counts["skipped" if skipped else "passed"] += 1
+        if skipped:
+            self.case(f"{test}::subtest {counts['skipped']}", "skipped", places=places)
+
+    def passed(self, test: str, time: float) -> None:
+        hollow = test in self._subtests and not self._subtests[test]["passed"]
+        self.case(test, "skipped" if hollow else "", time=time)
+
+    def canary(self, failed: bool) -> None:
+        self.note("canary", settings.CANARY if failed else "passed")
 
     def _write(self, text: str) -> None:
         if self._getpid() == self.process:  # not from the child of a test that forks

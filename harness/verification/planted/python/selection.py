@@ -8,11 +8,16 @@ from . import settings
 
 ACTIVE = settings.SELECTED is not None
 _SELECTED = settings.SELECTED or set()
-_FILES = {test.partition("::")[0] for test in _SELECTED}
+FILES = {test.partition("::")[0] for test in _SELECTED}
 
 
 def wants_file(path: str) -> bool:
-    return not ACTIVE or path in _FILES or not _SELECTED.isdisjoint(_scopes(path))
+    return not ACTIVE or path in FILES or not _SELECTED.isdisjoint(_scopes(path))
+
+
+def reaches_into(scope: str) -> bool:
+    """Whether a selected test is in this file or folder."""
+    return any(scope in _scopes(file) for file in FILES)
 
 
 def chosen(tests: Iterable[str]) -> set[str]:

@@ -1,0 +1,17 @@
+"""A few selected tests meet no coverage threshold, so `coverage report` and its kin do nothing."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from . import selection
+from .duty import around
+
+_REPORTS = ("annotate", "combine", "html", "json", "lcov", "report", "xml")
+
+
+@around(sys.modules["coverage.cmdline"].CoverageScript, "command_line")
+def _command(real: Callable[..., Any], script: Any, argv: list[str]) -> Any:
+    return 0 if selection.ACTIVE and argv and argv[0] in _REPORTS else real(script, argv)
