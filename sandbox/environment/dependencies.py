@@ -10,10 +10,14 @@ from sandbox.environment.project import Project
 
 _NPM_DEPENDENCIES = ("dependencies", "devDependencies", "optionalDependencies", "workspaces")
 _NPM_LOCKS = ("package-lock.json", "npm-shrinkwrap.json")
-# Vendored crates work from a read-only image, whichever mirror they came through.
+# Vendored crates work from a read-only image, whichever mirror they came through. With no lock
+# file, the newest versions may need a newer compiler. Files keep the modes that they were
+# published with, and the sandbox's user is not their owner.
 _VENDOR = (
-    "mkdir -p /.cargo && cargo vendor --respect-source-config /opt/crates >/tmp/vendored "
-    "&& cp /tmp/vendored /.cargo/config.toml"
+    "mkdir -p /.cargo && CARGO_RESOLVER_INCOMPATIBLE_RUST_VERSIONS=fallback "
+    "cargo vendor --respect-source-config /opt/crates >/tmp/vendored "
+    "&& cp /tmp/vendored /.cargo/config.toml "
+    "&& { [ ! -d /opt/crates ] || chmod -R a+rX /opt/crates; }"
 )
 
 
