@@ -24,3 +24,10 @@ def stand_down() -> None:
             del os.environ[name]
         elif rest != entries:
             os.environ[name] = ":".join(rest)
+
+
+def real(program: str) -> str:
+    """What a program's name would mean without the shims. A path, or a missing name, is kept."""
+    folders = () if "/" in program else os.environ.get("PATH", "").split(":")
+    paths = (f"{folder or '.'}/{program}" for folder in folders if not folder.startswith(FOLDER))
+    return next((p for p in paths if os.path.isfile(p) and os.access(p, os.X_OK)), program)

@@ -1,0 +1,1 @@
+"""Hooks that wrap a whole program, for tools that take no plugin. `start` is the way in."""
