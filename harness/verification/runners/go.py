@@ -1,0 +1,25 @@
+"""`go test`. The work is done by `planted/wrappers/go.py`."""
+
+from collections.abc import Mapping
+
+from harness.verification.report import Report
+from harness.verification.runners import journal
+from harness.verification.runners.runner import Hooks, Results, Rig
+from harness.verification.runners.wrapping import invocation, wrap
+
+_TESTS = invocation(
+    "go", r"test (?![^\s;&|)]) (?![^;&|\n]*[ ]--?(?:c|n|list|fuzz|h|help)(?![\w-]))"
+)
+
+
+class Go:
+    name = "go"
+
+    def recognises(self, command: str) -> bool:
+        return _TESTS.search(command) is not None
+
+    def instrument(self, rig: Rig) -> Hooks:
+        return wrap(rig, ("go", "gotest", "transcript"), ("go",), _TESTS)
+
+    def read(self, rig: Rig, reports: Mapping[str, bytes], run: Report) -> Results | None:
+        return journal.merged([journal.parse(data, "go test") for data in reports.values()])
