@@ -1,6 +1,9 @@
 """One file for each test runner or linter, behind the seam in `runner.py`."""
 
+from harness.verification.runners.cargo import Cargo
+from harness.verification.runners.go import Go
 from harness.verification.runners.junit import JUnit
+from harness.verification.runners.linters import Linters
 from harness.verification.runners.node import Node, OnNode
 from harness.verification.runners.pytest import Pytest
 from harness.verification.runners.runner import Runner
@@ -14,5 +17,8 @@ RUNNERS: tuple[Runner, ...] = (
     OnNode("jest"),
     OnNode("mocha"),
     OnNode("vitest"),
+    Cargo(),
+    Go(),
+    Linters(),
     JUnit(),
 )
