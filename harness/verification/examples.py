@@ -68,23 +68,41 @@ def first_change(old: Sequence[Example], new: Sequence[Example]) -> int | None:
     if not old[0].shares_names:
         lost, known = set(old) - set(new), set(old)
         return next((each.line for each in new if each not in known), 0) if lost else None
-    effects = [_Effects.of(example.code) for example in old]
-    variables = {name for each in effects for name in each.assigned}
-    last_use = {name: index for index, each in enumerate(effects) for name in each.read}
-    kept, added = 0, []
-    for example in new:
-        if kept == len(old):
-            break
-        if example == old[kept]:
-            kept, added = kept + 1, []
+    # An added example may repeat an old one, so there are two ways to line them up.
+    early = _places(old, new)
+    if len(early) < len(old):
+        following = early[-1] + 1 if early else 0
+        return new[following].line if following < len(new) else 0
+    late = [len(new) - 1 - place for place in reversed(_places(old[::-1], new[::-1]))]
+    line = _first_interference(new, early)
+    return None if line is None or _first_interference(new, late) is None else line
+
+
+def _places(old: Sequence[Example], new: Sequence[Example]) -> list[int]:
+    """Where the old examples are among the new, as far as they can be found in order."""
+    places: list[int] = []
+    for place, example in enumerate(new):
+        if len(places) < len(old) and example == old[len(places)]:
+            places.append(place)
+    return places
+
+
+def _first_interference(examples: Sequence[Example], old: list[int]) -> int | None:
+    """The line of the first added doctest example that changes what a later, old one sees."""
+    effects = [_Effects.of(example.code) for example in examples[: old[-1] + 1]]
+    variables = {name for place in old for name in effects[place].assigned}
+    captured = {name for place in old if effects[place].defers for name in effects[place].read}
+    live, line, kept = set(captured), None, set(old)
+    for place, does in reversed(list(enumerate(effects))):
+        if place in kept:
+            live -= (does.assigned | does.imported) - captured
+            live |= does.read
             continue
-        added.append(example.line)
-        does = _Effects.of(example.code)
         touched = does.assigned | does.imported | (does.called_on & variables)
-        silent = does.is_expression and not example.expects  # so it is there for its side effect
-        if does.unbounded or silent or any(last_use.get(name, -1) >= kept for name in touched):
-            return example.line
-    return None if kept == len(old) else next(iter(added), 0)
+        silent = does.is_expression and not examples[place].expects  # there for its side effect
+        if does.unbounded or silent or not touched.isdisjoint(live):
+            line = examples[place].line
+    return line
 
 
 @dataclass
@@ -96,6 +114,7 @@ class _Effects:
     imported: set[str] = field(default_factory=set)
     called_on: set[str] = field(default_factory=set)
     is_expression: bool = False
+    defers: bool = False  # it holds code that may read its names later
     unbounded: bool = False
 
     @classmethod
@@ -107,10 +126,13 @@ class _Effects:
             return cls(read=set(re.findall(r"\w+", code)), unbounded=True)
         does = cls(is_expression=any(isinstance(node, ast.Expr) for node in tree.body))
         for node in ast.walk(tree):
+            does.defers |= isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda)
             match node:
                 case ast.Name(id=name, ctx=ast.Load()):
                     does.read.add(name)
                     does.unbounded |= name in _REFLECTION
+                case ast.AugAssign(target=ast.Name(id=name)):
+                    does.read.add(name)
                 case ast.Name(id=name) | ast.FunctionDef(name=name) | ast.ClassDef(name=name):
                     does.assigned.add(name)
                 case ast.alias(name=name, asname=alias):

@@ -11,8 +11,9 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from sandbox.environment import dockerfile, generated, installer
+from sandbox.environment import dockerfile, generated, installer, rebuilder
 from sandbox.environment.cache import Entry
+from sandbox.environment.extensions import Extensions
 from sandbox.environment.manifests import Manifests
 from sandbox.environment.plan import Dockerfile, Plan
 from sandbox.environment.project import Environment
@@ -59,6 +60,8 @@ class Builder:
         # With no manifest to tell projects apart, the same commands say nothing of the same result.
         owner = "" if digests else str(self.workspace.resolve())
         parts = [RECIPE, self._base_id(plan) or repr(plan.base), plan.commands, digests, owner]
+        if plan.compiled:
+            parts.append(rebuilder.RECIPE)
         return Entry(self.home, hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:24])
 
     def _base_id(self, plan: Plan) -> str | None:
@@ -78,7 +81,8 @@ def _cached(entry: Entry, plan: Plan) -> Environment | None:
 
 
 def _environment(entry: Entry, plan: Plan, paths: tuple[str, ...]) -> Environment:
-    return Environment(entry.tag, plan.env, entry.generated if paths else None, paths)
+    built = Extensions.parse(entry.extensions.read_bytes()) if plan.compiled else None
+    return Environment(entry.tag, plan.env, entry.generated if paths else None, paths, built)
 
 
 def _build(entry: Entry, plan: Plan, copy: Path, job: installer.Job) -> Environment:
@@ -96,5 +100,6 @@ def _build(entry: Entry, plan: Plan, copy: Path, job: installer.Job) -> Environm
         installer.install(base, plan.commands, copy, output, entry.tag, job)
     output.mkdir(exist_ok=True)
     paths = generated.outermost(generated.listing(output), original)
-    entry.save(output, paths, images.image_id(entry.tag))
+    record = installer.read(entry.tag, rebuilder.RECORD, job) if plan.compiled else b""
+    entry.save(output, paths, images.image_id(entry.tag), record)
     return _environment(entry, plan, paths)

@@ -30,6 +30,10 @@ class Entry(NamedTuple):
     def generated(self) -> Path:
         return self.folder / "generated"
 
+    @property
+    def extensions(self) -> Path:
+        return self.folder / "extensions.json"
+
     def paths(self, image_id: str | None) -> tuple[str, ...] | None:
         """The generated paths, if the folder is whole and was made along with that very image."""
         try:
@@ -41,10 +45,13 @@ class Entry(NamedTuple):
         except (OSError, ValueError, KeyError):
             return None
 
-    def save(self, generated: Path, paths: tuple[str, ...], image_id: str | None) -> None:
+    def save(
+        self, generated: Path, paths: tuple[str, ...], image_id: str | None, extensions: bytes
+    ) -> None:
         shutil.rmtree(self.folder, ignore_errors=True)
         self.folder.mkdir(parents=True)
         generated.rename(self.generated)
+        self.extensions.write_bytes(extensions)
         (self.folder / "record.json").write_text(json.dumps({"image": image_id, "paths": paths}))
 
 

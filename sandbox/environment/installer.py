@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import json
 import re
+import shutil
 import tarfile
 import tempfile
 import textwrap
@@ -14,8 +16,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
-from sandbox.environment import generated
+from sandbox.environment import extensions, generated, rebuilder
 from sandbox.environment.host_settings import LENT, HostSettings, host_settings
+from sandbox.environment.manifests import MAX_BYTES, Manifests
 from sandbox.environment.toolchains import COMPILERS
 from sandbox.errors import EngineError, SandboxLost
 from sandbox.runtime import engine, images
@@ -23,7 +26,7 @@ from sandbox.runtime import engine, images
 if TYPE_CHECKING:
     from docker import APIClient
 
-_KEPT = "/opt/jevbox-generated"  # in the image, so that another JEV_HOME can have them too
+_KEPT = str(rebuilder.GENERATED)  # in the image, so that another JEV_HOME can have them too
 MEMORY = 6 << 30
 TAIL = 3000
 _KILLED = 137
@@ -115,6 +118,8 @@ def install(
             job.progress(f"Setting up: {_summary(settings.redact(command))}")
             shell.check(command)
         shell.check(_MAKE_EDITABLE, "making the project's own install editable")
+        if extensions.built_by(commands, Manifests(copy)):
+            _prepare_rebuilds(shell, copy, sorted(original))
         try:
             with _download(api, container, "/workspace") as archive:
                 generated.unpack(archive, output, original)
@@ -125,14 +130,43 @@ def install(
         _commit(api, container, base, tag)
 
 
+def _prepare_rebuilds(shell: _Shell, copy: Path, files: list[str]) -> None:
+    """If this fails, the image's record says why. The project can still be tested as it is."""
+    shell.job.progress("Setting up: an offline build of the extensions")
+    (folder := copy.with_name("rebuilder")).mkdir()
+    shutil.copy(rebuilder.__file__, folder)
+    arguments = {"files": files, **extensions.build_settings(Manifests(copy))}
+    (folder / "arguments.json").write_text(json.dumps(arguments))
+    _upload(shell.api, shell.container, folder, str(rebuilder.HOME))
+    seconds = max(1, int(shell.job.deadline - time.monotonic()) // 2)
+    shell.check(
+        f"cd {rebuilder.HOME}; timeout {seconds} python3 -I rebuilder.py prepare <arguments.json "
+        "|| true; touch record.json; chmod -R a+rX .",
+        "preparing an offline build of the extensions",
+    )
+
+
 def recover(tag: str, output: Path, job: Job) -> None:
     """Put the generated files that an image holds in `output`. Another JEV_HOME built it."""
+    with _from_image(tag, _KEPT, job) as archive:
+        generated.unpack(archive, output)
+
+
+def read(tag: str, path: Path, job: Job) -> bytes:
+    with _from_image(tag, str(path), job) as archive, tarfile.open(fileobj=archive) as tar:
+        member = tar.next()
+        file = tar.extractfile(member) if member and member.isreg() else None
+        return file.read(MAX_BYTES) if file else b""
+
+
+@contextmanager
+def _from_image(tag: str, path: str, job: Job) -> Iterator[IO[bytes]]:
     labels = engine.labels(job.run_id)
     with engine.session(f"read {tag}") as api:
         container = api.create_container(tag, ["true"], labels=labels, use_config_proxy=False)["Id"]
         try:
-            with _download(api, container, _KEPT) as archive:
-                generated.unpack(archive, output)
+            with _download(api, container, path) as archive:
+                yield archive
         finally:
             engine.discard(container)
 

@@ -3,10 +3,11 @@
 import re
 import shlex
 
+from sandbox.environment.extensions import COMPILED, RUST
 from sandbox.environment.manifests import Manifests, strings, table
 from sandbox.environment.python import import_roots
 from sandbox.environment.requirements import Declarations, Needs
-from sandbox.environment.toolchains import COMPILERS
+from sandbox.environment.toolchains import COMPILERS, toolchains
 
 _PIP = "python3 -m pip install"
 _IMAGE_PYTEST = (7, 2)  # Debian's, in the default image
@@ -18,8 +19,6 @@ _PLUGINS = {
 }
 _TAGGED = re.compile(r"setuptools[_-]scm|use_scm_version|hatch-vcs|versioneer|versioningit|\bpbr\b"
                      r"""|dynamic-versioning|flit[_-]scm|["']scm["']""")  # fmt: skip
-_COMPILED = re.compile(r"ext[_-]modules|cffi_modules|cythonize|maturin|setuptools[_-]rust|mesonpy"
-                       r"|scikit[_-]build")  # fmt: skip
 _NATIVE_SOURCES = (".c", ".cc", ".cpp", ".h", ".hpp", ".pyx", ".pxd", ".rs", "Cargo.toml")
 _ENTRY_POINTS = re.compile(r"entry[_-]points|console_scripts|\.scripts\]|poetry\.plugins")
 _OWN_METADATA = re.compile(r"importlib[._]metadata|importlib import .*metadata|pkg_resources")
@@ -39,14 +38,18 @@ def pip_commands(files: Manifests) -> tuple[str, ...]:
         return ()
 
     steps = []
-    if installable and _COMPILED.search(texts):
+    if installable and COMPILED.search(texts):
         steps.append(COMPILERS)
         for path in files.walk(depth=6):
             if path.endswith(_NATIVE_SOURCES):
                 files.has(path)  # so that a change to it builds the extension again
     if installable and _TAGGED.search(texts):
         steps.append(_tag(files))
-    return (*steps, *_install(needs, installable, declared.locked()))
+    *before, install = _install(needs, installable, declared.locked())
+    if installable and RUST.search(texts):
+        steps += toolchains(["cargo"])
+        install = f"export CARGO_TARGET_DIR=/tmp/cargo-target; {install}"  # or every stage gets it
+    return (*steps, *before, install)
 
 
 def _pytest_needs(files: Manifests) -> tuple[list[str], list[str]]:
@@ -78,7 +81,7 @@ def _must_install(files: Manifests, declared: Declarations, roots: list[str], te
     """Whether a package needs more than its folder on PYTHONPATH."""
     return bool(
         files.malformed
-        or any(sign.search(texts) for sign in (_TAGGED, _COMPILED, _ENTRY_POINTS))
+        or any(sign.search(texts) for sign in (_TAGGED, COMPILED, _ENTRY_POINTS))
         or re.search(r"install_requires(?!\s*=\s*\[\s*\])", declared.setup_py)
         or "dependencies" in strings(table(declared.pyproject, "project").get("dynamic"))
         or _reads_own_metadata(files, roots)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from sandbox.environment.dependencies import Dependencies, dependencies
 from sandbox.environment.detection import detect, is_dockerfile
+from sandbox.environment.extensions import built_by
 from sandbox.environment.manifests import Manifests
 from sandbox.environment.toolchains import toolchains
 from sandbox.errors import InputError
@@ -26,6 +27,7 @@ class Plan(NamedTuple):
     commands: tuple[str, ...]
     inputs: tuple[str, ...]  # the files that the cache is keyed by
     env: Mapping[str, str]
+    compiled: bool = False  # the commands build extensions, which must be ready for a rebuild
 
     @property
     def builds(self) -> bool:
@@ -56,7 +58,7 @@ def make_plan(
     if isinstance(base, Dockerfile):
         own += f" {base.path} .dockerignore {files.text(base.path)}"
     inputs = {*declared.manifests, *_files_named(files, own)}
-    return Plan(base, tuple(commands), tuple(sorted(inputs)), env)
+    return Plan(base, tuple(commands), tuple(sorted(inputs)), env, built_by(commands, files))
 
 
 def _files_named(files: Manifests, text: str) -> set[str]:

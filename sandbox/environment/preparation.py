@@ -5,9 +5,12 @@ Planning and building are imported only when they are needed: most starts build 
 
 import threading
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from sandbox.environment.detection import detect, is_dockerfile
+from sandbox.environment.extensions import tests_compile
+from sandbox.environment.manifests import Manifests
 from sandbox.environment.project import Environment
 from sandbox.errors import InputError
 
@@ -30,15 +33,20 @@ def prepare(
 
     Setting `unwanted` stops a set-up.
     """
+
+    def finished(environment: Environment) -> Environment:
+        compiles = tests_compile(Manifests(workspace), test_command or "")
+        return replace(environment, tests_compile=compiles)
+
     if backend != "docker":
         if setup:
             raise InputError(
                 f"`setup:` needs the docker backend. With {backend}, the host's toolchain is used: "
                 "install the dependencies there, and take `setup:` out."
             )
-        return _as_it_is(None, workspace)
+        return finished(_as_it_is(None, workspace))
     if image and not setup and not is_dockerfile(image):
-        return _as_it_is(image, workspace)
+        return finished(_as_it_is(image, workspace))
 
     from sandbox.environment.plan import Dockerfile, make_plan
     from sandbox.runtime.images import default_image
@@ -50,7 +58,7 @@ def prepare(
         say, unwanted = progress or (lambda _: None), unwanted or threading.Event()
         builder = Builder(workspace, home, run_id, say, timeout, unwanted)
         if cached := builder.cached(plan):
-            return cached
+            return finished(cached)
         if image and isinstance(plan.base, Dockerfile):
             image = plan.base.path  # relative, so that it is found in the copy too
         with builder.empty_copy() as copy:
@@ -58,8 +66,8 @@ def prepare(
             # The checkout may have moved on, or hold files that the policy hides: the copy decides.
             plan = make_plan(copy, image, setup, test_command)
             if plan.builds:
-                return builder.build(plan, copy)
-    return Environment(default_image(progress), plan.env)
+                return finished(builder.build(plan, copy))
+    return finished(Environment(default_image(progress), plan.env))
 
 
 def _as_it_is(image: str | None, workspace: Path) -> Environment:

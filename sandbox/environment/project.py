@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from sandbox.environment.extensions import Extensions
+
 
 class Project(NamedTuple):
     kind: Literal["python", "npm", "cargo", "go"]
@@ -18,3 +20,5 @@ class Environment:
     env: Mapping[str, str] = field(default_factory=dict)
     generated: Path | None = None  # a host folder, laid under every stage
     generated_paths: tuple[str, ...] = ()  # its files and whole folders: scratch, unless staged
+    extensions: Extensions | None = None  # if set-up built some
+    tests_compile: bool = False  # the test command builds the project's extensions itself

@@ -116,6 +116,11 @@ HARMLESS = [
     ("sums.py", "    3\n", "    3\n    >>> total = 5\n"),
     ("sums.py", "    >>> total\n", "    >>> add(5, 5)\n    10\n    >>> total\n"),
     ("sums.py", "    >>> total\n", "    >>> other = 1\n    >>> total\n"),
+    (
+        "sums.py",
+        "    >>> total =",
+        "    >>> total = 7\n    >>> total =",
+    ),
     ("sums.py", '"up"', '"UP"'),
     ("sums.py", "        n += 1\n", "        n += 1  # one more\n"),
     ("sums.py", "2), 4)\n", "2), 4)\n\n    def test_more(self):\n        assert add(1, 1)\n"),
