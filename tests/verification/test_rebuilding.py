@@ -97,7 +97,7 @@ def test_a_compile_error_that_the_build_script_swallows_is_reported(box):
 
 
 def test_an_extension_outside_the_write_paths_is_rebuilt_too(shared, tmp_path):
-    (tmp_path / "policy.yaml").write_text("write-paths: [include/**]\n")
+    (tmp_path / "policy.yaml").write_text("write: [include/**]\n")
     policy = Policy.load(tmp_path / "policy.yaml")
     with Sandbox(shared.workspace, policy, environment=shared.environment) as box:
         assert box.run_trusted("touch src/sums/x").exit_code
