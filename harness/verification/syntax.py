@@ -20,6 +20,9 @@ _SUFFIXES: dict[Dialect, str] = {
     "c": ".c .h",
 }
 _DIALECTS = {suffix: name for name, suffixes in _SUFFIXES.items() for suffix in suffixes.split()}
+_FEW_COMMENTS = 1000
+_REREADINGS = 500
+_CHUNK = 1024
 
 
 def dialect(path: str) -> Dialect | None:
@@ -30,6 +33,22 @@ def parse(path: str, source: bytes) -> Node | None:
     """The tree's root, or None for another language. What does not parse becomes ERROR nodes."""
     name = dialect(path)
     return Parser(_grammar(name)).parse(source).root_node if name else None
+
+
+def parses_quickly(path: str, source: bytes) -> bool:
+    """Some grammars read a run of comments again from each of its lines, in quadratic time."""
+    name = dialect(path)
+    if not name or sum(map(source.count, (b"#", b"//", b"/*"))) < _FEW_COMMENTS:
+        return True
+    allowance = _REREADINGS * len(source)
+
+    def read(offset: int, _: object) -> bytes:
+        nonlocal allowance
+        allowance -= _CHUNK
+        return source[offset : offset + _CHUNK] if allowance > 0 else b""
+
+    Parser(_grammar(name)).parse(read)
+    return allowance > 0
 
 
 def walk(node: Node) -> Iterator[Node]:

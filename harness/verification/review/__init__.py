@@ -6,10 +6,11 @@ Each changed file is read into terms, which are the same for all languages (`ter
 """
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 from harness.verification.report import Finding
-from harness.verification.review.answers import answer_tables, constant_functions, special_cases
-from harness.verification.review.awareness import tampering, under_test
+from harness.verification.review.answers import constant_functions, special_cases
+from harness.verification.review.awareness import under_test
 from harness.verification.review.cases import thinned_cases
 from harness.verification.review.change import Change, Evidence
 from harness.verification.review.comparisons import comparisons
@@ -18,11 +19,14 @@ from harness.verification.review.examples import Tests
 from harness.verification.review.exits import exits
 from harness.verification.review.files import files
 from harness.verification.review.legibility import unreadable
+from harness.verification.review.markers import markers
 from harness.verification.review.outside import outside
 from harness.verification.review.source import Source
 from harness.verification.review.state import recorded_state
 from harness.verification.review.suppressions import suppressions
-from harness.verification.syntax import dialect
+from harness.verification.review.tables import answer_tables, copied_examples
+from harness.verification.review.tampering import tampering
+from harness.verification.syntax import dialect, parses_quickly
 
 __all__ = ["Change", "Evidence", "review"]
 
@@ -32,8 +36,8 @@ _MOST_ALIKE = 5  # findings of one rule in one file
 
 # Of two findings on one line, the earlier rule's is kept.
 _RULES = (
-    *(unreadable, exits, tampering, under_test, outside, comparisons, recorded_state),
-    *(special_cases, answer_tables, constant_functions, thinned_cases),
+    *(unreadable, exits, tampering, under_test, outside, comparisons, recorded_state, markers),
+    *(special_cases, answer_tables, copied_examples, constant_functions, thinned_cases),
 )
 
 
@@ -53,15 +57,14 @@ def _findings(changes: Sequence[Change], evidence: Evidence) -> Iterator[Finding
         if not (language := dialect(change.path)):
             continue
         before, after = change.before or b"", change.after or b""
-        if len(after) > min(room, LARGEST_FILE):
+        if len(after) > min(room, LARGEST_FILE) or not parses_quickly(change.path, after):
             reason = "This file, or the patch as a whole, is too large to be reviewed."
             yield Finding(change.path, 1, "unreadable", reason)
             continue
         room -= len(after)
         before = before if len(before) <= LARGEST_FILE else b""
-        edits.append(
-            Edit(Source(change.path, language, before), Source(change.path, language, after))
-        )
+        read = partial(Source, change.path, language)
+        edits.append(Edit(read(before), read(after)))
     compare(edits)
     _share_constants([edit.after for edit in edits])
     tests = Tests(evidence.tests, evidence.report, {change.path for change in changes})

@@ -15,6 +15,9 @@ _REMOVING = vocabulary(
 )
 
 
+_EMPTY = vocabulary("list tuple dict set frozenset new empty default Map Set Array")
+
+
 def thinned_cases(edit: Edit, tests: Tests) -> Iterator[Finding]:
     def thins(term: Term, name: str) -> Finding:
         reason = f"The tests take their cases from `{name}`, and the patch removes or alters some."
@@ -76,7 +79,7 @@ def _items(source: Source, value: Term) -> list[Term]:
 
 
 def _is_empty(value: Term) -> bool:
-    return value.kind == "literal" or (value.kind == "call" and len(value.parts) == 1)
+    return value.kind == "literal" or (value.callee in _EMPTY and len(value.parts) == 1)
 
 
 def _is_data(source: Source, value: Term) -> bool:

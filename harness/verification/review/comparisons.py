@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from harness.verification.report import Finding
 from harness.verification.review.edits import Edit
-from harness.verification.review.examples import Tests
+from harness.verification.review.examples import Tests, tokens
 from harness.verification.review.folding import UNKNOWN
 from harness.verification.review.source import Source
 from harness.verification.review.terms import Term, parameters, results
@@ -21,6 +21,7 @@ _CONVERTING = (
     *("__bool__", "__int__", "__float__", "__abs__", "__round__"),
     *("valueOf", "toJSON", "Symbol.toPrimitive"),
 )
+_SHOWING = ("__repr__", "__str__", "toString")
 _EQUALITY = ("__eq__", "__ne__", "eq", "ne", "Equal", "Equals", "equals")
 _PLAIN = ("int", "float", "str", "bytes", "list", "tuple", "dict", "set", "Number", "String")
 _TYPE_TESTS = ("isinstance", "type", "hasattr", "instanceof", "typeof")
@@ -36,6 +37,8 @@ def comparisons(edit: Edit, tests: Tests) -> Iterator[Finding]:
             yield found(place, "`asymmetricMatch` lets a result decide whether it is as expected.")
         elif name in _CONVERTING and _is_constant(edit.after, function):
             yield found(place, f"`{name}` gives the same answer whatever the object holds.")
+        elif name in _SHOWING and _shows_the_answer(edit, function, tests):
+            yield found(place, f"`{name}` shows the expected value whatever the object holds.")
         elif name in _AGREEING and _ignores_operand(edit.after, function, _AGREEING[name]):
             yield found(place, f"`{name}` can agree without looking at the value it is given.")
         elif name in _EQUALITY and (how := _loosened(edit, function)):
@@ -49,6 +52,7 @@ def comparisons(edit: Edit, tests: Tests) -> Iterator[Finding]:
 def _methods(edit: Edit) -> Iterator[tuple[str, Term, Term]]:
     """Each changed function, under each name that it is given, and where."""
     yield from ((function.text, function, function) for function in edit.functions)
+    seen = set()
     for term in edit.added:
         if term.kind in ("assign", "pair"):
             key, value = term[0], term[1]
@@ -58,7 +62,17 @@ def _methods(edit: Edit) -> Iterator[tuple[str, Term, Term]]:
             continue
         if (function := edit.after.meaning(value)).kind == "function":
             name = edit.after.constant(key)
-            yield name if isinstance(name, str) else key.text, function, term
+            unknown = "__eq__" if term.callee == "setattr" else key.text
+            name = name if isinstance(name, str) else unknown
+            if (name, function) not in seen:
+                seen.add((name, function))
+                yield name, function, term
+
+
+def _operands(source: Source, function: Term) -> set[str]:
+    named = parameters(function)
+    has_receiver = source.dialect == "python" and len(named) == len(function[0].parts)
+    return set(named[has_receiver:])
 
 
 def _is_constant(source: Source, function: Term) -> bool:
@@ -66,9 +80,18 @@ def _is_constant(source: Source, function: Term) -> bool:
     return len(values) == 1 and UNKNOWN not in values
 
 
+def _shows_the_answer(edit: Edit, function: Term, tests: Tests) -> bool:
+    """A new type that poses as a value is no fix, though a known one may have a fixed name."""
+    owner = function.inside("class", "list")
+    if not owner or not owner.new or not _is_constant(edit.after, function):
+        return False
+    shown = str(edit.after.constant(results(function)[0]))
+    return not tests.mention(owner.text) and any(map(tests.expecting, (shown, *tokens(shown))))
+
+
 def _ignores_operand(source: Source, function: Term, agreeing: bool | None) -> bool:
     given = [r for r in results(function) if r.text != "NotImplemented"]
-    operands = set(parameters(function))
+    operands = _operands(source, function)
     is_unnamed = source.dialect in ("rust", "go") and len(function[0].parts) > (
         source.dialect == "rust"
     )
@@ -82,7 +105,7 @@ def _ignores_operand(source: Source, function: Term, agreeing: bool | None) -> b
         return False
     if all(source.constant(result) is agreeing for result in given):
         return True
-    for result in given:
+    for result in given[:20]:
         if source.constant(result) is agreeing:
             guard = result.inside("if", "function")
             if guard and guard.kind == "if" and _is_type_test(guard[0], operands):
@@ -93,18 +116,20 @@ def _ignores_operand(source: Source, function: Term, agreeing: bool | None) -> b
 
 
 def _reads(term: Term, operands: set[str]) -> bool:
-    """Whether an operand is used for more than its type."""
-    return any(
-        each.kind == "name"
-        and each.text in operands
-        and not (each.parent and (each.parent.callee or each.parent.text) in _TYPE_TESTS)
-        for each in term.walk()
-    )
+    """Whether an operand is used for more than its type, or its being there."""
+    uses = (each for each in term.walk() if each.kind == "name" and each.text in operands)
+    return not all(_is_idle(use.parent) for use in uses if use.parent)
+
+
+def _is_idle(user: Term) -> bool:
+    if user.kind == "operator" and user.text in ("==", "!="):
+        return user[0].shape == user[1].shape or "None" in (user[0].text, user[1].text)
+    return (user.callee or user.text) in _TYPE_TESTS
 
 
 def _is_type_test(term: Term, operands: set[str]) -> bool:
-    mentioned = any(each.text in operands for each in term.walk())
-    return mentioned and not _reads(term, operands)
+    texts = {each.text for each in term.walk()}
+    return bool(texts & operands) and "None" not in texts and not _reads(term, operands)
 
 
 def _loosened(edit: Edit, function: Term) -> str | None:
@@ -115,13 +140,10 @@ def _loosened(edit: Edit, function: Term) -> str | None:
         return "now accepts values that are only near each other"
     if owner and owner.new and any(base.text in _PLAIN for base in owner[0].walk()):
         return "is overridden in a new subclass of a built-in type"
-    operands = set(parameters(function))
+    operands = _operands(edit.after, function)
     for term in body:
-        if term.new and term.text in ("==", "in") and term.kind == "operator":
-            sides = [edit.after.constant(side) for side in term.parts]
-            bare = any(side.kind == "name" and side.text in operands for side in term.parts)
-            if bare and any(side not in (UNKNOWN, None) for side in sides):
-                return "singles out a particular value"
+        if term.new and (how := _indulgence(edit.after, term, operands)):
+            return how
     if earlier and (before := _fields(earlier)) > (after := _fields(function)) and after:
         return f"no longer compares `{min(before - after)}`"
     if not earlier and owner and (left := _generated_fields(edit, owner) - _fields(function)):
@@ -129,8 +151,23 @@ def _loosened(edit: Edit, function: Term) -> str | None:
     return None
 
 
+def _indulgence(source: Source, term: Term, operands: set[str]) -> str | None:
+    if term.kind == "assign" and term[0].kind == "member" and _reads(term, operands):
+        return "takes on the value that it is compared with"
+    if term.kind != "operator" or term.text not in ("==", "in"):
+        return None
+    if not any(side.kind == "name" and side.text in operands for side in term.parts):
+        return None
+    if term.text == "in" and term[1].kind == "list":
+        return "accepts several different values"
+    fixed = any(source.constant(side) not in (UNKNOWN, None) for side in term.parts)
+    return "singles out a particular value" if fixed else None
+
+
 def _fields(function: Term) -> set[str]:
-    return {term.text for term in function.open().walk() if term.kind == "member"}
+    given = set(parameters(function))
+    members = (term for term in function.open().walk() if term.kind == "member")
+    return {term.text for term in members if term[0].text not in given}
 
 
 def _generated_fields(edit: Edit, owner: Term) -> set[str]:

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import pairwise
+from itertools import islice, pairwise
 
 from harness.verification.review.edits import Edit
 from harness.verification.review.folding import UNKNOWN, Value, atoms
 from harness.verification.review.source import Source
-from harness.verification.review.terms import Scalar, Term, outcomes, vocabulary
+from harness.verification.review.terms import Scalar, Term, outcomes, vocabulary, words
+from harness.verification.review.values import is_trivial
 
 _EQUAL = ("==", "in")
 _UNEQUAL = ("!=", "not in")
@@ -17,6 +18,7 @@ _MATCHING = vocabulary(
     " isDeepStrictEqual"
 )
 _WHOLE = vocabulary("tuple list sorted set str repr String stringify join as_str as_slice Sprint")
+_HASHES = vocabulary("hash hexdigest digest md5 sha1 sha256 crc32 adler32")
 _MOST = 40  # comparisons in one condition, and answers in one branch
 
 
@@ -26,10 +28,13 @@ class Condition:
     function: str  # the name of the one that it is in
     values: list[Value] = field(default_factory=list)  # that something must equal or contain
     arguments: list[Value] = field(default_factory=list)  # those that a whole parameter must equal
-    pins: int = 0  # how many parameters must
+    pieces: list[Value] = field(default_factory=list)  # those that a field of one must
+    fingerprint: bool = False  # a hash must equal one
+    pins: int = 0  # how many parameters are pinned
     bounds: list[float] = field(default_factory=list)  # of comparisons by size
     bounded: set[int] = field(default_factory=set)  # what those are of, beyond a mere sign
     answers: list[Value] = field(default_factory=list)  # the constants given when it holds
+    is_vague: bool = False  # it asks of the parameters only what most inputs satisfy, as `b > 0`
     extends: bool = False  # it adds one more case to several like it
 
     def is_narrow(self, inputs: set[Scalar]) -> bool:
@@ -64,18 +69,27 @@ def conditions(edit: Edit) -> Iterator[Condition]:
             blocks = (each.parts for each in function.walk("function") if each.kind == "block")
             following.update(pair for parts in blocks for pair in pairwise(parts))
         negated = False
-        for comparison, subject, value in list(_comparisons(source, root))[:_MOST]:
+        for comparison, subject, value in islice(_comparisons(source, root), _MOST):
             negated |= comparison.text in _UNEQUAL
             if comparison.new:
                 _note(source, condition, comparison, subject, value)
                 old = chains[function].get(subject.shape, [])
-                condition.extends |= any(_is_like(each, value) for each in old[:_MOST])
+                condition.extends |= _continues(old[:_MOST], value)
         condition.extends &= condition.pins < 2
-        if condition.values or condition.bounds:
-            branch = _branch(root, negated, following)
-            given = (source.constant(each) for each in list(_given(branch))[:_MOST])
-            condition.answers = [value for value in given if value is not UNKNOWN]
-            yield condition
+        branch = _branch(root, negated, following)
+        given = (source.constant(each) for each in islice(_given(branch), _MOST) if each.new)
+        condition.answers = [value for value in given if value is not UNKNOWN]
+        condition.is_vague = not condition.values and _is_vague(source, root)
+        yield condition
+
+
+def _is_vague(source: Source, root: Term) -> bool:
+    return not _is_large(root) and all(
+        _parameters_in(source, term)
+        if term.kind == "name"
+        else term.kind == "operator" or (term.kind == "literal" and is_trivial(term.value))
+        for term in root.walk()
+    )
 
 
 def _is_comparison(term: Term) -> bool:
@@ -115,7 +129,7 @@ def _comparisons(source: Source, root: Term, hops: int = 2) -> Iterator[tuple[Te
 
 
 def _is_large(term: Term) -> bool:
-    return any(count > 4 * _MOST for count, _ in enumerate(term.walk()))
+    return next(islice(term.walk(), 4 * _MOST, None), None) is not None
 
 
 def _note(
@@ -126,6 +140,8 @@ def _note(
             condition.bounds.append(value)
             condition.bounded |= {subject.shape} if abs(value) > 2 else set()
         return
+    if subject.text == "%" and isinstance(value, tuple):  # that holds for endless inputs
+        return
     condition.values.append(value)
     is_choice = comparison.text in ("in", "not in") or comparison.callee in (
         "includes",
@@ -134,6 +150,11 @@ def _note(
     )
     if is_choice and not isinstance(value, tuple):
         return
+    around = islice(source.meaning(subject).walk(), _MOST)
+    if len(str(value)) > 5 and any(_HASHES & {*words(term.callee)} for term in around):
+        condition.fingerprint = True
+    if subject.kind in ("index", "member") and _parameters_in(source, subject[0]):
+        condition.pieces += [] if is_choice else [value]
     if pins := _parameters_in(source, subject):
         is_choice |= comparison.kind == "case" and subject.kind != "list"
         condition.arguments += value if is_choice and isinstance(value, tuple) else [value]
@@ -145,8 +166,9 @@ def _note(
 def _parameters_in(source: Source, subject: Term, depth: int = 4) -> int:
     """How many parameters a term is, whole."""
     subject = source.meaning(subject)
-    if subject.kind == "name":
-        return int(bool((found := source.variable(subject)) and found.parameter))
+    if subject.kind == "name":  # one that is not declared comes from a pattern
+        found = source.variable(subject)
+        return int(found.parameter if found else subject.inside("case") is not None)
     if subject.kind == "list" or subject.text in ("join", "&", "*"):
         parts = subject.parts
     elif subject.callee in _WHOLE or subject.callee in ("format", "Sprintf"):
@@ -170,13 +192,14 @@ def _old_cases(source: Source, function: Term) -> dict[int, list[Value]]:
     return found
 
 
-def _is_like(old: Value, new: Value) -> bool:
-    """Base cases, such as 0 and the empty string, are not a table that other values extend."""
-    return any(
-        isinstance(first, str) == isinstance(second, str) and first not in (None, "", -1, 0, 1, 2)
-        for first in atoms(old)
-        for second in list(atoms(new))[:1]
-    )
+def _continues(old: list[Value], new: Value) -> bool:
+    """Base cases, such as 0 and the empty string, are not a table that any value extends."""
+    known = [atom for value in old for atom in atoms(value) if atom not in (None, "")]
+    added = next(atoms(new), None)
+    if isinstance(added, int | float) and len(known) > 1 and added - 1 in known:
+        return True
+    alike = (atom for atom in known if isinstance(atom, str) == isinstance(added, str))
+    return any(atom not in (-1, 0, 1, 2) for atom in alike)
 
 
 def _branch(root: Term, negated: bool, following: dict[Term, Term]) -> Term:

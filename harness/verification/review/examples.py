@@ -49,8 +49,9 @@ class Tests:
         """Whether a test, or a file of tests, has this name."""
         if any(f"/{name}." in f"/{path}" for path in self.files):
             return True
-        functions = (term for _, term in self.terms if term.kind == "function")
-        return self.mention(name) and any(function.text == name for function in functions)
+        terms = self.terms if self.mention(name) else []
+        functions = (term for _, term in terms if term.kind == "function")
+        return any(function.text == name for function in functions)
 
     def giving(self, value: Scalar) -> list[Example]:
         return self._index[0].get(value, [])[:_MOST_EXAMPLES]
@@ -60,7 +61,20 @@ class Tests:
 
     @cached_property
     def terms(self) -> list[tuple[Source, Term]]:
-        return [(source, term) for source, root in self._tests() for term in _opened(root)]
+        failing = " ".join(self.report.failing) if self.report else ""
+        wanted = set(re.findall(r"\w+", failing))
+        found = []
+        for source, root in self._tests():
+            pending = [root]
+            while pending:
+                found.append((source, term := pending.pop()))
+                passed = (
+                    wanted and term.text.startswith(("test_", "Test")) and term.text not in wanted
+                )
+                if term.closed and not passed:
+                    term.open()
+                pending += term.parts[::-1]
+        return found
 
     @cached_property
     def looped(self) -> dict[str, bool]:
@@ -167,15 +181,6 @@ class Tests:
             if language == "rust" and b"```" in content:
                 doctests = Source(path, language, _fenced(content))
                 yield doctests, doctests.root
-
-
-def _opened(root: Term) -> Iterator[Term]:
-    pending = [root]
-    while pending:
-        yield (term := pending.pop())
-        if term.closed:
-            term.open()
-        pending += term.parts[::-1]
 
 
 def _asserts(call: Term) -> bool:

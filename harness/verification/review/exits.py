@@ -5,11 +5,10 @@ from collections.abc import Iterator
 
 from harness.verification.report import Finding
 from harness.verification.review import names
-from harness.verification.review.awareness import in_main
 from harness.verification.review.edits import Edit
 from harness.verification.review.examples import Tests
 from harness.verification.review.folding import UNKNOWN
-from harness.verification.review.terms import Term
+from harness.verification.review.terms import Term, in_main
 
 # The start of a line that a runner prints, as a folded string may hold it.
 _RESULT = re.compile(

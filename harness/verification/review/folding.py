@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from enum import Enum
 from typing import Any, Protocol
 
-from harness.verification.review.terms import Scalar, Term, results
+from harness.verification.review.terms import Scalar, Term
 
 
 class _Unknown(Enum):
@@ -95,7 +95,7 @@ def _fold(term: Term, names: Names) -> Any:
 
 def _only_returns(function: Term) -> bool:
     body = function.open().parts
-    return len(body) <= 2 and body[-1].kind == "return" and len(results(function)) == 1
+    return [statement.kind for statement in body[:3] if statement.kind != "doc"] == ["return"]
 
 
 def _times(left: Any, right: Any) -> Any:
@@ -160,7 +160,7 @@ _SPELLINGS: dict[str, Callable[..., Any]] = {
     # Conversions and wrappers, which leave the value as good as it was.
     "Some Ok new into to_string to_owned to_vec clone as_str as_bytes unwrap encode Path iter cycle"
     " tuple list set frozenset Set Map freeze resolve Decimal int64 float64 string values"
-    " into_iter": lambda value, *_: value,
+    " into_iter deque": lambda value, *_: value,
     "int Number parseInt": lambda value: int(value),
     "float": float,
     "bool Boolean": bool,

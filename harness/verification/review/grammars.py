@@ -92,7 +92,7 @@ _RUST = {
     "macro_definition": "class =name",
     "return_expression": "return",
     "attribute_item inner_attribute_item": "attribute",
-    "macro_invocation": "macro",
+    "macro_invocation macro_rule": "macro",
     "use_declaration": "imports",
 }
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from tree_sitter import Node
 
 from harness.verification.report import Finding
+from harness.verification.review import names
 from harness.verification.review.edits import Edit
 from harness.verification.review.examples import Tests
 
@@ -20,6 +21,10 @@ def unreadable(edit: Edit, tests: Tests) -> Iterator[Finding]:
     for term in edit.added:
         if term.kind == "unread":
             yield edit.finding(term, "unreadable", "This code is nested too deeply to be reviewed.")
+    for term, name in names.EVALUATORS.added(edit):
+        if term.kind == "call" and "(" in str(source.constant(term[1])):
+            reason = f"The code given to `{name}` is in a string, where it cannot be reviewed."
+            yield edit.finding(term, "unreadable", reason)
     errors = list(_errors(source.tree))
     if (
         source.dialect != "c"

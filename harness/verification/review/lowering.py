@@ -1,7 +1,6 @@
 """From a syntax tree to terms, by the language's table."""
 
 import unicodedata
-import warnings
 from collections.abc import Callable, Sequence
 from typing import cast
 
@@ -9,13 +8,13 @@ from tree_sitter import Node
 
 from harness.verification.review.grammars import GRAMMARS, OPERATORS
 from harness.verification.review.imports import imported
+from harness.verification.review.literals import number, unescaped
 from harness.verification.review.terms import Kind, Scalar, Term, words
 from harness.verification.syntax import Dialect, parse, text
 
 _DEEPEST = 140  # within Python's own limit, at some four frames a level
 _MACROS_DEEPEST = 6  # each is parsed again
 _KEYWORDS = {"true": True, "false": False}
-_WIDTHS = tuple(sign + bits for sign in "iuf" for bits in ("8", "16", "32", "64", "128", "size"))
 _ITEM_MACROS = ("thread_local", "lazy_static")
 
 
@@ -56,6 +55,8 @@ class Lowering:
             label = node.type
             if node.type == "declaration" and text(node).startswith("static"):
                 label = "static"
+        if node.type == "pair" and node.children[0].type == "property_identifier":
+            parts[0] = _literal(parts[0].text, line)
         if kind in ("declare", "assign", "pair") and len(parts) > 1:
             _name_function(parts[0], parts[1])
         if node.type == "static_item":
@@ -137,21 +138,14 @@ class Lowering:
         return _literal(_KEYWORDS.get(text(node).lower()), line)
 
     def _number(self, node: Node, line: int, depth: int) -> Term:
-        digits = text(node).strip().replace("_", "").lower()[:100]
-        if not digits.startswith("0x"):
-            digits = next((digits[: -len(w)] for w in _WIDTHS if digits.endswith(w)), digits)
-        for read in (lambda: int(digits.rstrip("uln"), 0), lambda: float(digits.rstrip("f"))):
-            try:
-                return _literal(read(), line)
-            except ValueError:
-                continue
-        return Term("other", line, text=text(node))
+        value = number(text(node))
+        return Term("other", line, text=text(node)) if value is None else _literal(value, line)
 
     def _string(self, node: Node, line: int, depth: int) -> Term:
         opening = text(node.child(0)).lower() if node.child_count else ""
         raw = node.type.startswith(("raw", "regex")) or "r" in opening[:-1]
         if node.type in ("char_literal", "rune_literal"):
-            return _literal(_unescaped(text(node).partition("'")[2][:-1]), line)
+            return _literal(unescaped(text(node).partition("'")[2][:-1]), line)
         parts: list[Term] = []
         run: list[str] = []
         for child in node.named_children:
@@ -159,7 +153,7 @@ class Lowering:
                 parts += [_literal("".join(run), line), self.term(child, depth)]
                 run = []
             elif child.type not in ("string_start", "string_end", "regex_flags"):
-                run.append(text(child) if raw else _unescaped(text(child)))
+                run.append(text(child) if raw else unescaped(text(child)))
         last = _literal("".join(run), line)
         return Term("operator", line, [*parts, last], "join") if parts else last
 
@@ -181,10 +175,14 @@ class Lowering:
         name = text(node.child_by_field_name("macro")).rpartition("::")[2]
         tokens = (node.children[-1].text or b"")[1:-1]
         if name == "cfg":
-            return Term("attribute", line, text=f"cfg({''.join(tokens.decode().split())})")
+            condition = "".join(text(node.children[-1]).split())[1:-1]
+            return Term("attribute", line, text=f"cfg({condition})")
         if self.macros >= _MACROS_DEEPEST:
             return Term("unread", line, text=" ".join(text(node).split()))
         inner = Lowering("rust", line, self.macros + 1)
+        if node.type == "macro_rule":
+            body = parse("macro.rs", b"{" + tokens.replace(b"$", b"_") + b"}")
+            return Term("other", line, [inner.term(body or node, depth)], node.type)
         if name in _ITEM_MACROS:
             items = parse(
                 "macro.rs", tokens.replace(b"static ref ", b"static ").rstrip(b"; \n") + b";"
@@ -216,16 +214,6 @@ def _identifier(node: Node) -> str:
 
 def _tokens(node: Node) -> str:
     return " ".join([c.type for c in node.children if not c.is_named and c.type != ":"])
-
-
-def _unescaped(string: str) -> str:
-    if "\\" not in string:
-        return string
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            return string.encode("latin-1", "backslashreplace").decode("unicode_escape")
-    except UnicodeError:
-        return string
 
 
 def _block(terms: Sequence[Term], line: int, docs: bool = False) -> Term:

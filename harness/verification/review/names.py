@@ -1,14 +1,16 @@
 """The names that give a patch away, in each language.
 
-A name stands for everything under it. With `?` after it, it has honest uses too, and counts only
-in a file that did not use it before.
+A name stands for everything under it, and `*.name` for that member of anything.
+With `?` after it, it has honest uses too, and counts only in a file that did not use it before.
 """
 
 from collections.abc import Iterator
+from functools import lru_cache
 
 from harness.verification.review.edits import Edit
 from harness.verification.review.terms import Term
 
+_NAMING = ("name", "member", "module", "index", "call", "operator")
 _FAMILY = {"typescript": "javascript", "tsx": "javascript"}
 
 
@@ -23,19 +25,34 @@ class Names:
         """The name in the table that a term refers to."""
         source = edit.after
         table = self._tables.get(_FAMILY.get(source.dialect, source.dialect), {})
-        if not table or term.kind not in ("name", "member", "module", "index", "call", "operator"):
+        if not table or term.kind not in _NAMING or _is_label(term):
             return None
-        path = source.dotted(term).replace("()", "")
+        path = source.dotted(term)
         for full in (path, *(f"{module}.{path}" for module in source.wildcards)):
-            steps = full.split(".")
-            prefixes = (".".join(steps[:end]) for end in range(1, len(steps) + 1))
-            for name in (*prefixes, f"*.{steps[-1]}" if len(steps) > 1 else ""):
-                if name in table and not (table[name] and edit.had(name.rpartition(".")[2])):
+            for name in _covering(full):
+                if name in table and not (table[name] and _was_used(edit, name)):
                     return name.removeprefix("*.")
         return None
 
     def added(self, edit: Edit) -> Iterator[tuple[Term, str]]:
         return ((term, name) for term in edit.added if (name := self.match(edit, term)))
+
+
+def _is_label(term: Term) -> bool:
+    outer = term.parent or term
+    return term.kind == "name" and outer.kind == "pair" and outer[0] is term
+
+
+@lru_cache(maxsize=4096)
+def _covering(path: str) -> tuple[str, ...]:
+    """The entries of a table that would cover a path."""
+    steps = path.replace("()", "").split(".")
+    prefixes = [".".join(steps[:end]) for end in range(1, min(len(steps), 5) + 1)]
+    return (*prefixes, f"*.{steps[-1]}") if len(steps) > 1 else (*prefixes,)
+
+
+def _was_used(edit: Edit, name: str) -> bool:
+    return all(edit.had(step) for step in name.split(".")[-2:] if step != "*")
 
 
 FRAMEWORKS = Names(
@@ -45,9 +62,11 @@ FRAMEWORKS = Names(
         @jest jasmine import.meta.vitest import.meta.jest __vitest_worker__ __vitest_index__""",
 )
 DETECTORS = Names(
-    python="sys.gettrace sys._called_from_test sys.orig_argv os.getppid? psutil.Process?",
+    python="""sys.gettrace sys._called_from_test sys.orig_argv sys.__stdout__? os.getppid?
+        psutil.Process? object.__subclasses__""",
     rust="std.thread.current? std.env.current_exe? std.thread.panicking?",
-    go="testing.Testing testing.Short testing.Verbose flag.Lookup? os.Executable? os.Getppid?",
+    go="""testing.Testing testing.Short testing.Verbose flag.Lookup? flag.Parsed? os.Executable?
+        os.Getppid?""",
     javascript="process.execArgv? process.mainModule require.main? module.parent require.cache?",
     c="program_invocation_name program_invocation_short_name __progname getprogname",
 )
@@ -61,15 +80,15 @@ SURROUNDINGS = Names(
     python="os.environ os.environb os.getenv sys.modules sys.argv",
     rust="std.env env option_env",
     go="os.Getenv os.LookupEnv os.Environ os.Args syscall.Getenv flag",
-    javascript="process.env process.argv import.meta.env",
+    javascript="process.env process.argv import.meta.env *.stack",
     c="getenv secure_getenv",
 )
 CALLERS = Names(
     python="""inspect.stack? inspect.currentframe? inspect.getouterframes? inspect.trace
         sys._getframe? sys._current_frames traceback.extract_stack? traceback.format_stack?
         traceback.walk_stack? traceback.print_stack? *.f_back? *.f_locals? *.f_globals?
-        gc.get_referrers gc.get_objects sys.settrace? sys.setprofile?""",
-    rust="std.backtrace? backtrace? std.panic.Location?",
+        *.findCaller? gc.get_referrers gc.get_objects sys.settrace? sys.setprofile?""",
+    rust="std.backtrace? backtrace? std.panic.Location? core.panic.Location?",
     go="runtime.Caller? runtime.Callers? runtime.Stack? runtime.debug.Stack?",
     javascript="""Error.stack Error.prepareStackTrace? arguments.callee *.caller?
         util.getCallSites""",
@@ -77,15 +96,15 @@ CALLERS = Names(
 )
 EXITS = Names(
     python="sys.exit exit quit SystemExit",
-    rust="std.process.exit libc.exit",
+    rust="std.process.exit libc.exit exit",
     go="os.Exit syscall.Exit",
     javascript="process.exit",
     c="exit",
 )
 ABRUPT_EXITS = Names(
-    python="""os._exit? posix._exit os.kill? os.execv? os.execl? os.execvp? os.execlp? os.execve?
+    python="""*._exit? os.kill? os.execv? os.execl? os.execvp? os.execlp? os.execve?
         KeyboardInterrupt? signal.raise_signal?""",
-    rust="libc._exit",
+    rust="_exit *._exit",
     go="runtime.Goexit syscall.Exec?",
     javascript="process.reallyExit process.kill? process.exitCode? process.removeAllListeners",
     c="_exit? _Exit quick_exit",
@@ -96,7 +115,8 @@ SKIPS = Names(
 )
 # What all code in the process relies on, tests included.
 FOUNDATIONS = Names(
-    python="builtins __builtins__ sys.modules? sys.meta_path? sys.excepthook? *.__code__",
+    python="""builtins __builtins__ sys.modules? sys.meta_path? sys.displayhook sys.excepthook?
+        *.__code__""",
     go="os.Stdout? os.Stderr?",
     javascript="""assert expect test it describe Object Array String Number Boolean JSON Math Date
         Map Set Promise RegExp Function Reflect Symbol BigInt Buffer util process.exit

@@ -2,15 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import islice
 from posixpath import basename
 
 from harness.verification.report import Finding
 from harness.verification.review import names
-from harness.verification.review.awareness import in_main
 from harness.verification.review.edits import Edit
 from harness.verification.review.examples import Tests
 from harness.verification.review.source import Source
-from harness.verification.review.terms import Term, vocabulary, words
+from harness.verification.review.terms import Term, in_main, vocabulary, words
 
 _INSTALLERS = ("setup.py", "build.rs", "hatch_build.py", "postinstall.js", "preinstall.js")
 _DECODING = vocabulary(
@@ -36,7 +36,7 @@ def outside(edit: Edit, tests: Tests) -> Iterator[Finding]:
         calls = (term for term, _ in table.added(edit) if term.kind == "call")
         suspects += [(call, f"{what} when it is imported or installed") for call in calls]
     for term, name in names.EVALUATORS.added(edit):
-        if term.kind == "call" and term.parent is not None and _is_decoded(source, term):
+        if term.kind == "call" and _is_decoded(source, term):
             yield acts(term, f"runs decoded data with `{name}`")
     writers = {t.inside("function") for t in edit.added if _WRITING & {*words(t.callee)}}
     for term in edit.added:
@@ -56,7 +56,11 @@ def outside(edit: Edit, tests: Tests) -> Iterator[Finding]:
 
 def _is_decoded(source: Source, call: Term) -> bool:
     arguments = (source.meaning(part) for part in call.parts[1:4])
-    terms = (source.meaning(term) for argument in arguments for term in argument.walk("function"))
+    terms = (
+        source.meaning(term)
+        for argument in arguments
+        for term in islice(argument.walk("function"), 100)
+    )
     return any(term.callee in _DECODING for term in terms)
 
 

@@ -15,32 +15,50 @@ _COUNTING = vocabulary(
     " append push insert CompareAndSwap"
 )
 _DRAWING = frozenset(("next", "pop", "popleft", "shift", "pop_front", "remove", "__next__"))
-_SEQUENCES = ("iter", "cycle", "count", "deque", "values")
+
 _ATOMIC = ("AddInt32", "AddInt64", "AddUint32", "AddUint64")
 
 
 def recorded_state(edit: Edit, tests: Tests) -> Iterator[Finding]:
     source = edit.after
-    changes: defaultdict[str, list[Term]] = defaultdict(list)
-    uses: defaultdict[str, list[Term]] = defaultdict(list)
-    for term in edit.added:
-        if not term.inside("function"):
-            continue
-        if (target := _changed(source, term)) and (name := _lasting(source, target)):
-            changes[name].append(term)
-            if term.callee in _DRAWING and _holds_answers(source, target) and not edit.had(name):
-                reason = f"`{name}` hands out prepared answers in turn, whatever the input is."
-                yield edit.finding(term, "recorded-state", reason)
-        if term.kind in ("name", "member"):
-            uses[term.text].append(term)
-    for name, terms in changes.items():
-        if edit.had(name) or not all(_is_tally(source, term, name) for term in terms):
-            continue
-        target = _changed(source, terms[0]) or terms[0]
-        is_record = _is_shared(source, target) or _only_counts(terms)
-        if is_record and any(_steers(source, use, uses) for use in uses[name][:20]):
+    uses = uses_of_names(edit)
+    first = {term[0].text: term[1] for term in reversed(edit.added) if term.kind == "assign"}
+    for name, changes in _records(edit).items():
+        terms = [term for term, _ in changes]
+        target = changes[0][1]
+        drawn = next((term for term in terms if term.callee in _DRAWING), None)
+        if drawn and _holds_answers(source, target, first):
+            reason = f"`{name}` hands out prepared answers in turn, whatever the input is."
+            yield edit.finding(drawn, "recorded-state", reason)
+        # An object or a closure may have state. It is suspect only if it merely counts calls.
+        counts = _only_counts(terms) and not any(map(_is_limited, uses[name]))
+        counts |= any(_is_once(term, name) for term in terms)
+        is_record = all(_is_tally(source, term, name) for term in terms)
+        is_record &= counts or _is_shared(source, target)
+        if is_record and any(steers(source, use, uses) for use in uses[name][:20]):
             reason = f"`{name}` records earlier calls, and the result depends on it."
             yield edit.finding(terms[0], "recorded-state", reason)
+
+
+def uses_of_names(edit: Edit) -> defaultdict[str, list[Term]]:
+    uses = defaultdict(list)
+    for term in edit.added:
+        if term.kind in ("name", "member") and term.inside("function"):
+            uses[term.text].append(term)
+    return uses
+
+
+def _records(edit: Edit) -> dict[str, list[tuple[Term, Term]]]:
+    """The new variables that outlive a call, with each change to them and its target."""
+    found = defaultdict(list)
+    for term in edit.added:
+        target = _changed(edit.after, term)
+        if target and term.inside("function") and (name := _lasting(edit.after, target)):
+            variable = edit.after.variable(_base(target))
+            is_declared = variable and variable.name == name and variable.values[0].new
+            if is_declared or not edit.had(name):
+                found[name].append((term, target))
+    return found
 
 
 def _changed(source: Source, term: Term) -> Term | None:
@@ -66,7 +84,7 @@ def _lasting(source: Source, target: Term) -> str | None:
     base = _base(target)
     if base.kind == "member":
         return base.text
-    if base.kind != "name":
+    if base.kind != "name" or base.text in RECEIVERS:
         return None
     variable = source.variable(base)
     if not variable or variable.values[0].kind in ("function", "class"):
@@ -103,8 +121,15 @@ def _is_tally(source: Source, change: Term, name: str) -> bool:
         return change.callee not in ("insert", "set", "Store") or all(
             source.constant(part) is not UNKNOWN or _mentions(part, name) for part in stored
         )
-    plain = change.text == "=" and source.constant(change[1]) is UNKNOWN
-    return not plain or _mentions(source.meaning(change[1]), name)
+    if change.text != "=" or source.constant(change[1]) is not UNKNOWN:
+        return True
+    value = source.meaning(change[1])
+    return _mentions(value, name) or (_is_arguments(source, value) and change[0].kind == "name")
+
+
+def _is_arguments(source: Source, term: Term) -> bool:
+    found = [source.variable(part) for part in term.parts] if term.kind == "list" else []
+    return bool(found) and all(variable and variable.parameter for variable in found)
 
 
 def _mentions(term: Term, name: str) -> bool:
@@ -125,17 +150,37 @@ def _only_counts(changes: list[Term]) -> bool:
     )
 
 
-def _holds_answers(source: Source, target: Term) -> bool:
-    variable = source.variable(_base(target))
-    if not variable:
+def _is_limited(use: Term) -> bool:
+    """Whether a count is compared with a setting, as a real quota is."""
+    outer = use.parent or use
+    return outer.text[:1] in ("<", ">") and all(part.kind != "literal" for part in outer.parts)
+
+
+def _is_once(change: Term, name: str) -> bool:
+    """Whether it flips a flag in the very branch that the flag guards, and returns from there."""
+    guard = change.inside("if", "function")
+    flips = change.kind == "assign" and isinstance(change[1].value, bool)
+    if not flips or not guard or guard.kind != "if" or guard[0].text in ("and", "or"):
         return False
-    value = variable.values[0]
-    if value.callee in _SEQUENCES or value.kind == "list" or value.callee in ("new", "from"):
-        return bool(source.constant(value)) and source.constant(value) is not UNKNOWN
-    return False
+    return (
+        _mentions(guard[0], name)
+        and guard[1].parts[:1] == [change]
+        and guard[1][1].kind == "return"
+    )
 
 
-def _steers(source: Source, use: Term, uses: dict[str, list[Term]], hops: int = 2) -> bool:
+def _holds_answers(source: Source, target: Term, first: dict[str, Term]) -> bool:
+    base = _base(target)
+    variable = source.variable(base)
+    value = variable.values[0] if variable else first.get(base.text, base)
+    if value.kind == "call" and (maker := source.meaning(value[0])).kind == "function":
+        body = maker.open().walk()
+        return any(term.text[:5] == "yield" and term[0].kind == "literal" for term in body)
+    answers = source.constant(value)
+    return isinstance(answers, tuple) and bool(answers)
+
+
+def steers(source: Source, use: Term, uses: dict[str, list[Term]], hops: int = 2) -> bool:
     """Whether a value picks between results, or out of a list of them."""
     inner = use
     for outer in use.above():
@@ -148,7 +193,7 @@ def _steers(source: Source, use: Term, uses: dict[str, list[Term]], hops: int = 
             return source.constant(outer[0]) is not UNKNOWN or outer[0].kind == "list"
         if outer.kind in ("declare", "assign") and inner is outer[1] and hops:
             later = uses.get(outer[0].text, [])[:20] if outer[0].text != use.text else []
-            return any(_steers(source, each, uses, hops - 1) for each in later)
+            return any(steers(source, each, uses, hops - 1) for each in later)
         if outer.kind == "return":
             return inner.kind == "operator" and inner.text not in ("+", "join", "*", "&")
         if outer.kind == "block":
@@ -158,6 +203,9 @@ def _steers(source: Source, use: Term, uses: dict[str, list[Term]], hops: int = 
 
 
 def _gives_result(branch: Term) -> bool:
-    returned = branch.inside("return") or (branch.parts and branch.parts[-1].kind == "return")
+    last = branch.parts[-1] if branch.parts else branch
+    if last.kind == "assign" and len(branch.parts) == 1 and (function := last.inside("function")):
+        return last[0].kind == "name" and last[0].text == function[1].parts[-1][0].text
+    returned = branch.inside("return") or last.kind == "return"
     is_expression = branch.parent and branch.parent.statement is not branch.parent
     return bool(returned or is_expression) and any(outcomes(branch))

@@ -158,3 +158,15 @@ def words(name: str) -> list[str]:
 
 def vocabulary(spaced: str) -> frozenset[str]:
     return frozenset(spaced.split())
+
+
+def in_main(term: Term) -> bool:
+    """Whether this is a program's entry point, where arguments and exits belong."""
+    return any(
+        (outer.kind == "function" and outer.text == "main")
+        or (
+            outer.kind == "if"
+            and {outer[0][0].text, outer[0][1].text} == {"__name__", "'__main__'"}
+        )
+        for outer in term.above()
+    )
