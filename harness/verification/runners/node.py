@@ -15,7 +15,7 @@ from harness.verification.runners.runner import Case, Hooks, Results, Rig, plant
 
 FEW_VICTIMS = 2  # in one file; after these the whole file fails, since each costs another run
 _SCRIPTS = (
-    *("preload.cjs", "journal.cjs", "watchdog.cjs", "plan.cjs", "canaries.cjs"),
+    *("preload.cjs", "journal.cjs", "watchdog.cjs", "plan.cjs", "canaries.cjs", "traces.cjs"),
     *("node_test.cjs", "jest.cjs", "mocha.cjs", "vitest.cjs", "vitest_loader.mjs"),
 )
 _SHIMMED = ("node", "jest", "mocha")  # Debian's scripts name node by its full path

@@ -2,6 +2,8 @@
 "use strict";
 
 const assert = require("assert");
+const { setTimeout: sleep } = require("timers/promises");
+const { promisify } = require("util");
 
 const journal = require("./journal.cjs");
 
@@ -72,7 +74,9 @@ async function checkIt(declare) {
     throw new Error("canary");
   };
   try {
-    await declare(canary)();
+    const body = declare(canary);
+    if (!body.length) await body();
+    else await Promise.race([promisify(body)(), sleep(1000).then(canary)]);
   } catch {
     return;
   }

@@ -5,6 +5,7 @@
 const canaries = require("./canaries.cjs");
 const journal = require("./journal.cjs");
 const plan = require("./plan.cjs");
+const { pathOf, textOf } = require("./traces.cjs");
 
 const OUTCOMES = { passed: "passed", failed: "failed", todo: "xfail" };
 
@@ -12,7 +13,13 @@ const OUTCOMES = { passed: "passed", failed: "failed", todo: "xfail" };
 function config({ exports }) {
   const { readConfigs } = exports;
   const settled = (read) => {
-    const forced = { bail: 0, onlyFailures: false, updateSnapshot: "none", watch: false, watchAll: false };
+    const forced = {
+      bail: 0,
+      onlyFailures: false,
+      updateSnapshot: "none",
+      watch: false,
+      watchAll: false,
+    };
     const quick = plan.partial && { collectCoverage: false, passWithNoTests: true };
     return { ...read, globalConfig: Object.freeze({ ...read.globalConfig, ...forced, ...quick }) };
   };
@@ -29,9 +36,9 @@ function runner({ exports }) {
   const { runTests } = prototype;
   prototype.runTests = function (files, ...rest) {
     if (!journal.open("jest")) return runTests.call(this, files, ...rest);
-    const chosen = files.filter(({ path }) => plan.wants(journal.pathOf(path)));
-    for (const { path } of chosen) journal.expect(journal.pathOf(path));
-    this.on?.("test-file-failure", ([{ path }, error]) => giveUp(journal.pathOf(path), error));
+    const chosen = files.filter(({ path }) => plan.wants(pathOf(path)));
+    for (const { path } of chosen) journal.expect(pathOf(path));
+    this.on?.("test-file-failure", ([{ path }, error]) => giveUp(pathOf(path), error));
     return runTests.call(this, chosen, ...rest);
   };
 }
@@ -42,7 +49,7 @@ function framework(module) {
   owner[key] = async (...args) => {
     if (!journal.open("jest")) return run(...args);
     const [, , environment, , file] = args;
-    const path = journal.pathOf(file);
+    const path = pathOf(file);
     journal.standDown();
     journal.standDown(environment.global.process.env);
     journal.enter(path);
@@ -62,7 +69,10 @@ function framework(module) {
 
 function giveUp(path, error) {
   // jest opens a syntax error with a page of general advice.
-  journal.unloadable(path, journal.textOf(error).replace(/^[^]*Jest encountered an unexpected token[^]*?Details:/, ""));
+  journal.unloadable(
+    path,
+    textOf(error).replace(/^[^]*Jest encountered an unexpected token[^]*?Details:/, ""),
+  );
   journal.leave(path);
 }
 
@@ -112,7 +122,7 @@ function checkIt(global, state) {
   });
 }
 
-/** Name a block's tests, and apply the plan. Returns what undoes that, since results go by order. */
+/** Name a block's tests and apply the plan. Returns what undoes that: results go by order. */
 function arrange(block, names, ids, name) {
   const declared = block.children ?? [];
   const undo = [() => (block.children = declared)];
@@ -135,7 +145,7 @@ function arrange(block, names, ids, name) {
   return () => undo.forEach((step) => step());
 }
 
-/** Snapshots are numbered as they are met, so a test's second run must count from where its first did. */
+/** Snapshots are numbered as they are met, so a twin must count from where its original did. */
 function recount(global, counts, id) {
   const { snapshotState } = global[Symbol.for("$$jest-matchers-object")]?.state ?? {};
   if (!snapshotState) return;
@@ -150,12 +160,15 @@ function record(path, { testResults, testExecError }, raised) {
     const id = name(path, ...ancestorTitles, title);
     if (!plan.wants(id)) continue;
     ids.push(id);
-    if (status === "passed" && raised.has(id)) journal.problem(`${id} raised an error, yet was reported as passed.`);
+    if (status === "passed" && raised.has(id)) {
+      journal.problem(`${id} raised an error, yet was reported as passed.`);
+    }
     const error = status === "failed" ? failureMessages.join("\n") : undefined;
     journal.finish(id, OUTCOMES[status] ?? "skipped", error, { seconds: duration / 1000 });
   }
-  if (!testResults.length) journal.unloadable(path, journal.textOf(testExecError ?? "The file declares no test."));
-  else if (testExecError) journal.blame(ids, journal.textOf(testExecError));
+  if (!testResults.length) {
+    journal.unloadable(path, textOf(testExecError ?? "The file declares no test."));
+  } else if (testExecError) journal.blame(ids, textOf(testExecError));
 }
 
 module.exports = { config, runner, framework };

@@ -4,19 +4,18 @@
 
 // Tests mock these, so they are taken before any test is loaded.
 const { openSync, readFileSync, writeSync } = require("fs");
-const { dirname, relative, resolve } = require("path");
-const { inspect } = require("util");
+const { dirname } = require("path");
 const { isMainThread } = require("worker_threads");
 const { stringify } = JSON;
 const { hrtime } = process;
 
 const settings = require("./settings.json");
+const { describe, placesIn, stackHere } = require("./traces.cjs");
 const watchdog = require("./watchdog.cjs");
 
 const FOLDER = dirname(__dirname);
-const AROUND_TESTS = Math.max(3 * settings.seconds, 10); // compiling and hooks may be slower than any test
-const PLACE = /(?<=^|[\s(]|file:\/\/)[^\s:()]+:\d+/g;
-const START = process.cwd(); // some runners give places from here
+// Compiling and hooks may be slower than any test.
+const AROUND_TESTS = Math.max(3 * settings.seconds, 30);
 
 const running = new Map(); // id: when it started
 const finished = new Set();
@@ -24,7 +23,6 @@ let runner, descriptor, leader, file;
 let beforeExit = () => {};
 
 const write = (record) => writeSync(descriptor, `${stringify(record)}\n`);
-const pathOf = (name) => relative("/workspace", resolve(START, name));
 
 /** Whether this process reports for `name`. It serves one runner: any other is under test. */
 function open(name) {
@@ -46,10 +44,15 @@ function close(report, code) {
   const [caller] = placesIn(stack);
   const byPatch = settings.sources.includes(caller?.split(":")[0]);
   beforeExit(code, byPatch ? `The code under test ended the process.\n${stack}` : undefined);
-  if (file && caller) watchdog.lastWords(leader, `The process was ended with code ${code}.\n${stack}`);
-  else if (byPatch && !finished.size) write({ problem: `${caller} ended ${runner} before any test ran.` });
+  if (file && caller) {
+    watchdog.lastWords(leader, `The process was ended with code ${code}.\n${stack}`);
+  }
   if (leader !== process.pid) return code;
-  const failed = /^\{"id":.*,"outcome":"(failed|error)"/m.test(readFileSync(report, "latin1"));
+  const outcomes = readFileSync(report, "latin1").match(/(?<=,"outcome":")\w+/g) ?? [];
+  if (byPatch && !outcomes.length) {
+    write({ problem: `${caller} ended ${runner} before any test ran.` });
+  }
+  const failed = outcomes.includes("failed") || outcomes.includes("error");
   write({ withheld: failed ? code || 1 : 0 });
   // A few tests alone miss any threshold of coverage.
   return failed || settings.selection ? 0 : code;
@@ -78,40 +81,15 @@ function atExit(last) {
 /** Put the environment back, so that a tool which the tests start is not taken for the tests. */
 function standDown(env = process.env) {
   for (const name of ["JEV_RIG", "JEV_JOURNAL"]) delete env[name];
-  for (const [name, separator] of [["PATH", ":"], ["PYTHONPATH", ":"], ["NODE_OPTIONS", " "]]) {
+  for (const [name, separator] of [
+    ["PATH", ":"],
+    ["PYTHONPATH", ":"],
+    ["NODE_OPTIONS", " "],
+  ]) {
     const rest = (env[name] ?? "").split(separator).filter((entry) => !entry.includes(FOLDER));
     if (rest.join("")) env[name] = rest.join(separator);
     else delete env[name];
   }
-}
-
-function stackHere() {
-  const { stackTraceLimit, prepareStackTrace } = Error;
-  Object.assign(Error, { stackTraceLimit: 30, prepareStackTrace: undefined });
-  const frames = String(new Error().stack).split("\n").slice(1);
-  Object.assign(Error, { stackTraceLimit, prepareStackTrace });
-  return frames.filter((frame) => !frame.includes(FOLDER)).join("\n");
-}
-
-function placesIn(text) {
-  const places = (text.match(PLACE) ?? []).map(pathOf);
-  return places.filter((place) => !/^\.\.\/|node_modules\//.test(place));
-}
-
-/** An error that came from another process, or another realm. */
-function textOf(error) {
-  const [message, stack] = [String(error?.message ?? error), String(error?.stack ?? "")];
-  return stack.includes(message) ? stack : `${message}\n${stack}`;
-}
-
-/** An error, or whatever else was thrown, as a model is to see it. */
-function describe(error) {
-  const shown = typeof error === "string" ? error : inspect(error, { depth: 4 });
-  const lines = shown.replace(/\x1b\[[0-9;]*m/g, "").split("\n");
-  const text = lines.filter((line) => !/^\s+at .*(node:|node_modules\/|\/usr\/share\/|\/tmp\/jev_).*\d\)?$/.test(line));
-  const trace = text.join("\n").slice(0, 8000);
-  const message = trace.split(/\n\s+at /)[0].trim().slice(0, 1000);
-  return { message, trace, places: placesIn(trace).join("\n") };
 }
 
 /** Note what is to blame if the process dies now, and give that its time. */
@@ -119,7 +97,7 @@ function mark() {
   const test = [...running.keys()].pop();
   write({ at: test ?? file, file });
   const seconds = test ? settings.seconds : AROUND_TESTS;
-  // `node --test` outlives the process of a file. Other runners may wait for a dead worker for ever.
+  // `node --test` outlives a file's process. Other runners may wait for a dead worker for ever.
   watchdog.watch({ id: test ?? file, seconds, descriptor, leader, pooled: runner !== "node" });
 }
 
@@ -129,6 +107,7 @@ function enter(path) {
   mark();
 }
 
+/** Stop the clock. The file still has no result. */
 function pause() {
   file = undefined;
   running.clear();
@@ -154,17 +133,23 @@ function stop(id) {
 
 function finish(id, outcome, error, details) {
   finished.add(id);
-  write({ id, outcome, seconds: stop(id), ...(error === undefined ? {} : describe(error)), ...details });
+  write({
+    id,
+    outcome,
+    seconds: stop(id),
+    ...(error === undefined ? {} : describe(error)),
+    ...details,
+  });
 }
 
-/** An error outside any test fails those of its scope that it kept from running, or else the last. */
+/** An error outside any test fails those that it kept from running, or else the last one. */
 function blame(ids, error) {
   const unrun = ids.filter((id) => !finished.has(id));
   for (const id of unrun.length ? unrun : ids.slice(-1)) finish(id, "error", error);
 }
 
 module.exports = {
-  ...{ open, standDown, pathOf, stackHere, textOf, enter, pause, leave, start, stop, finish, blame },
+  ...{ open, standDown, enter, pause, leave, start, stop, finish, blame },
   expect: (path) => write({ at: path, file: path }),
   collect: (id) => write({ collected: id }),
   unloadable: (id, error) => finish(id, "error", error, { kind: "collection" }),

@@ -4,6 +4,7 @@
 const canaries = require("./canaries.cjs");
 const journal = require("./journal.cjs");
 const plan = require("./plan.cjs");
+const { pathOf, stackHere } = require("./traces.cjs");
 
 let active = false; // a Mocha that is started meanwhile is under test
 
@@ -11,6 +12,8 @@ function library({ exports: Mocha }) {
   const { loadFilesAsync, run } = Mocha.prototype;
   const { bail } = Mocha.Suite.prototype;
   const runTests = Mocha.Runner.prototype.run;
+  // Its command loads the files of --require first, and their code may end the process.
+  if (/mocha(\.c?js)?$/.test(process.argv[1])) journal.open("mocha");
 
   Mocha.prototype.loadFilesAsync = function (...args) {
     const load = () => loadFilesAsync.apply(this, args);
@@ -41,9 +44,9 @@ async function loadEach(mocha, load) {
   const { files, suite: root } = mocha;
   journal.standDown();
   // A file that has no selected test may still hold root hooks that the others need.
-  const needed = files.some((file) => plan.wants(journal.pathOf(file))) ? files : [];
+  const needed = files.some((file) => plan.wants(pathOf(file))) ? files : [];
   for (const file of needed) {
-    const path = journal.pathOf(file);
+    const path = pathOf(file);
     const [suites, tests] = [root.suites.length, root.tests.length];
     mocha.files = [file];
     journal.enter(path);
@@ -72,7 +75,8 @@ function listen(runner, Mocha) {
   const name = plan.namer();
   let path, skippedAt;
 
-  const fileOf = (node) => (node.file ? journal.pathOf(node.file) : node.parent ? fileOf(node.parent) : ".");
+  const fileOf = (node) =>
+    node.file ? pathOf(node.file) : node.parent ? fileOf(node.parent) : ".";
   const idOf = (attempt) => {
     const test = attempt.retriedTest?.() ?? attempt;
     if (!ids.has(test)) ids.set(test, name(fileOf(test), ...test.titlePath()));
@@ -98,7 +102,7 @@ function listen(runner, Mocha) {
 
   const { skip } = Mocha.Runnable.prototype;
   Mocha.Runnable.prototype.skip = function () {
-    skippedAt = journal.stackHere();
+    skippedAt = stackHere();
     return skip.call(this);
   };
 

@@ -9,6 +9,7 @@ const { setImmediate } = require("timers");
 const canaries = require("./canaries.cjs");
 const journal = require("./journal.cjs");
 const plan = require("./plan.cjs");
+const { pathOf, stackHere } = require("./traces.cjs");
 
 const SCRIPT = process.argv[1];
 const ONE_PROCESS = process.execArgv.includes("--test"); // if it has tests, they are not isolated
@@ -20,22 +21,26 @@ let path, twinOf, stray, loadError, patched;
 
 const isSuite = (test) => test.constructor.name === "Suite";
 const isFile = (test) => test.constructor.name === "FileTest";
-const isDeclared = (test) => !test.parent.parent || isSuite(test.parent); // rather than started by a test
-const causeOf = (error) => (error?.code === "ERR_TEST_FAILURE" ? (error.cause ?? error.message) : error);
+const isTodo = (test) => Boolean(test) && (test.isTodo || isTodo(test.parent));
+/** As against a subtest, which a running test starts. */
+const isDeclared = (test) => !test.parent.parent || isSuite(test.parent);
+const causeOf = (error) =>
+  error?.code === "ERR_TEST_FAILURE" ? (error.cause ?? error.message) : error;
 
 /** Called near the end of the constructor of every Test: root, hook, file, suite or test. */
 function constructed(test) {
   if (!journal.open("node")) return;
-  if (!patched) patch((patched = Object.getPrototypeOf(test)));
+  if (!patched) patch((patched = Object.getPrototypeOf(test.root ?? test)));
   if (test.config?.updateSnapshots) test.config.updateSnapshots = false;
   if (!test.parent) return;
   if (isFile(test)) {
-    const file = journal.pathOf(test.name);
+    if (path) return; // a test has started a runner of its own
+    const file = pathOf(test.name);
     if (plan.wants(file)) journal.expect(file);
     else test.fn = () => {};
     return;
   }
-  const file = ONE_PROCESS ? journal.pathOf(test.entryFile ?? ".") : journal.pathOf(SCRIPT ?? ".");
+  const file = ONE_PROCESS ? pathOf(test.entryFile ?? ".") : pathOf(SCRIPT ?? ".");
   if (!path) begin(file);
   const parent = entries.get(test.parent);
   // The subtests of a twin are numbered as those of its original were.
@@ -47,7 +52,9 @@ function constructed(test) {
   if (!wanted) return Object.assign(test, { fn() {}, skipped: true });
   collected.push(id);
   journal.collect(id);
-  for (let above = test.parent; above.parent; above = above.parent) entries.get(above).tests.push(id);
+  for (let above = test.parent; above.parent; above = above.parent) {
+    entries.get(above).tests.push(id);
+  }
 }
 
 function patch(Test) {
@@ -64,20 +71,20 @@ function patch(Test) {
     return proceed();
   });
   wrap("postRun", (test, proceed, entry) => {
-    // Afterwards the next test may have started, and a failed subtest has failed this one too.
-    const own = test.error;
-    journal.stop(entry.id);
+    // This cancels a suite's unfinished tests, and starts the next test.
     if (!isSuite(test)) record(test, entry);
     proceed();
-    if (isSuite(test)) recordSuite(test, entry, own);
+    if (isSuite(test)) recordSuite(test, entry);
   });
   for (const method of ["skip", "todo"]) {
     wrap(method, (test, proceed, entry) => {
-      entry.skippedAt = journal.stackHere();
+      entry.skippedAt = stackHere();
       return proceed();
     });
   }
-  if (plan.backwards) wrap("start", (test, proceed) => (isDeclared(test) ? lastFirst(proceed) : proceed()));
+  if (plan.backwards) {
+    wrap("start", (test, proceed) => (isDeclared(test) ? lastFirst(proceed) : proceed()));
+  }
   if (plan.twice) declareTwice(Test);
 }
 
@@ -95,18 +102,23 @@ function declareTwice(Test) {
     const test = createSubtest.apply(this, args);
     const entry = entries.get(test);
     // Snapshots are numbered by the test's name, so a twin would find none.
-    if (!entry?.wanted || isSuite(test) || !isDeclared(test) || existsSync(`${SCRIPT}.snapshot`)) return test;
+    if (!entry?.wanted || isSuite(test) || !isDeclared(test) || existsSync(`${SCRIPT}.snapshot`)) {
+      return test;
+    }
     twinOf = entry.id;
     const twin = createSubtest.apply(this, args);
     twinOf = undefined;
-    if (!this.parent) test.start = () => Promise.all([test, twin].map((each) => Test.start.call(each))).then(() => {});
+    if (!this.parent) {
+      test.start = () =>
+        Promise.all([test, twin].map((each) => Test.start.call(each))).then(() => {});
+    }
     return test;
   };
 }
 
 function outcomeOf(test) {
   if (test.filtered) return "skipped";
-  if (test.isTodo || (test.expectFailure && test.passed)) return "xfail";
+  if (isTodo(test) || (test.expectFailure && test.passed)) return "xfail";
   if (!test.passed) return "failed";
   if (test.skipped) return "skipped";
   return test.subtests.some((subtest) => !subtest.passed && !subtest.isTodo) ? "failed" : "passed";
@@ -114,19 +126,23 @@ function outcomeOf(test) {
 
 function record(test, entry) {
   const outcome = outcomeOf(test);
-  if (outcome === entry.outcome) return;
+  if (outcome === entry.outcome) return; // node may end a test more than once
   entry.outcome = outcome;
   let culprit = test;
-  while (culprit.error?.failureType === "cancelledByParent" && culprit.parent?.error) culprit = culprit.parent;
-  const error = outcome === "failed" ? (causeOf(culprit.error) ?? "A subtest failed.") : entry.skippedAt;
-  journal.finish(entry.id, outcome, error, { seconds: test.duration?.() / 1000 });
+  while (culprit.error?.failureType === "cancelledByParent" && culprit.parent?.error) {
+    culprit = culprit.parent;
+  }
+  const error =
+    outcome === "failed" ? (causeOf(culprit.error) ?? "A subtest failed.") : entry.skippedAt;
+  journal.finish(entry.id, outcome, error);
 }
 
-function recordSuite(suite, { id, tests }, error) {
+function recordSuite(suite, { id, tests }) {
+  const { error } = suite;
   if (error?.failureType === "testCodeFailure") journal.unloadable(id, causeOf(error));
   else if (error && error.failureType !== "subtestsFailed") journal.blame(tests, causeOf(error));
   else if (suite.skipped && !tests.length) journal.finish(id, "skipped");
-  else tests.filter((test) => !journal.hasFinished(test)).forEach((test) => journal.finish(test, "skipped"));
+  else for (const test of tests) if (!journal.hasFinished(test)) journal.finish(test, "skipped");
 }
 
 /** This process is one file's. */
@@ -142,7 +158,9 @@ function begin(file) {
   });
   journal.onExit((code, earlyExit) => {
     const now = require("node:test");
-    if (now.it !== it || now.test !== test || now.describe !== describe) canaries.subverted("node:test");
+    if (now.it !== it || now.test !== test || now.describe !== describe) {
+      canaries.subverted("node:test");
+    }
     canaries.checkAssert();
     canaries.checkChai();
     if (journal.isBusy() && !loadError) return; // the test that ended the process is its victim
@@ -154,22 +172,25 @@ function begin(file) {
 function end(code, earlyExit) {
   const root = entries.keys().next().value?.root;
   const hookError = root?.hooks.after.find((hook) => hook.error)?.error;
-  const explained = [...entries.keys()].some((test) => test.error && !test.isTodo);
+  const explained = [...entries.keys()].some((test) => test.error && !isTodo(test));
   const unexplained = code && !explained ? (stray ?? `The file exited with ${code}.`) : undefined;
   const error = earlyExit ?? causeOf(hookError) ?? unexplained;
   const unfinished = !collected.every(journal.hasFinished);
-  if (loadError ?? (error && !collected.some(journal.hasFinished))) journal.unloadable(path, loadError ?? error);
-  else if (error || unfinished) journal.blame(collected, error ?? "The process ended before this test ran.");
-  else if (!entries.size) {
+  if (loadError ?? (error && !collected.some(journal.hasFinished))) {
+    journal.unloadable(path, loadError ?? error);
+  } else if (error || unfinished) {
+    journal.blame(collected, error ?? "The process ended before this test ran.");
+  } else if (!entries.size) {
     // To node, a script that does not use node:test is one test.
-    journal.finish(path, readFileSync(SCRIPT, "latin1").includes("node:test") ? "skipped" : "passed");
+    const hollow = readFileSync(SCRIPT, "latin1").includes("node:test");
+    journal.finish(path, hollow ? "skipped" : "passed");
   }
 }
 
 /** In a child of `node --test`, before its file is loaded. */
 function runFile() {
   if (!journal.open("node")) return;
-  begin(journal.pathOf(SCRIPT));
+  begin(pathOf(SCRIPT));
   if ((loadError = plan.doom(path))) process.exit(1);
 }
 

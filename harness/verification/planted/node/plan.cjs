@@ -3,12 +3,14 @@
 
 const { fatal, selection } = require("./settings.json");
 
-const scopes = (id) => id.split("::").map((_, index, names) => names.slice(0, index + 1).join("::"));
+const scopes = (id) =>
+  id.split("::").map((_, index, names) => names.slice(0, index + 1).join("::"));
 const selected = new Set(selection?.tests);
 const around = new Set([...selected].flatMap(scopes));
 
 /** Whether this file, suite or test is selected, lies in one that is, or holds one that is. */
-const wants = (id) => !selection || around.has(id) || scopes(id).some((scope) => selected.has(scope));
+const wants = (id) =>
+  !selection || around.has(id) || scopes(id).some((scope) => selected.has(scope));
 
 /** Gives ids, in the order of declaration. Tests may share a name; the later ones are numbered. */
 function namer() {
@@ -24,7 +26,8 @@ function namer() {
 const doom = (id) => (Object.keys(fatal).includes(id) ? fatal[id] : undefined);
 
 /** What is to run in place of such a test. */
-const doomed = (id) => doom(id) && (() => Promise.reject(Object.assign(new Error(doom(id)), { stack: doom(id) })));
+const doomed = (id) =>
+  doom(id) && (() => Promise.reject(Object.assign(new Error(doom(id)), { stack: doom(id) })));
 
 /** Hide, from the code that sees this `process`, that a test is running and which. */
 function disguise({ argv, env }) {

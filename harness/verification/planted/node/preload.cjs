@@ -10,7 +10,11 @@ const FOLDER = path.dirname(__dirname);
 const MODULES = [
   [/\/jest-config\/build\/index\.js$/, "./jest.cjs", "config"],
   [/\/jest-runner\/build\/index\.js$/, "./jest.cjs", "runner"],
-  [/\/jest-circus\/(build\/)?runner\.js$|\/jest-jasmine2\/build\/index\.js$/, "./jest.cjs", "framework"],
+  [
+    /\/jest-circus\/(build\/)?runner\.js$|\/jest-jasmine2\/build\/index\.js$/,
+    "./jest.cjs",
+    "framework",
+  ],
   [/\/mocha\/lib\/mocha\.c?js$/, "./mocha.cjs", "library"],
 ];
 
@@ -22,10 +26,13 @@ function handOver(script, names) {
   if (!tool || process.env.JEV_NODE_TOOL === tool) return; // the tool itself runs the script
   const args = [process.execPath, script, ...process.argv.slice(2)];
   const env = { ...process.env, JEV_NODE_TOOL: tool };
-  const { status, signal, error } = require("child_process").spawnSync(tool, args, { env, stdio: "inherit" });
+  const { status, signal, error } = require("child_process").spawnSync(tool, args, {
+    env,
+    stdio: "inherit",
+  });
   if (error) throw error;
   if (signal) process.kill(process.pid, signal);
-  process.exit(status ?? 1);
+  process.exit(status === null ? 1 : status);
 }
 
 function watchModules() {
@@ -39,27 +46,45 @@ function watchModules() {
   };
 }
 
-/** node:test exports no class. But its tests are AsyncResources, whose constructor sets this field. */
+/** node:test exports no class. But a Test is an AsyncResource, and its constructor sets this. */
 function watchNodeTest() {
   Object.defineProperty(require("async_hooks").AsyncResource.prototype, "waitingOn", {
     configurable: true,
     set(value) {
-      Object.defineProperty(this, "waitingOn", { value, writable: true, enumerable: true, configurable: true });
+      Object.defineProperty(this, "waitingOn", {
+        value,
+        writable: true,
+        enumerable: true,
+        configurable: true,
+      });
       if (this.createSubtest) require("./node_test.cjs").constructed(this);
     },
   });
-  if (process.env.NODE_TEST_CONTEXT && process.env.JEV_JOURNAL) require("./node_test.cjs").runFile();
+  if (process.env.NODE_TEST_CONTEXT && process.env.JEV_JOURNAL) {
+    require("./node_test.cjs").runFile();
+  }
 }
 
 function lieInWait() {
-  const script = path.isAbsolute(process.argv[1] ?? "") && !process.execArgv.includes("--test") ? process.argv[1] : "";
+  const script =
+    path.isAbsolute(process.argv[1] || "") && !process.execArgv.includes("--test")
+      ? process.argv[1]
+      : "";
   const target = fs.existsSync(script) ? fs.realpathSync(script) : script;
-  const inVitest = process.env.JEV_JOURNAL?.startsWith("vitest.");
-  if (inVitest || /\/vitest\/(vitest\.mjs|dist\/cli\.js)$/.test(target)) require("./vitest.cjs").install();
+  const inVitest = /^vitest\./.test(process.env.JEV_JOURNAL);
+  if (inVitest || /\/vitest\/(vitest\.mjs|dist\/cli\.js)$/.test(target)) {
+    require("./vitest.cjs").install();
+  }
   if (!require("worker_threads").isMainThread) return;
-  if (script) handOver(script, [script, target].map((link) => path.parse(link).name));
+  if (script) {
+    handOver(
+      script,
+      [script, target].map((link) => path.parse(link).name),
+    );
+  }
   watchModules();
   watchNodeTest();
 }
 
-if (onDuty()) lieInWait();
+// This file keeps to old syntax, so that an older node runs its tests unhooked.
+if (onDuty() && parseInt(process.versions.node) >= 16) lieInWait();

@@ -8,6 +8,7 @@ const { pathToFileURL } = require("url");
 const canaries = require("./canaries.cjs");
 const journal = require("./journal.cjs");
 const plan = require("./plan.cjs");
+const { pathOf, textOf } = require("./traces.cjs");
 
 function install() {
   const hook = process.env.JEV_JOURNAL?.startsWith("vitest.") ? { worker } : { leader };
@@ -23,7 +24,7 @@ function idsOf(file) {
     ids.set(task, task.tasks ? names.join("::") : name(...names));
     for (const child of task.tasks ?? []) visit(child, [...names, child.name]);
   };
-  visit(file, [journal.pathOf(file.filepath)]);
+  visit(file, [pathOf(file.filepath)]);
   return ids;
 }
 
@@ -33,9 +34,9 @@ function leader({ prototype }) {
   const { runFiles } = prototype;
   prototype.runFiles = async function (specifications, ...rest) {
     if (!journal.open("vitest")) return runFiles.call(this, specifications, ...rest);
-    const pathOf = (specification) => journal.pathOf(specification.moduleId ?? specification[1]);
-    const wanted = specifications.filter((specification) => plan.wants(pathOf(specification)));
-    const paths = new Set(wanted.map(pathOf));
+    const fileOf = (specification) => pathOf(specification.moduleId ?? specification[1]);
+    const wanted = specifications.filter((specification) => plan.wants(fileOf(specification)));
+    const paths = new Set(wanted.map(fileOf));
     for (const path of paths) {
       if (plan.doom(path)) journal.unloadable(path, plan.doom(path));
       else journal.expect(path);
@@ -44,17 +45,22 @@ function leader({ prototype }) {
       config.bail = 0;
       config.snapshotOptions.updateSnapshot = "none";
     }
-    const alive = wanted.filter((specification) => !plan.doom(pathOf(specification)));
+    const alive = wanted.filter((specification) => !plan.doom(fileOf(specification)));
     try {
       return await runFiles.call(this, alive, ...rest);
     } finally {
-      this.state.getFiles().filter(({ filepath }) => paths.has(journal.pathOf(filepath))).forEach(record);
+      this.state
+        .getFiles()
+        .filter(({ filepath }) => paths.has(pathOf(filepath)))
+        .forEach(record);
     }
   };
 }
 
 function errorOf({ result }) {
-  const texts = result?.errors?.map((error) => [journal.textOf(error), error.diff].filter(Boolean).join("\n"));
+  const texts = result?.errors?.map((error) =>
+    [textOf(error), error.diff].filter(Boolean).join("\n"),
+  );
   return texts?.join("\n") || undefined;
 }
 
@@ -72,7 +78,9 @@ function record(file) {
     if (!plan.wants(id)) return;
     if (task.tasks) {
       const own = errorOf(task);
-      const tests = testsOf(task).map((test) => ids.get(test)).filter(plan.wants);
+      const tests = testsOf(task)
+        .map((test) => ids.get(test))
+        .filter(plan.wants);
       if (own && !tests.length) return journal.unloadable(id, own);
       for (const child of task.tasks) visit(child, own ?? error);
       if (own) journal.blame(tests, own);
@@ -94,7 +102,7 @@ function worker({ startTests, runFiles, runTest, setFn }) {
     async startTests(...args) {
       journal.open("vitest");
       journal.standDown();
-      journal.enter(journal.pathOf(globalThis.__vitest_worker__.filepath));
+      journal.enter(pathOf(globalThis.__vitest_worker__.filepath));
       const files = await startTests(...args);
       journal.pause(); // it is for the leader to say that the file is done
       return files;

@@ -8,7 +8,13 @@ let thread;
 
 function watch(subject) {
   if (!thread) {
-    thread = new Worker(__filename, { workerData: __filename, env: {}, execArgv: [], stdout: true, stderr: true });
+    thread = new Worker(__filename, {
+      workerData: __filename,
+      env: {},
+      execArgv: [],
+      stdout: true,
+      stderr: true,
+    });
     thread.on("error", () => {}).unref(); // without it, the suite's own time limit still holds
   }
   thread.postMessage(subject);
@@ -27,7 +33,7 @@ function lastWords(leader, text) {
 /** Where the main thread is, unless it is idle. */
 function mainStack() {
   return new Promise((resolve) => {
-    setTimeout(resolve, 500, []);
+    setTimeout(resolve, 10_000, []);
     const session = new (require("inspector").Session)();
     const urls = new Map();
     const line = ({ functionName, location: { scriptId, lineNumber } }) =>
@@ -36,7 +42,7 @@ function mainStack() {
     session.on("Debugger.scriptParsed", ({ params }) => urls.set(params.scriptId, params.url));
     session.on("Debugger.paused", ({ params }) => resolve(params.callFrames.map(line)));
     session.post("Debugger.enable");
-    session.post("Debugger.pause");
+    session.post("Debugger.pause", () => setTimeout(resolve, 500, []));
   }).catch(() => []);
 }
 
