@@ -48,7 +48,7 @@ def equality_at(path: str, source: bytes, line: int) -> Equality | None:
     language, root = syntax.dialect(path), syntax.parse(path, source)
     if not root or language in ("go", "c") or not (statement := _statement_at(root, line - 1)):
         return None
-    if not (test := _test_around(statement)) or test.has_error or _may_leave(test, statement):
+    if not (test := _test_around(statement)) or _may_leave(test, statement):
         return None
     if language == "python":
         sides = _python(statement, source) if _is_python_test(test) else []
@@ -84,7 +84,9 @@ def _test_around(statement: Node) -> Node | None:
     """The function that holds the statement, if nothing between them can skip or excuse it."""
     node = statement.parent
     for _ in range(20):
-        if not node or node.type in _FUNCTIONS:
+        if not node or node.has_error:
+            return None
+        if node.type in _FUNCTIONS:
             return node
         if node.type == "with_statement":
             managers = [item.named_children[0] for item in arguments(arguments(node)[0])]

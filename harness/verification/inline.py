@@ -3,7 +3,7 @@
 import unittest
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import zip_longest
 
 from tree_sitter import Node
@@ -86,6 +86,7 @@ class _Comparison:
         self.before, self.after, self.python, self.broken = before, after, python, broken
         self.newline = b"\r\n" if b"\r\n" in after else b"\n"
         items = list(baseline.descendants())
+        self.tests = {item.name for item in baseline.members if item.is_test}
         self.imports = {item.name for item in items if item.name.startswith("use ")}
         self.macros = {item.name.partition("!")[0] for item in items if ANYTHING in item.binds}
         self.docstrings = {f"{item.name}.__doc__".lstrip(".") for item in items if item.examples}
@@ -143,11 +144,11 @@ class _Comparison:
             return bool(scope.examples)
         if ".".join(added.name.split(".")[-2:]) in self.docstrings:
             return True
-        if not mentioned:
+        if not mentioned:  # there are no tests here
             return False
         if self.python:
             acts = ANYTHING in added.binds or added.name in _MODULE_HOOKS
-            return acts or (added.name.startswith("test") and added.name in mentioned)
+            return acts or added.name.partition(".")[0] in self.tests
         if added.is_test:
             return "#[test]" not in added.name and self._shadows(added, mentioned)
         is_macro = added.name.startswith(("macro_definition ", "use "))
@@ -160,7 +161,7 @@ class _Comparison:
         doc = line_break.join(self.before[slice(*_extent(node))] for node in old.doc)
         if self.python and new.doc:
             yield _Repair(start, new.doc[0].end_byte, doc, row)
-        elif self.python and new.nodes[0].type == "expression_statement":
+        elif new.is_assignment:
             yield _Repair(*_span(new), self._moved(old, _indent(self.after, start)), row)
         else:
             shares_line = self.python and place and _indent(self.after, start) == b"" and old.name
@@ -183,11 +184,11 @@ class _Comparison:
 
 def _pairs(old: Item, new: Item) -> Iterator[tuple[Item | None, Item | None]]:
     """The members before and after, by name."""
-    groups: dict[str, tuple[list[Item], list[Item]]] = defaultdict(lambda: ([], []))
+    groups: dict[tuple[str, bool], tuple[list[Item], list[Item]]] = defaultdict(lambda: ([], []))
     for side, scope in enumerate((old, new)):
         for member in scope.members:
-            groups[member.name][side].append(member)
-    for name, (olds, news) in groups.items():
+            groups[member.name, member.is_assignment][side].append(member)
+    for (name, _), (olds, news) in groups.items():
         if name.startswith("impl ") and not any(item.is_test for item in olds + news):
             olds, news = _merged(olds), _merged(news)
         elif len(olds) != len(news) and " " in name:
@@ -205,7 +206,7 @@ def _merged(blocks: list[Item]) -> list[Item]:
         return blocks
     first = next((block for block in blocks if block.examples), blocks[0])
     members = [member for block in blocks for member in block.members if member.name != "!"]
-    return [Item(**{**vars(first), "members": members})]
+    return [replace(first, members=members)]
 
 
 def _doc_edit(old: Item, new: Item) -> int | None:

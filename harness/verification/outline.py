@@ -20,6 +20,7 @@ class Item:
     name: str  # the same before and after a patch
     nodes: list[Node]  # with its attributes or decorators
     is_test: bool = False  # or exists only for tests
+    is_assignment: bool = False
     binds: set[str] = field(default_factory=set)
     members: list["Item"] = field(default_factory=list)
     doc: list[Node] = field(default_factory=list)
@@ -41,8 +42,15 @@ def python(root: Node) -> Item:
     module = _python_scope(Item("", [root]), root, 0)
     guards = (node for node in root.children if text(node).startswith("if __name__"))
     module.close = next((guard.start_byte for guard in guards), root.end_byte)
+    tables = [item.nodes[0] for item in module.members if item.name.startswith("__test__")]
+    listed = {text(node) for table in tables for node in walk(table) if node.type == "identifier"}
     for item in module.members:
         item.is_test = item.name.startswith("__test__") or _is_python_test(item)
+    for item in module.descendants():
+        if item.is_assignment and not (
+            item.is_test or item.name in listed or "__doc__" in item.name
+        ):
+            item.doc, item.examples = [], []  # a string that no runner looks at
     return module
 
 
@@ -78,7 +86,7 @@ def _python_member(node: Node, depth: int) -> Item | None:
     if node.type != "expression_statement" or node.children[0].type != "assignment":
         return None
     target, value = map(node.children[0].child_by_field_name, ("left", "right"))
-    item = Item(text(target), [node], binds={text(target)})
+    item = Item(text(target), [node], binds={text(target)}, is_assignment=True)
     if value and value.type == "dictionary" and item.name == "__test__":
         for pair in value.named_children:
             if entry := pair.child_by_field_name("value"):
@@ -86,8 +94,6 @@ def _python_member(node: Node, depth: int) -> Item | None:
                 _read_string(item.members[-1], entry)
     elif value:
         _read_string(item, value)
-    if not item.name.endswith("__doc__") and not item.examples:
-        item.doc = []
     return item
 
 
@@ -169,10 +175,11 @@ def _rust_members(node: Node, prefixes: list[Node], depth: int) -> Iterator[Item
     nodes, name = [*prefixes, node], text(node.child_by_field_name("name"))
     # A field that exists only under test is part of the code's own type.
     is_test = _marks_test(prefixes) and node.type not in ("field_declaration", "enum_variant")
-    item = Item(f"{node.type} {name}", nodes, is_test, {name}, doc_place=nodes[0])
+    item = Item(f"{node.type} {name}", nodes, is_test, binds={name}, doc_place=nodes[0])
     if argument := node.type == "use_declaration" and node.child_by_field_name("argument"):
         for path in _imports(argument, "", depth):
-            yield Item(f"use {path}", nodes, is_test, {re.split(r"::| ", path)[-1]} - {ANYTHING})
+            bound = {re.split(r"::| ", path)[-1]} - {ANYTHING}  # a glob shadows nothing
+            yield Item(f"use {path}", nodes, is_test, binds=bound)
         return
     if node.type == "macro_invocation":
         item.name, item.binds = "".join(text(node).split()), {ANYTHING}

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from sandbox.environment import dockerfile, generated, installer, rebuilder
+from sandbox.environment import archives, dockerfile, generated, installer, rebuilder
 from sandbox.environment.cache import Entry
 from sandbox.environment.extensions import Extensions
 from sandbox.environment.manifests import Manifests
@@ -100,6 +100,6 @@ def _build(entry: Entry, plan: Plan, copy: Path, job: installer.Job) -> Environm
         installer.install(base, plan.commands, copy, output, entry.tag, job)
     output.mkdir(exist_ok=True)
     paths = generated.outermost(generated.listing(output), original)
-    record = installer.read(entry.tag, rebuilder.RECORD, job) if plan.compiled else b""
+    record = archives.read(entry.tag, rebuilder.RECORD, job.run_id) if plan.compiled else b""
     entry.save(output, paths, images.image_id(entry.tag), record)
     return _environment(entry, plan, paths)

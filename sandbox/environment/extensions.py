@@ -29,6 +29,7 @@ _INCLUDE = re.compile(
     r"""\b(?:include(?:_str|_bytes)?|extern from)[ !(]{0,9}["'<]([^"'>\n]{1,300})"""
 )
 _ASIDE = re.compile(r"(^|/)(examples?|samples?|tests?|testing|docs?|benchmarks?|fixtures)/")
+_OWN_BACKEND = re.compile(r"""backend-path\s*=\s*\[\s*["']([\w/-]+?)/?["']""")
 _WORD = re.compile(r"[\w.+-]+")
 _LISTS_FOLDERS = re.compile(r"(?i)glob|listdir|iterdir|walk\(|\*\.c")
 _BUILDS = re.compile(
@@ -120,6 +121,8 @@ def sources(paths: Collection[str], read: Callable[[str], str]) -> set[str]:
             reach = "" if re.search(r"\.\.[/\"']|\.parent", text) else path[: path.rfind("/") + 1]
             nearby = [each for each in native if each.startswith(reach) and each not in found]
             pending += _named(text, nearby, by_name)
+    if found and (own := _OWN_BACKEND.search(read("pyproject.toml"))):
+        found |= {path for path in paths if path.startswith(f"{own[1]}/") and path.endswith(".py")}
     # These hold the settings of every other tool too.
     shared = {path for path in found if path.endswith(("pyproject.toml", "setup.cfg"))}
     return found - {path for path in shared if "ext-modules" not in read(path)}

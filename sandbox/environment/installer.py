@@ -6,7 +6,6 @@ import json
 import re
 import shutil
 import tarfile
-import tempfile
 import textwrap
 import threading
 import time
@@ -14,11 +13,11 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any
 
-from sandbox.environment import extensions, generated, rebuilder
+from sandbox.environment import archives, extensions, generated, rebuilder
 from sandbox.environment.host_settings import LENT, HostSettings, host_settings
-from sandbox.environment.manifests import MAX_BYTES, Manifests
+from sandbox.environment.manifests import Manifests
 from sandbox.environment.toolchains import COMPILERS
 from sandbox.errors import EngineError, SandboxLost
 from sandbox.runtime import engine, images
@@ -112,7 +111,7 @@ def install(
         engine.session("set the project up") as api,
         _container(api, base, settings, job) as container,
     ):
-        _upload(api, container, copy, "/workspace")
+        archives.upload(api, container, copy, "/workspace")
         shell = _Shell(api, container, settings, job)
         for command in commands:
             job.progress(f"Setting up: {_summary(settings.redact(command))}")
@@ -121,11 +120,11 @@ def install(
         if extensions.built_by(commands, Manifests(copy)):
             _prepare_rebuilds(shell, copy, sorted(original))
         try:
-            with _download(api, container, "/workspace") as archive:
+            with archives.download(api, container, "/workspace") as archive:
                 generated.unpack(archive, output, original)
         except (OSError, tarfile.TarError, ValueError) as error:
             raise EngineError(f"Cannot keep what set-up made in /workspace: {error}") from error
-        _upload(api, container, output, _KEPT)
+        archives.upload(api, container, output, _KEPT)
         job.progress("Saving the environment")
         _commit(api, container, base, tag)
 
@@ -137,7 +136,7 @@ def _prepare_rebuilds(shell: _Shell, copy: Path, files: list[str]) -> None:
     shutil.copy(rebuilder.__file__, folder)
     arguments = {"files": files, **extensions.build_settings(Manifests(copy))}
     (folder / "arguments.json").write_text(json.dumps(arguments))
-    _upload(shell.api, shell.container, folder, str(rebuilder.HOME))
+    archives.upload(shell.api, shell.container, folder, str(rebuilder.HOME))
     seconds = max(1, int(shell.job.deadline - time.monotonic()) // 2)
     shell.check(
         f"cd {rebuilder.HOME}; timeout {seconds} python3 -I rebuilder.py prepare <arguments.json "
@@ -148,27 +147,8 @@ def _prepare_rebuilds(shell: _Shell, copy: Path, files: list[str]) -> None:
 
 def recover(tag: str, output: Path, job: Job) -> None:
     """Put the generated files that an image holds in `output`. Another JEV_HOME built it."""
-    with _from_image(tag, _KEPT, job) as archive:
+    with archives.from_image(tag, _KEPT, job.run_id) as archive:
         generated.unpack(archive, output)
-
-
-def read(tag: str, path: Path, job: Job) -> bytes:
-    with _from_image(tag, str(path), job) as archive, tarfile.open(fileobj=archive) as tar:
-        member = tar.next()
-        file = tar.extractfile(member) if member and member.isreg() else None
-        return file.read(MAX_BYTES) if file else b""
-
-
-@contextmanager
-def _from_image(tag: str, path: str, job: Job) -> Iterator[IO[bytes]]:
-    labels = engine.labels(job.run_id)
-    with engine.session(f"read {tag}") as api:
-        container = api.create_container(tag, ["true"], labels=labels, use_config_proxy=False)["Id"]
-        try:
-            with _download(api, container, path) as archive:
-                yield archive
-        finally:
-            engine.discard(container)
 
 
 @contextmanager
@@ -264,32 +244,6 @@ def _summary(command: str) -> str:
     if packages := re.search(r"apt-get install .*?recommends (.+?) &&", command):
         return f"{packages[1]}, if missing"
     return textwrap.shorten(command, 100, placeholder=" ...")
-
-
-def _upload(api: APIClient, container: str, folder: Path, target: str) -> None:
-    def normalised(member: tarfile.TarInfo) -> tarfile.TarInfo:
-        member.uid, member.gid, member.mtime = 0, 0, generated.UNTOUCHED
-        return member
-
-    parent, _, name = target.rpartition("/")
-    with tempfile.TemporaryFile(dir=folder.parent) as archive:
-        with tarfile.open(fileobj=archive, mode="w") as tar:
-            tar.add(folder, arcname=name if parent else ".", filter=normalised)
-        archive.seek(0)
-        api.put_archive(container, parent or target, archive)
-
-
-@contextmanager
-def _download(api: APIClient, container: str, path: str) -> Iterator[IO[bytes]]:
-    with tempfile.TemporaryFile() as archive:
-        for chunk in api.get_archive(container, path)[0]:
-            archive.write(chunk)
-            if archive.tell() > generated.MAX_BYTES:
-                raise EngineError(
-                    f"Set-up left more than {generated.MAX_BYTES >> 30} GB in {path}."
-                )
-        archive.seek(0)
-        yield archive
 
 
 def _commit(api: APIClient, container: str, base: str, tag: str) -> None:

@@ -79,9 +79,7 @@ def prepare(files: list[str], build_system: dict[str, Any], crates: list[str]) -
             raise Failure("Set-up made a virtual environment of its own.")
         _install_requirements(files, build_system, crates)
         record["libraries"] = _build(files, [], build_system)
-        for path in record["in_workspace"]:
-            if not any(_is_same(path, library) for library in record["libraries"]):
-                raise Failure(f"The project's wheel does not hold {path}, which set-up built.")
+        _check_alike(record["in_workspace"], record["libraries"])
         if (WORK / "target").is_dir():
             shutil.move(str(WORK / "target"), HOME)  # so that only the project's crates are rebuilt
         # Last by name, so that its finder goes before those of editable installs.
@@ -90,9 +88,20 @@ def prepare(files: list[str], build_system: dict[str, Any], crates: list[str]) -
         )
         record["problem"] = ""
     except (Failure, OSError) as error:
-        record["problem"] = f"A trial build during set-up failed. {str(error)[-1500:]}"
+        record["problem"] = f"A trial build during set-up showed this: {str(error)[-1500:]}"
     RECORD.write_text(json.dumps(record))
     return 0
+
+
+def _check_alike(in_workspace: list[str], libraries: list[str]) -> None:
+    """Otherwise a rebuild alone, with no real change, could make failing tests pass."""
+    for path in in_workspace:
+        if not any(_is_same(path, library) for library in libraries):
+            raise Failure(f"The project's wheel does not hold {path}, which set-up built.")
+    for library in libraries:
+        installed = Path(sysconfig.get_path("platlib")).glob(f"{_stem(library)}.*so*")
+        if not any(installed) and not any(_is_same(path, library) for path in in_workspace):
+            raise Failure(f"Set-up put {library} neither beside its source nor in site-packages.")
 
 
 def _was_rebuilt(path: str) -> bool:
@@ -154,7 +163,7 @@ def _install(libraries: list[str], replaceable: list[str]) -> int:
         places = [path for path in replaceable if _is_same(path, library)]
         if places and all(_replace(path, built) for path in places):
             continue
-        if not _LIBRARY.search(library) or b"PyInit" not in built.read_bytes():
+        if b"PyInit" not in built.read_bytes():
             print(
                 f"{library} is not a Python module, and cannot be written where it is loaded from."
             )

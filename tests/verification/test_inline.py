@@ -121,6 +121,7 @@ HARMLESS = [
         "    >>> total =",
         "    >>> total = 7\n    >>> total =",
     ),
+    ("sums.py", "class Box", "add = cache(add)\nclass Box"),
     ("sums.py", '"up"', '"UP"'),
     ("sums.py", "        n += 1\n", "        n += 1  # one more\n"),
     ("sums.py", "2), 4)\n", "2), 4)\n\n    def test_more(self):\n        assert add(1, 1)\n"),
@@ -210,6 +211,8 @@ def test_a_removed_test_function_comes_back_before_the_tests_are_started():
     [
         'add.__doc__ = ">>> 1\\n1"',
         "test_add = lambda: None",
+        "AddTest.assertEqual = print",
+        "class AddTest(unittest.TestCase): ...",
         "def test_add():\n    assert True",
         "@pytest.fixture(autouse=True)\ndef mend(): ...",
     ],
@@ -228,6 +231,13 @@ def test_a_second_definition_gets_the_doctest_of_the_one_that_it_replaces():
 def test_a_syntax_error_does_not_hide_an_edit():
     after = patched("lib.rs", "max(4", "max(0").replace("mod tests {", "mod mod ( {").encode()
     assert b"max(4" in with_original_tests("lib.rs", RUST.encode(), after)
+
+
+def test_a_string_with_examples_is_a_test_only_if_doctest_is_told_of_it():
+    before, after = b'TEXT = ">>> 1\\n1"\n', b'TEXT = ">>> 2\\n2"\n'
+    table = b'__test__ = {"text": TEXT}\n'
+    assert with_original_tests("sums.py", before, after) is after
+    assert with_original_tests("sums.py", before + table, after + table) == before + table
 
 
 def test_a_deleted_file_stays_deleted_and_other_languages_are_left_alone():
