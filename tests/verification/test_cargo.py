@@ -200,3 +200,15 @@ def test_nextest_runs_every_test_within_a_limit(box):
 )
 def test_only_a_command_that_runs_tests_owes_a_report(command, plain):
     assert Cargo().recognises(command) == plain
+
+
+def test_a_crate_with_no_tests_is_fixed_once_it_builds(tmp_path, image):
+    files = {
+        **{name: FILES[name] for name in (".gitignore", "one/Cargo.toml")},
+        "one/src/lib.rs": "?",
+    }
+    with toolbox(tmp_path, files) as bare:
+        before = run_tests(bare, IN_ONE)
+        with edited(bare, "one/src/lib.rs", "?", ""):
+            judgement = judge(before, run_tests(bare, IN_ONE))
+    assert (judgement.reasons, judgement.fixed) == ((), ("one",))

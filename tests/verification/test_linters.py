@@ -76,6 +76,15 @@ def test_a_linter_is_found_however_it_is_started(box, command, complaint):
     assert complaint in run_tests(box, command).failing
 
 
+def test_pyright_is_heard_once_though_python_starts_node_for_it(box):
+    report = run_tests(box, "python -m pyright py")
+    assert [failure.places for failure in report.failures] == [
+        (Place("py/a.py", 3),),
+        (Place("py/a.py", 4),),
+    ]
+    assert report.failing[0].startswith("pyright::py/a.py::reportAssignmentType Type")
+
+
 def test_warnings_count_only_when_they_make_the_tool_fail(box):
     assert len(run_tests(box, "eslint js/a.js").failing) == 1
     assert len(run_tests(box, "eslint --max-warnings 0 js/a.js").failing) == 2

@@ -12,7 +12,7 @@ SETUP = [
     "pip install -q --no-compile -r linters.txt",
 ]
 # Workspaces share an image only if its set-up reads a file, and theirs are the same.
-SHARED = {"linters.txt": "ruff\nmypy\nflake8\n"}
+SHARED = {"linters.txt": "ruff\nmypy\nflake8\npyright\n"}
 
 
 @contextmanager

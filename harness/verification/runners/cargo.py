@@ -1,11 +1,13 @@
 """`cargo test` and `cargo nextest run`. The work is done by `planted/wrappers/cargo.py`."""
 
+import re
 from collections.abc import Mapping
 
 from harness.verification.report import Report
 from harness.verification.runners import journal, junit
 from harness.verification.runners.runner import Hooks, Results, Rig
 from harness.verification.runners.wrapping import invocation, wrap
+from harness.verification.tree import Tree
 
 _OPTIONS = r"(?:[-+]\S+[ ]+)*"
 _HOOKED = invocation("cargo", rf"{_OPTIONS} (?:test|t|nextest|clippy) (?![\w-])")
@@ -13,6 +15,7 @@ _TESTS = invocation(
     "cargo",
     rf"{_OPTIONS} (?:test|t|nextest[ ]+run) (?![\w-]) (?![^;&|\n]*[ ](?:--no-run|--list|--help))",
 )
+_TEST_ATTRIBUTE = re.compile(rb"#\[[\w:]{0,40}test[\](]")
 
 
 class Cargo:
@@ -29,7 +32,15 @@ class Cargo:
             _nextest(data, rig) if name.endswith(".xml") else journal.parse(data, "cargo")
             for name, data in reports.items()
         ]
+        if not (run.exit_code or any(each.withheld for each in runs) or _has_tests(rig.tree)):
+            runs.append(journal.BUILT)
         return journal.merged(runs)
+
+
+def _has_tests(tree: Tree) -> bool:
+    """On the baseline, so that a patch cannot get by with switching them off."""
+    sources = (tree.original(path) for path in tree.original_paths if path.endswith(".rs"))
+    return any(_TEST_ATTRIBUTE.search(source or b"") for source in sources)
 
 
 def _nextest(data: bytes, rig: Rig) -> Results:

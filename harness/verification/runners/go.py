@@ -22,4 +22,8 @@ class Go:
         return wrap(rig, ("go", "gotest", "transcript"), ("go",), _TESTS)
 
     def read(self, rig: Rig, reports: Mapping[str, bytes], run: Report) -> Results | None:
-        return journal.merged([journal.parse(data, "go test") for data in reports.values()])
+        runs = [journal.parse(data, "go test") for data in reports.values()]
+        tested = any(path.endswith("_test.go") for path in rig.tree.original_paths)
+        if not (tested or run.exit_code or any(each.withheld for each in runs)):
+            runs.append(journal.BUILT)
+        return journal.merged(runs)

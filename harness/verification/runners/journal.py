@@ -6,6 +6,8 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from harness.verification.runners.runner import Case, Results
 
+BUILT = Results([Case(".", "passed")])  # all that can be said of a project with no tests
+
 
 class _Entry(BaseModel):
     model_config = ConfigDict(allow_inf_nan=False)

@@ -40,6 +40,9 @@ def main(cargo: list[str], arguments: list[str]) -> int:
         from .linters import lint
 
         _freshen()
+        # Otherwise it is chance which targets are checked before the first failure stops cargo.
+        if "--keep-going" in capture([*cargo, "check", "--help"]).stdout:
+            arguments = adding(without(arguments, flags=["--keep-going"]), "--keep-going")
         return lint("clippy", cargo, arguments)
     nextest = subcommand in (["nextest", "run"], ["nextest", "r"])
     testing = nextest or subcommand[:1] in (["test"], ["t"])

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from ..shim import stand_down
 from .child import Output, capture, hand_over, tee
+from .gotest import functions
 from .journal import SELECTED, SELECTING, WORKSPACE, Journal, is_selected, relative
 from .options import grouped, has, value, without
 
@@ -66,7 +67,7 @@ def main(go: list[str], arguments: list[str]) -> int:
     flags = without(flags, "-C", "-exec", flags=["-failfast"])
     done = tee([*go, "test", *ours, *patterns, *flags, *rest])
     if done.code and not _USAGE.search(done.stderr):
-        _report_unbuilt(journal, packages, done)
+        _report_unbuilt(journal, packages, value(flags, "-run") or "", done)
     return journal.close(done.code)
 
 
@@ -106,7 +107,8 @@ def _packages(go: list[str], flags: list[str], patterns: list[str]) -> Iterator[
         yield Package(name, relative(folder), bool(tested))
 
 
-def _report_unbuilt(journal: Journal, packages: list[Package], done: Output) -> None:
+def _report_unbuilt(journal: Journal, packages: list[Package], pattern: str, done: Output) -> None:
+    """A package with no test to run gets no case: nothing could later show it fixed."""
     errors = done.stderr + "".join(_build_output(done.stdout))
     if lack := _ENVIRONMENT.search(errors):
         journal.write(broken=f"go cannot build the tests here: {lack[0]}")
@@ -116,13 +118,23 @@ def _report_unbuilt(journal: Journal, packages: list[Package], done: Output) -> 
     blocks = list(dict.fromkeys(re.split(r"^(?=# )", errors, flags=re.M)))
     for package in packages:
         own = [b for b in blocks if re.match(rf"# \[?{re.escape(package.name)}(_test)?[\s\]]", b)]
-        if package.tested and package.folder not in finished:
+        if package.folder in finished:
+            continue
+        if package.tested and _has_match(package, pattern):
             trace = "".join(own) or errors or done.stdout  # or else what it imports is at fault
             message = next((line for line in trace.splitlines() if line[:1] != "#"), "")
             places = [relative(place) for place in _PLACE.findall(trace)]
             journal.case(package.folder, "error", message, trace, places)
-        elif own and not package.tested:
+        elif own or package.tested:
             journal.unexplained()
+
+
+def _has_match(package: Package, pattern: str) -> bool:
+    names = set(functions(f"{WORKSPACE}/{package.folder}")) - {"TestMain"}
+    try:
+        return any(re.search(pattern.partition("/")[0], name) for name in names)
+    except re.error:
+        return bool(names)
 
 
 def _build_output(events: str) -> Iterator[str]:

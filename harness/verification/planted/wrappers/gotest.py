@@ -29,12 +29,13 @@ def main(job_file: list[str], argv: list[str]) -> int:
     return code
 
 
-def _functions() -> dict[str, str]:
+def functions(folder: str) -> dict[str, str]:
     """The file that each test is in."""
     found: dict[str, str] = {}
-    for file in sorted((name for name in os.listdir() if name.endswith("_test.go")), reverse=True):
-        with suppress(OSError), open(file, encoding="utf-8", errors="replace") as source:
-            found.update(dict.fromkeys(_FUNCTION.findall(source.read()), relative(file)))
+    for name in sorted((n for n in os.listdir(folder) if n.endswith("_test.go")), reverse=True):
+        with suppress(OSError), open(f"{folder}/{name}", "rb") as file:
+            source = file.read().decode(errors="replace")
+            found.update(dict.fromkeys(_FUNCTION.findall(source), relative(folder, name)))
     return found
 
 
@@ -42,7 +43,7 @@ class Package:
     def __init__(self, journal: Journal, command: list[str], arguments: list[str]) -> None:
         self.journal, self.command = journal, command
         self.folder = relative(".")
-        self.files = _functions()
+        self.files = functions(".")
         self.has_main = self.files.pop("TestMain", None) is not None
         self.pattern = value(arguments, "-test.run") or ""
         self.verbose = value(arguments, "-test.v") or "false"
@@ -65,8 +66,8 @@ class Package:
     def test(self) -> int:
         names = None
         if SELECTING and not is_selected(self.folder):
-            functions = {test.partition("[")[0] for test in SELECTED}
-            names = [name for name in self.files if self.id(name) in functions]
+            wanted = {test.partition("[")[0] for test in SELECTED}
+            names = [name for name in self.files if self.id(name) in wanted]
         heard, ending, finished = self._run(names)
         if finished:
             return self._finish(heard, ending)
@@ -82,8 +83,6 @@ class Package:
     def _finish(self, heard: Transcript, ending: Ending) -> int:
         if heard.results and "testing: warning: no tests to run" in heard.printed(""):
             self.journal.write(problem=f"{self.folder} printed results for tests that did not run.")
-        elif not heard.results and (self.pattern or not self.files) and not ending.code:
-            self.journal.case(self.folder, "passed")  # it builds, and no test can show that
         self._report(heard)
         if ending.code and not self.failed:
             self.journal.unexplained()

@@ -79,6 +79,8 @@ def record(journal: Journal, root: str, test: str, outcome: str, trace: str, why
 class Target:
     """The tests of one executable."""
 
+    compiling = 0.0  # seconds that a test may spend before it runs
+
     def __init__(
         self, journal: Journal, root: str, source: str, command: list[str], arguments: list[str]
     ) -> None:
@@ -196,7 +198,7 @@ class Target:
         os.mkfifo(log)
         with open(log, "r+b", buffering=0) as pipe:
             argv = self.argv(["--logfile", log, *arguments])
-            ending = watch(argv, self.seconds, hear, {pipe.fileno(): hear_result})
+            ending = watch(argv, self.seconds + self.compiling, hear, {pipe.fileno(): hear_result})
         os.remove(log)
         return outcomes, "".join(output), ending
 

@@ -31,6 +31,8 @@ def main(job_file: list[str], arguments: list[str]) -> int:
 class Doctests(Target):
     """rustdoc gives each doctest a process of its own, so only a hang stops the others."""
 
+    compiling = 10.0
+
     def argv(self, arguments: list[str]) -> list[str]:
         return [*self.command, *(f"--test-args={word}" for word in arguments)]
 
@@ -43,7 +45,7 @@ class Doctests(Target):
             seen[item] += 1
             count = f"#{seen[item]}" if seen[item] > 1 else ""
             ids[name] = " ".join(filter(None, (f"{self.source}::doctest", item, count)))
-        return ids
+        return {name: ids[name] for name in names}
 
     def only(self, names: list[str]) -> list[str]:
         """rustdoc splits a filter at its spaces, so each name's rarest word has to do."""
@@ -52,13 +54,18 @@ class Doctests(Target):
         return [*self.options, *sorted(rarest)]
 
     def run_all(self, names: list[str]) -> int:
-        outcomes, output, ending = self.run(self.only(names) if SELECTING else self.arguments)
-        self.report(outcomes, output)
-        if not ending.hung:
-            return ending.code
-        for name in (name for name in names if name not in outcomes):
-            self.fail(name, ending, self.trace(name, ""))
-        return FAILED
+        arguments = self.only(names) if SELECTING else self.arguments
+        while True:
+            outcomes, output, ending = self.run(arguments)
+            self.report(outcomes, output)
+            names = [name for name in names if name not in outcomes]
+            if not (ending.hung and names):
+                return 0 if ending.hung else ending.code
+            first, *names = names  # they start in order, so this one had its time
+            self.fail(first, ending, self.trace(first, ""))
+            if not names:
+                return FAILED
+            arguments = self.only(names)
 
     def trace(self, name: str, printed: str) -> str:
         """A panic's own line is counted from the start of the example, so it misleads."""
