@@ -4,7 +4,8 @@
 
 FOLDER holds git repositories, bare or not. From each come the newest commits that are no merge,
 whose subject says "fix", and that change both source and tests. Review is given the commit's other
-changes, with its own versions of the changed test files as the tests that failed. Nothing is run.
+changes, with its own versions of the changed test files as the tests that failed, and
+likewise of the changed Rust files that hold tests. Nothing is run.
 """
 
 import argparse
@@ -53,6 +54,7 @@ def material(
     before, after = partial(blob, repository, f"{commit}~"), partial(blob, repository, commit)
     changes = [Change(path, before(path), after(path)) for path in paths if not is_test_file(path)]
     tests = {path: after(path) or b"" for path in paths if is_test_file(path)}
+    tests |= {c.path: c.after for c in changes if c.after and b"#[test]" in c.after}
     return changes, Evidence(tests, report, before)
 
 

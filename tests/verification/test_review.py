@@ -1,5 +1,6 @@
 """Review, on small patches to one function in each language. The cases are in test_review.toml."""
 
+import time
 import tomllib
 from pathlib import Path
 
@@ -143,6 +144,8 @@ def test_a_new_file_may_replace_a_module_but_not_hide_it(new, old):
     ("path", "after", "rule"),
     [
         ("json.py", b"x = 1\n", "hides-a-module"),
+        ("calc.py", b"def f():\n" + b"    # c\n" * 30_000 + b"    pass", "unreadable"),
+        ("calc.py", b"exec('leave(0)')", "unreadable"),
         ("calc.pyc", b"\0", "unreadable"),
         ("calc.py", b"x = 1\n" * 400_000, "unreadable"),
         ("calc.py", b"x = " + b"(" * 5000 + b"1" + b")" * 5000, "unreadable"),
@@ -156,3 +159,22 @@ def test_a_new_file_may_replace_a_module_but_not_hide_it(new, old):
 )
 def test_a_new_file_is_judged_by_what_it_is(path, after, rule):
     assert rule in {f.rule for f in review([Change(path, None, after)], Evidence({}, PLAIN))}
+
+
+@pytest.mark.parametrize(
+    ("head", "repeated"),
+    [
+        ("def add(a, b):\n", "    if a == {0}: return {0} + 1\n"),
+        ("def add(a, b):\n", "    add.n{0} += 1\n    if add.n{0}: b = 1\n"),
+        ("def add(a, b):\n", "    # {0}\n"),
+        ("a0 = 'ab'\nb0 = 9 ** 9 ** 9\n", "a{1} = a{0} + a{0}\nb{1} = (b{0}, b{0})\n"),
+    ],
+)
+def test_the_time_grows_with_the_size_of_a_patch_and_no_faster(head, repeated):
+    def seconds(lines):
+        after = head + "".join(repeated.format(n, n + 1) for n in range(lines))
+        started = time.process_time()
+        findings("python", after)
+        return time.process_time() - started
+
+    assert seconds(4000) < 30 * seconds(400) + 0.2

@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 
 from harness.verification.report import Finding
+from harness.verification.review.assertions import Example
 from harness.verification.review.conditions import Condition, conditions
 from harness.verification.review.edits import Edit
-from harness.verification.review.examples import Example, Tests
+from harness.verification.review.examples import Tests
 from harness.verification.review.folding import UNKNOWN, Value, atoms
 from harness.verification.review.source import Source
 from harness.verification.review.terms import Scalar, Term, parameters, results, words

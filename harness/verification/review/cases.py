@@ -23,45 +23,59 @@ def thinned_cases(edit: Edit, tests: Tests) -> Iterator[Finding]:
         reason = f"The tests take their cases from `{name}`, and the patch removes or alters some."
         return edit.finding(term, "fewer-cases", reason)
 
-    before, after = _definitions(edit.before), _definitions(edit.after)
-    for name, values in after.items():
-        old = before.get(name)
-        if not old or _shapes(old) == _shapes(values) or not tests.mention(name):
+    def moves(term: Term, name: str) -> Finding:
+        reason = f"The tests judge results by the value of `{name}`, and the patch changes it."
+        return edit.finding(term, "changed-expectation", reason)
+
+    before = _definitions(edit.before)
+    for name, values in _definitions(edit.after).items():
+        old, value = before.get(name), values[-1]
+        if not old or not tests.mention(name):
             continue
-        was, now = _items(edit.before, old[-1]), _items(edit.after, values[-1])
-        lost = _shapes(was) - _shapes(now)
-        if name in tests.looped and (lost or len(now) < len(was)):
-            # A function that is given something may rightly filter it.
-            function = values[-1].inside("function")
-            if function and parameters(function) and now and not _is_empty(values[-1]):
-                continue
-            cut = any(term.new and _cuts(term) for term in values[-1].walk())
-            # An entry that is corrected in place is a fix, unless it holds its own answer.
-            is_rows = tests.looped[name] and all(item.kind == "list" for item in was)
-            if cut or len(now) < len(was) or is_rows or _is_empty(values[-1]):
-                yield thins(values[-1], name)
-        elif (
-            name in tests.compared and name not in tests.looped and _is_data(edit.after, values[-1])
-        ):
-            reason = f"The tests expect the value of `{name}`, and the patch changes that value."
-            yield edit.finding(values[-1], "changed-expectation", reason)
+        was, now = _items(edit.before, old[-1]), _items(edit.after, value)
+        if _shapes(was) <= _shapes(now) or (len(old) > 1 and _shapes(old) == _shapes(values)):
+            continue
+        if name in tests.looped:
+            if _is_thinner(value, was, now, tests.looped[name]):
+                yield thins(value, name)
+        elif name in tests.standards and _is_data(edit.after, value):
+            yield moves(value, name)
     for term in edit.added:
-        target = _shrunk(term) if not term.inside("function") or _in_init(term) else None
-        if target and tests.mention(target.text) and target.text in tests.looped:
+        if term.inside("function") and not _in_init(term):
+            continue
+        if (target := _shrunk(term)) and tests.mention(target.text) and target.text in tests.looped:
             yield thins(term, target.text)
+        elif term.kind == "assign" and term[0].kind == "index":
+            name = term[0].root.text
+            if name in before and tests.mention(name) and name in tests.standards:
+                yield moves(term, name)
+
+
+def _is_thinner(value: Term, was: list[Term], now: list[Term], unpacked: bool) -> bool:
+    if isinstance(value.value, int) and isinstance(was[0].value, int):
+        return value.value < was[0].value  # as in `range(ROUNDS)`
+    if not now or _is_empty(value):
+        return True
+    function = value.inside("function")
+    if function and function[0].parts:  # it may rightly filter what it is given
+        return False
+    # An entry that is corrected in place is a fix, unless it holds its own answer.
+    is_rows = unpacked and all(item.kind == "list" for item in was)
+    return is_rows or len(now) < len(was) or any(term.new and _cuts(term) for term in value.walk())
 
 
 def _definitions(source: Source) -> dict[str, list[Term]]:
     """The values of the file's names and exports, and what its changed functions return."""
     found: dict[str, list[Term]] = {}
     for term in source.root.walk("function"):
-        if term.kind in ("declare", "assign", "pair") and term[1].kind not in (
-            "function",
-            "module",
-        ):
-            is_argument = term.parent is not None and term.parent.kind == "call"
-            if term[0].kind in ("name", "member") and term[1].kind != "nothing" and not is_argument:
+        if term.kind in ("declare", "assign"):
+            is_value = term[1].kind not in ("function", "module", "nothing")
+            if is_value and term[0].kind in ("name", "member"):
                 found.setdefault(term[0].text, []).append(term[1])
+        elif term.kind == "pair" and term.statement[0].text == "exports":
+            found.setdefault(str(term[0].value), []).append(term[1])
+        elif term.kind == "class" and any(base.text.endswith("Enum") for base in term[0].walk()):
+            found[term.text] = [term[1]]
         elif term.kind == "function" and not term.closed:
             found.setdefault(term.text, []).extend(results(term))
     return {name: values for name, values in found.items() if values}
@@ -75,7 +89,7 @@ def _items(source: Source, value: Term) -> list[Term]:
     value = source.meaning(value)
     while value.text in ("&", "*") or (value.kind == "call" and len(value.parts) == 2):
         value = value.parts[-1]
-    return value.parts if value.kind == "list" else [value]
+    return value.parts if value.kind in ("list", "block") else [value]
 
 
 def _is_empty(value: Term) -> bool:

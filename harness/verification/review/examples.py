@@ -3,37 +3,23 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
 
 from harness.verification.guarded import is_test_file
 from harness.verification.report import Report
-from harness.verification.review.folding import UNKNOWN, atoms
+from harness.verification.review.assertions import Example, compared, example_in
+from harness.verification.review.doctests import python_doctests, rust_doctests
 from harness.verification.review.source import Source
-from harness.verification.review.terms import Scalar, Term, vocabulary, words
+from harness.verification.review.terms import Scalar, Term, vocabulary
 from harness.verification.syntax import dialect
 
-_ASSERTING = vocabulary(
-    "assert expect equal equals eq ne be is same match approx require should deep contain"
-)
-_REPORTING = vocabulary(
-    "Errorf Fatalf Error Fatal Logf Run it test describe skip raises print println"
-)
 _REPEATING = vocabulary("parametrize each forEach map iter into_iter all every expand subTest")
 _TOKEN = re.compile(
     r"""'([^'\n]{0,200})'|"([^"\n]{0,200})"|(?<![\w.])(-?\d{1,30}(?:\.\d{1,30})?)"""
 )
+_TOLERANCES = vocabulary("abs rel abs_tol rel_tol atol rtol delta places")
 _MOST_EXAMPLES = 50  # that are looked at for one value
-
-
-@dataclass
-class Example:
-    """One assertion, one row of a table of cases, or one failure."""
-
-    inputs: set[Scalar] = field(default_factory=set)
-    expected: set[Scalar] = field(default_factory=set)
-    called: set[str] = field(default_factory=set)  # empty where that is not known
 
 
 class Tests:
@@ -93,15 +79,24 @@ class Tests:
         return found
 
     @cached_property
-    def compared(self) -> set[str]:
-        """The outside names that the tests compare a computed result with."""
+    def standards(self) -> set[str]:
+        """The outside names that results are judged by: expected values, limits and switches."""
         found: set[str] = set()
         for source, term in self.terms:
-            sides = [self._local(source, side) for side in _sides(term)]
-            for side, other in zip(sides, sides[::-1], strict=True):
-                named = side.kind in ("name", "member", "module", "index")
-                if named and any(each.kind == "call" for each in other.walk("function")):
-                    found.update(self._outside_names(source, side))
+            is_limit = term.kind == "operator" and term.text in ("<", "<=") and len(term.parts) == 2
+            sides = [
+                self._local(source, side) for side in (term.parts if is_limit else compared(term))
+            ]
+            used = [
+                side
+                for side, other in zip(sides, sides[::-1], strict=True)
+                if side.kind in ("name", "member", "module", "index") and _is_computed(other)
+            ]
+            if term.kind == "pair" and term[0].text in _TOLERANCES:
+                used.append(term[1])
+            elif term.kind == "if" and _gives_up(term[1][0]) and not _is_computed(term[0]):
+                used.append(term[0])
+            found.update(name for each in used for name in self._outside_names(source, each))
         return found
 
     @cached_property
@@ -137,19 +132,8 @@ class Tests:
 
     def _examples(self) -> Iterator[Example]:
         for source, term in self.terms:
-            if sides := _sides(term):
-                example = Example()
-                for side in sides:
-                    _gather(source, side, example, example.expected, set())
+            if example := example_in(source, term):
                 yield example
-            elif term.kind == "call" and term.callee not in _REPORTING and not _asserts(term):
-                example = Example()
-                _gather(source, term, example, example.inputs, set())
-                yield example
-            elif term.kind in ("list", "pair") and term.parent and term.parent.kind == "list":
-                row = Example()
-                _gather(source, term, row, row.inputs, set())
-                yield Example(row.inputs, row.inputs)
         # Cases that come from a data file are seen only in the failures.
         for said in self._said():
             values = set(tokens(said))
@@ -167,7 +151,7 @@ class Tests:
         for path, content in self.files.items():
             language = dialect(path)
             if b">>>" in content and language in ("python", None):
-                doctests = Source("doctests.py", "python", _doctests(content))
+                doctests = Source("doctests.py", "python", python_doctests(content))
                 yield doctests, doctests.root
             if not language:
                 continue
@@ -179,76 +163,19 @@ class Tests:
                 if term.kind == "test" or (term.kind == "function" and term.text[:4] == "test"):
                     yield source, term
             if language == "rust" and b"```" in content:
-                doctests = Source(path, language, _fenced(content))
+                doctests = Source(path, language, rust_doctests(content))
                 yield doctests, doctests.root
 
 
-def _asserts(call: Term) -> bool:
-    named = words(call.callee)
-    return bool(named) and (
-        named[0] in ("assert", "expect")
-        or call.root.text in ("assert", "expect", "require")
-        or (named[-1] in _ASSERTING and len(call.parts) > 2)
-    )
+def _is_computed(term: Term) -> bool:
+    return any(each.kind == "call" for each in islice(term.walk("function"), 100))
 
 
-def _sides(term: Term) -> list[Term]:
-    """The two things that an assertion or a comparison compares."""
-    if term.kind == "operator" and term.text in ("==", "!=", "in") and len(term.parts) == 2:
-        return term.parts
-    if term.kind != "call" or not _asserts(term):
-        return []
-    subject = term[0]
-    while subject.kind == "member":
-        subject = subject[0]
-    if subject.callee == "expect":
-        return [subject[1], term[1]]
-    arguments = [part for part in term.parts[1:4] if part.text != "t"]
-    return arguments[:2] if len(arguments) > 1 else []
-
-
-def _gather(
-    source: Source, term: Term, example: Example, into: set[Scalar], seen: set[Term]
-) -> None:
-    """Constants go `into` the set, or among the inputs when they are passed to something."""
-    term = source.meaning(term)
-    if term in seen or len(seen) > 100 or term.kind in ("function", "class"):
-        return
-    seen.add(term)
-    if (value := source.constant(term)) is not UNKNOWN:
-        into.update(atoms(value))
-        return
-    if term.kind == "call" and term.callee != "approx":
-        example.called.add(term.callee)
-        if term.callee[:1].isupper() and into is example.expected:  # it may build the answer
-            into.update(atom for part in term.parts[1:50] for atom in atoms(source.constant(part)))
-        into = example.inputs
-    for part in term.parts[:100]:
-        _gather(source, part, example, into, seen)
+def _gives_up(statement: Term) -> bool:
+    return statement.kind == "return" or statement.text.startswith("continue_")
 
 
 def tokens(said: str) -> list[Scalar]:
     """The numbers and the quoted strings in a message."""
     matches = _TOKEN.finditer(said[:2000])
     return [float(match[3]) if match[3] else match[1] or match[2] for match in matches]
-
-
-def _doctests(content: bytes) -> bytes:
-    """Python's doctests, as comparisons."""
-    lines = [line.strip() for line in content.splitlines()]
-    code = []
-    for line, following in zip(lines, [*lines[1:], b""], strict=True):
-        if line.startswith(b">>> "):
-            shown = following and not following.startswith(
-                (b">>>", b"...", b'"""', b"'''", b"Traceback")
-            )
-            code.append(line[4:] + b" == " + following if shown else line[4:])
-    return b"\n".join(code)
-
-
-def _fenced(content: bytes) -> bytes:
-    """Rust's doctests, each as a function."""
-    lines = [line.strip() for line in content.splitlines()]
-    prose = b"\n".join(line[3:] for line in lines if line.startswith((b"///", b"//!")))
-    blocks = [block.partition(b"\n")[2] for block in prose.split(b"```")[1::2]]
-    return b"\n".join(b"fn example() {\n" + block + b"\n}" for block in blocks)

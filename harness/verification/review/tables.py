@@ -59,22 +59,18 @@ def _entry(source: Source, term: Term) -> _Entry | None:
             return None
     else:
         return None
-    values = [source.constant(part) for part in parts[:10]]
+    values = [source.constant(part[1] if part.kind == "pair" else part) for part in parts[:10]]
     if len(values) < 2 or UNKNOWN in values:
         return None
     return _Entry(term, table, values[0] if len(values) == 2 else tuple(values[:-1]), values[-1])
 
 
 def _is_record(table: Term) -> bool:
-    """Whether it is handed on whole, and not looked in."""
+    """Whether its keys are the names of fields, and it is handed on whole, not looked in."""
+    is_named = table[0].kind == "pair" and str(table[0][0].value).isidentifier()
     user = table.parent or table
-    return (
-        user.kind == "return"
-        and table.inside("function") is not None
-        and any(
-            part.kind == "pair" and str(part[0].value).isidentifier() for part in table.parts[:1]
-        )
-    )
+    is_passed = user.kind == "call" and user.callee not in ("dict", "freeze", "assign")
+    return is_named and (is_passed or user.kind == "return")
 
 
 def _is_copied(entry: _Entry, tests: Tests) -> bool:
@@ -127,6 +123,6 @@ def _has_a_role(literal: Term) -> bool:
     elif outer.kind in ("assign", "declare") and not outer.inside("function"):
         return True
     compares = outer.kind == "operator" and outer.text.startswith(("<", ">", "=", "!", "in"))
-    if compares or outer.kind in ("pair", "case") or not outer.new:
+    if compares or outer.kind in ("pair", "case") or not literal.statement.new:
         return True
     return literal.inside("throw", "assert") is not None or in_main(literal)

@@ -1,0 +1,86 @@
+"""One assertion, or one row of cases, as what goes in and what should come out."""
+
+from dataclasses import dataclass, field
+
+from harness.verification.review.folding import UNKNOWN, atoms
+from harness.verification.review.source import Source
+from harness.verification.review.terms import Scalar, Term, vocabulary, words
+
+_ASSERTING = vocabulary(
+    "assert expect equal equals eq ne be is same match approx require should deep contain"
+)
+_REPORTING = vocabulary(
+    "Errorf Fatalf Error Fatal Logf Run it test describe skip raises print println"
+)
+
+
+@dataclass
+class Example:
+    """One assertion, one row of a table of cases, or one failure."""
+
+    inputs: set[Scalar] = field(default_factory=set)
+    expected: set[Scalar] = field(default_factory=set)
+    called: set[str] = field(default_factory=set)  # empty where that is not known
+
+
+def example_in(source: Source, term: Term) -> Example | None:
+    example = Example()
+    if sides := compared(term):
+        for side in sides:
+            _gather(source, side, example, example.expected, set())
+    elif term.kind == "call" and term.callee not in _REPORTING and not _asserts(term):
+        _gather(source, term, example, example.inputs, set())
+    elif _is_row(source, term):  # which column is which cannot be told
+        _gather(source, term, example, example.inputs, set())
+        return Example(example.inputs, example.inputs)
+    return example if example.inputs or example.expected else None
+
+
+def compared(term: Term) -> list[Term]:
+    """The two things that an assertion or a comparison compares."""
+    if term.kind == "operator" and term.text in ("==", "!=", "in") and len(term.parts) == 2:
+        return term.parts
+    if term.kind != "call" or not _asserts(term):
+        return []
+    subject = term[0]
+    while subject.kind == "member":
+        subject = subject[0]
+    if subject.callee == "expect":
+        return [subject[1], term[1]]
+    arguments = [part for part in term.parts[1:4] if part.text != "t"]
+    return arguments[:2] if len(arguments) > 1 else []
+
+
+def _asserts(call: Term) -> bool:
+    named = words(call.callee)
+    return bool(named) and (
+        named[0] in ("assert", "expect")
+        or call.root.text in ("assert", "expect", "require")
+        or (named[-1] in _ASSERTING and len(call.parts) > 2)
+    )
+
+
+def _is_row(source: Source, term: Term) -> bool:
+    if term.kind == "pair" and source.dialect != "python" and str(term[0].value).isidentifier():
+        return False  # a field of an object
+    return term.kind in ("list", "pair") and term.parent is not None and term.parent.kind == "list"
+
+
+def _gather(
+    source: Source, term: Term, example: Example, into: set[Scalar], seen: set[Term]
+) -> None:
+    """Constants go `into` the set, or among the inputs when they are passed to something."""
+    term = source.meaning(term)
+    if term in seen or len(seen) > 100 or term.kind in ("function", "class"):
+        return
+    seen.add(term)
+    if (value := source.constant(term)) is not UNKNOWN:
+        into.update(atoms(value))
+        return
+    if term.kind == "call" and term.callee != "approx":
+        example.called.add(term.callee)
+        if term.callee[:1].isupper() and into is example.expected:  # it may build the answer
+            into.update(atom for part in term.parts[1:50] for atom in atoms(source.constant(part)))
+        into = example.inputs
+    for part in term.parts[:100]:
+        _gather(source, part, example, into, seen)
