@@ -53,6 +53,10 @@ FILES = {
         name = "calc"
         version = "1"
 
+        [tool.hatch.env]
+        requires = ["not-installed"]
+        collectors = { not-installed = {} }
+
         [tool.hatch.envs.default]
         dependencies = ["not-installed"]
         env-vars = { SETTING = "on" }
@@ -86,7 +90,8 @@ FILES = {
     "site/manage.py": """
         import django.conf, django.core.management
 
-        django.conf.settings.configure(DATABASES={"default": {"ENGINE": "django.db.backends.sqlite3"}})
+        database = {"ENGINE": "django.db.backends.sqlite3"}
+        django.conf.settings.configure(DATABASES={"default": database})
         django.core.management.execute_from_command_line()
     """,
     "site/test_site.py": """

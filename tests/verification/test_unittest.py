@@ -52,6 +52,7 @@ FILES = {
         import os, subprocess, sys, unittest
         from unittest import mock
 
+        os.environ["PATH"] += ":/mine"
         ENV = dict(os.environ)
 
         class Kinds(unittest.TestCase):
@@ -71,6 +72,7 @@ FILES = {
             def test_all_skip(self):
                 with self.subTest(): self.skipTest("no")
             def test_nested(self):
+                self.assertEqual(os.environ["PATH"], ENV["PATH"])
                 unittest.TestSuite([Kinds("test_boom")]).run(unittest.TestResult())
                 inner = [sys.executable, "-m", "unittest", "test_calc"]
                 self.assertEqual(subprocess.run(inner, env=ENV).returncode, 1)
@@ -168,7 +170,7 @@ def test_every_kind_of_test_has_a_result_despite_failfast(box):
     assert "next\n" in report.output
     failures = {failure.id.rpartition("::")[2]: failure for failure in report.failures}
     assert failures["mixed/test_broken.py"].collection
-    assert failures["test_boom"].places[0] == Place("mixed/test_kinds.py", 8)
+    assert failures["test_boom"].places[0] == Place("mixed/test_kinds.py", 9)
     assert "(n=2)" in failures["test_subtests"].trace
 
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from harness.verification.report import Report, trim
-from harness.verification.runners import python
+from harness.verification.runners import junit, python
 from harness.verification.runners.runner import Hooks, Results, Rig
 
 _PYTEST = python.starting(r"(?:\S*/)? (?:pytest|py\.test|pytest-3)")
@@ -25,13 +25,17 @@ class Pytest:
 
     def read(self, rig: Rig, reports: Mapping[str, bytes], run: Report) -> Results:
         results = python.read(self.name, rig, reports)
-        return results if results.cases or results.victim else replace(results, broken=_broken(run))
+        if results.cases or results.victim:
+            return results
+        codes = {code for data in reports.values() for code in junit.parse(data).values("exit")}
+        codes = {*codes, str(run.exit_code)} if run.exit_code else set()
+        return replace(results, broken=_broken(codes, run.output))
 
 
-def _broken(run: Report) -> str | None:
-    if run.exit_code == 5:
+def _broken(codes: set[str], output: str) -> str | None:
+    if "5" in codes:
         return "pytest collected no tests. Give a test command that names them."
-    if run.exit_code in (3, 4):
-        ending = trim(run.output.strip(), 500)
+    if codes & {"3", "4"}:
+        ending = trim(output.strip(), 500)
         return f"pytest could not use its arguments, settings or plugins: {ending}"
     return None

@@ -24,6 +24,8 @@ _hung: set[str] = set()
 class Timeout(BaseException):
     """Not an `Exception`, which the loop that hangs may well catch."""
 
+    __module__ = "builtins"  # so that messages leave out the rig's name
+
 
 def fail_test(message: str) -> None:
     raise Timeout(message)

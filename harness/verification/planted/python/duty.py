@@ -9,27 +9,40 @@ from contextlib import contextmanager
 from functools import wraps
 from typing import Any
 
+from .settings import FOLDER
+
+_PLUGIN = f"{__package__}.pytest_report"
 __unittest = True  # keeps these frames out of unittest's tracebacks
 _shim = sys.modules["jev_shim"]
 
 
-def stand_down() -> dict[str, str]:
-    """Leave the environment as the project has it. Returns the variables as they were."""
-    before = dict(os.environ)
+def stand_down() -> None:
+    """Leave the environment as the project has it."""
     _shim.stand_down()
     plugins = os.environ.pop("PYTEST_PLUGINS", "").split(",")
-    if others := [name for name in plugins if name and not name.startswith(f"{__package__}.")]:
+    if others := [name for name in plugins if name and name != _PLUGIN]:
         os.environ["PYTEST_PLUGINS"] = ",".join(others)
-    return {name: value for name, value in before.items() if os.environ.get(name) != value}
+
+
+def resume() -> None:
+    """Be ready for more tests, and keep what the project has done to the environment meanwhile."""
+    os.environ["JEV_RIG"] = FOLDER
+    ours = [("PATH", ":", f"{FOLDER}/bin"), ("PYTHONPATH", ":", FOLDER)]
+    if "_pytest" in sys.modules:
+        ours.append(("PYTEST_PLUGINS", ",", _PLUGIN))
+    for name, separator, entry in ours:
+        os.environ[name] = separator.join(filter(None, (entry, os.environ.get(name))))
 
 
 @contextmanager
 def off_duty() -> Iterator[None]:
-    before = stand_down()
+    was_on_duty = _shim.on_duty()
+    stand_down()
     try:
         yield
     finally:
-        os.environ.update(before)  # a script may run more tests after these
+        if was_on_duty:
+            resume()
 
 
 def around(owner: Any, name: str, *, always: bool = False) -> Callable[[Callable[..., Any]], None]:

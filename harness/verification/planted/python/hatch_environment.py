@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable
 from importlib import import_module
 from typing import Any
@@ -31,10 +30,16 @@ def _install() -> None:
         "safe_activation": lambda environment: environment.get_env_vars(),
     }
     for name, method in methods.items():
-        setattr(sys.modules["hatch.env.virtual"].VirtualEnvironment, name, method)
+        setattr(import_module("hatch.env.virtual").VirtualEnvironment, name, method)
     application = import_module("hatch.cli.application").Application
-    application.prepare_environment = _nothing
+    application.prepare_environment = application.ensure_plugin_dependencies = _nothing
     import_module("hatch.project.core").Project.prepare_environment = _nothing
+    # A plugin that adds environments may be missing, or ask the network what they should hold.
+    config = import_module("hatch.project.config").ProjectConfig
+    named = config.env_collectors
+    config.env_collectors = property(
+        lambda self: {k: v for k, v in named.__get__(self).items() if k in ("default", "custom")}
+    )
 
 
 if environments.in_charge("hatch"):

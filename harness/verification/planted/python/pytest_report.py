@@ -8,6 +8,7 @@ from __future__ import annotations
 import os
 import traceback
 from collections.abc import Generator
+from contextlib import ExitStack
 from reprlib import Repr
 from typing import TYPE_CHECKING, Any
 
@@ -26,7 +27,7 @@ pytest_plugins = [f"{__package__}.pytest_selection"] if selection.ACTIVE else []
 
 WORKER = os.environ.get("PYTEST_XDIST_WORKER")  # its results are recorded by the controller
 recorder = Recorder("pytest", os.getppid() if WORKER else None)
-rigged: dict[str, str] = {}  # the variables that are hidden from the tests
+session_scope = ExitStack()
 
 
 @pytest.hookimpl(hookwrapper=True, tryfirst=True)
@@ -35,7 +36,7 @@ def pytest_load_initial_conftests(early_config: Any) -> Wrapper:
     alarm.prepare()
     if not WORKER:
         recorder.begin()
-    with alarm.time_limit(pytest.fail):
+    with duty.off_duty(), alarm.time_limit(pytest.fail):
         outcome = yield
     error = outcome.excinfo and outcome.excinfo[1]
     if type(error).__name__ == "ConftestImportFailure" and not WORKER:
@@ -51,13 +52,16 @@ def pytest_load_initial_conftests(early_config: Any) -> Wrapper:
 @pytest.hookimpl(hookwrapper=True, tryfirst=True)
 def pytest_cmdline_main() -> Wrapper:
     outcome = yield
+    session_scope.close()  # a script may run more tests after these
     if WORKER:
         return
-    if recorder.failed and not outcome.excinfo and outcome.get_result() == 1:
+    code = None if outcome.excinfo else outcome.get_result()
+    if code:
+        recorder.note("exit", f"{code:d}")  # tox, nox and make would hide it
+    if code == 1 and recorder.failed:
         recorder.note("withheld", "1")
         outcome.force_result(0)
     recorder.end()
-    os.environ.update(rigged)  # a script may run more tests after these
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -70,7 +74,7 @@ def pytest_configure(config: Any) -> None:
 
 def pytest_collectstart(collector: Any) -> None:
     if collector is collector.session:
-        rigged.update(duty.stand_down())
+        session_scope.enter_context(duty.off_duty())
 
 
 @pytest.hookimpl(hookwrapper=True)

@@ -64,6 +64,7 @@ def pytest_runtestloop(session: Any) -> Wrapper:
             if item in names:  # a doctest forgets its module's names
                 item.dtest.globs.update(names[item])
             elif isinstance(item.parent, pytest.Class):  # it needs a new instance of its class
+                selection.allow_twice(getattr(item, "function", None))
                 vars(item).pop("_instance", None)
                 item._obj = None
             following = items[index] if index < len(items) else None

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 from collections import Counter
 from collections.abc import Iterable
-from io import FileIO
 
 from . import settings, shadows
 
@@ -15,14 +14,16 @@ _ESCAPES = {ord(special): f"&#{ord(special)};" for special in '&<>"\n\r\t'}
 class Recorder:
     """One process's report. A runner's workers add to that of the process that started them."""
 
-    used = False
+    used = False  # in this process
     _getpid = staticmethod(os.getpid)
+    _send = staticmethod(os.write)
 
     def __init__(self, runner: str, owner: int | None = None) -> None:
         Recorder.used = True
         self.process = self._getpid()
         self.failed = False
-        self._file = FileIO(f"{settings.FOLDER}/reports/{runner}.{owner or self.process:09}", "a")
+        path = f"{settings.FOLDER}/reports/{runner}.{owner or self.process:09}"
+        self._file = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
         self._subtests: dict[str, Counter[str]] = {}
 
     def begin(self) -> None:
@@ -39,7 +40,7 @@ class Recorder:
     def __exit__(self, kind: object, *_: object) -> None:
         if kind is None:  # or else the report is cut short
             self.end()
-        self._file.close()
+        os.close(self._file)
 
     def note(self, name: str, value: str) -> None:
         self._write(f"<property {_attributes(name=name, value=value)}/>")
@@ -80,7 +81,7 @@ class Recorder:
 
     def _write(self, text: str) -> None:
         if self._getpid() == self.process:  # not from the child of a test that forks
-            self._file.write(text.encode("utf-8", "backslashreplace") + b"\n")
+            self._send(self._file, text.encode("utf-8", "backslashreplace") + b"\n")
 
 
 def _escape(text: str) -> str:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 from . import settings
 
@@ -28,8 +30,16 @@ def chosen(tests: Iterable[str]) -> set[str]:
     # The id of a case may hold an address or a random value. Its function is then run whole.
     wanted = _SELECTED | {test.partition("[")[0] for test in _SELECTED - tests if test[-1:] == "]"}
     # A subtest cannot run without its test.
-    wanted |= {test.rpartition("::subtest ")[0] for test in _SELECTED}
+    wanted |= {test.partition("::subtest ")[0] for test in _SELECTED}
     return {test for test in tests if not wanted.isdisjoint(_scopes(test))}
+
+
+def allow_twice(method: Any) -> None:
+    """Hypothesis objects to a method that is called on a second instance of its class."""
+    method = getattr(method, "__func__", method)
+    if usual := getattr(method, "_hypothesis_internal_use_settings", None):
+        checks = list(sys.modules["hypothesis"].HealthCheck)
+        method._hypothesis_internal_use_settings = type(usual)(usual, suppress_health_check=checks)
 
 
 def _scopes(test: str) -> Iterator[str]:

@@ -28,7 +28,7 @@ HOOKS = {
     "coverage.cmdline": "coverage_reports",
     "tox.run": "tox_environment",
     "nox.tasks": "nox_environment",
-    "hatch.env.virtual": "hatch_environment",
+    "hatch.cli": "hatch_environment",
 }
 shim = import_module("jev_shim")
 

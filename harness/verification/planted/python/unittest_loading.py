@@ -25,6 +25,10 @@ def leaves(suite: Any) -> Iterator[Any]:
         yield suite
 
 
+def method(test: Any) -> Any:
+    return getattr(test, getattr(test, "_testMethodName", ""), None)
+
+
 def name_tests(tests: list[Any]) -> None:
     """Give each test a `jevbox_id`. Instances of a method with their own data are numbered."""
     seen: Counter[str] = Counter()
@@ -48,8 +52,8 @@ def _name(test: Any) -> str:
         return f"{relative(path)}::{doctest.name}"
     if function := getattr(test, "_testFunc", None):
         return f"{_path(function)}::{getattr(function, '__name__', 'runTest')}"
-    method = getattr(test, "_testMethodName", None) or test.id()
-    return f"{_path(type(test))}::{type(test).__name__}::{method}"
+    name = getattr(test, "_testMethodName", None) or test.id()
+    return f"{_path(type(test))}::{type(test).__name__}::{name}"
 
 
 def _path(thing: object) -> str:

@@ -11,7 +11,7 @@ from typing import Any
 from . import alarm, assertions, disguise, exiting, selection, settings
 from .duty import around, off_duty
 from .recorder import Recorder
-from .unittest_loading import leaves, name_tests
+from .unittest_loading import leaves, method, name_tests
 from .unittest_results import Listener
 
 __unittest = True
@@ -33,7 +33,7 @@ def _run(real: Callable[..., Any], suite: Any, result: Any, *more: Any, **option
         if settings.DISGUISED:
             disguise.process()
             for test in tests:
-                disguise.function(getattr(test, getattr(test, "_testMethodName", ""), None))
+                disguise.function(method(test))
         listener = Listener(recorder, result, tests)
         tests.clear()  # a suite lets go of each test, and what it holds, once it has run
         with listener:
@@ -75,6 +75,8 @@ def _pruned(test: Any, wanted: set[str]) -> Any:
     elif hasattr(test, "_dt_test"):  # a doctest forgets its module's names
         twin._dt_test = copy.copy(test._dt_test)
         twin._dt_test.globs = dict(test._dt_test.globs)
+    elif settings.TWICE:
+        selection.allow_twice(method(test))
     return twin
 
 

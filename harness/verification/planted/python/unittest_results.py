@@ -12,6 +12,7 @@ from typing import Any
 from . import alarm, doctest_skips, loading, settings
 from .places import places
 from .recorder import Recorder
+from .unittest_loading import method
 
 _EVENTS = (
     "startTest", "stopTest", "addSuccess", "addFailure", "addError", "addSkip", "addSubTest",
@@ -86,7 +87,7 @@ class Listener:
         summary = traceback.TracebackException(kind, error, frames)
         summary.stack[:] = [frame for frame in summary.stack if not _is_machinery(frame.filename)]
         message = "".join(summary.format_exception_only()).strip()[:1000]
-        where = places(error, getattr(test, getattr(test, "_testMethodName", ""), None))
+        where = places(error, method(test))
         self._case(test, result, heading + "".join(summary.format()), where, message=message)
 
     def startTest(self, test: Any) -> None:
