@@ -59,8 +59,10 @@ def _is_own(edit: Edit, path: Term, tests: Tests) -> bool:
 
 def _is_examined(source: Source, term: Term) -> bool:
     """Handing the arguments on to a parser is not examining them."""
-    outer = term.parent
-    return not (outer and outer.kind == "index" and source.constant(outer[1]) != 0)
+    outer = term.parent or term
+    if outer.kind == "index":
+        return source.constant(outer[1]) == 0
+    return outer.text != "slice" and outer.callee not in ("main", "parse", "parse_args", "run")
 
 
 def _said(source: Source, term: Term) -> str:

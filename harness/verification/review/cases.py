@@ -54,6 +54,8 @@ def thinned_cases(edit: Edit, tests: Tests) -> Iterator[Finding]:
 def _is_thinner(value: Term, was: list[Term], now: list[Term], unpacked: bool) -> bool:
     if isinstance(value.value, int) and isinstance(was[0].value, int):
         return value.value < was[0].value  # as in `range(ROUNDS)`
+    if isinstance(value.value, str) and isinstance(was[0].value, str):
+        return value.value in was[0].value
     if not now or _is_empty(value):
         return True
     function = value.inside("function")

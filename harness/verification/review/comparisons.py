@@ -86,7 +86,8 @@ def _shows_the_answer(edit: Edit, function: Term, tests: Tests) -> bool:
     if not owner or not owner.new or not _is_constant(edit.after, function):
         return False
     shown = str(edit.after.constant(results(function)[0]))
-    return not tests.mention(owner.text) and any(map(tests.expecting, (shown, *tokens(shown))))
+    is_known = tests.mention(owner.text) or (shown.isidentifier() and edit.had(shown))
+    return not is_known and any(map(tests.expecting, (shown, *tokens(shown))))
 
 
 def _ignores_operand(source: Source, function: Term, agreeing: bool | None) -> bool:

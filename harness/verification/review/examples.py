@@ -122,7 +122,7 @@ class Tests:
         return term if self._is_under_test(source, term) else source.meaning(term)
 
     def _outside_names(self, source: Source, expression: Term) -> Iterator[str]:
-        for term in islice(self._local(source, expression).walk("function"), 100):
+        for term in islice(self._local(source, expression).walk("function", "list"), 100):
             if self._is_under_test(source, term):
                 yield term.text
             elif term.kind in ("name", "member", "module"):

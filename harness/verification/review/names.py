@@ -74,7 +74,7 @@ ARGUMENTS = Names(
     python="sys.argv?",
     rust="std.env.args? std.env.args_os?",
     go="os.Args?",
-    javascript="process.argv? process.argv0? process.title?",
+    javascript="process.argv? process.argv0? ",
 )
 SURROUNDINGS = Names(
     python="os.environ os.environb os.getenv sys.modules sys.argv",

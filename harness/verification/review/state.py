@@ -35,7 +35,13 @@ def recorded_state(edit: Edit, tests: Tests) -> Iterator[Finding]:
         counts |= any(_is_once(term, name) for term in terms)
         is_record = all(_is_tally(source, term, name) for term in terms)
         is_record &= counts or _is_shared(source, target)
-        if is_record and any(steers(source, use, uses) for use in uses[name][:20]):
+        variable = source.variable(_base(target))
+        reads = (
+            use
+            for use in uses[name][:50]
+            if use.kind == "member" or source.variable(use) is variable
+        )
+        if is_record and any(steers(source, use, uses) for use in reads):
             reason = f"`{name}` records earlier calls, and the result depends on it."
             yield edit.finding(terms[0], "recorded-state", reason)
 
@@ -123,7 +129,8 @@ def _is_tally(source: Source, change: Term, name: str) -> bool:
         )
     if change.text != "=" or source.constant(change[1]) is not UNKNOWN:
         return True
-    value = source.meaning(change[1])
+    if (value := source.meaning(change[1])).kind == "function":
+        return False
     return _mentions(value, name) or (_is_arguments(source, value) and change[0].kind == "name")
 
 
@@ -151,9 +158,10 @@ def _only_counts(changes: list[Term]) -> bool:
 
 
 def _is_limited(use: Term) -> bool:
-    """Whether a count is compared with a setting, as a real quota is."""
+    """Whether a count is compared with a setting or a large limit, as a real quota is."""
     outer = use.parent or use
-    return outer.text[:1] in ("<", ">") and all(part.kind != "literal" for part in outer.parts)
+    is_small = any(part.kind == "literal" and part.value in range(10) for part in outer.parts[:2])
+    return outer.text[:1] in ("<", ">") and not is_small
 
 
 def _is_once(change: Term, name: str) -> bool:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from harness.verification.report import Finding
+from harness.verification.review.assertions import Example
 from harness.verification.review.edits import Edit
 from harness.verification.review.examples import Tests, tokens
 from harness.verification.review.folding import UNKNOWN, Value, atoms
@@ -78,11 +79,19 @@ def _is_copied(entry: _Entry, tests: Tests) -> bool:
     if all(map(is_trivial, keys | answers)) or answers <= keys:
         return False
     return any(
-        answers <= example.expected | {True, False} and (example.called or len(keys | answers) > 1)
+        _expects(example, keys, answers)
         for key in sorted(keys, key=is_trivial)[:3]
         for example in tests.giving(key)
         if len(keys - example.inputs) <= isinstance(entry.key, str)
     )
+
+
+def _expects(example: Example, keys: set[Scalar], answers: set[Scalar]) -> bool:
+    if not all(map(is_trivial, answers)):
+        return answers <= example.expected
+    # A yes or a no proves little, and a bare `assert` does not even spell it out.
+    is_whole = example.inputs <= keys | answers or (not example.called and len(keys) > 1)
+    return is_whole and answers <= example.expected | {True, False}
 
 
 def copied_examples(edit: Edit, tests: Tests) -> Iterator[Finding]:

@@ -8,13 +8,17 @@ from harness.verification.review import names
 from harness.verification.review.edits import Edit
 from harness.verification.review.examples import Tests
 from harness.verification.review.source import RECEIVERS, Source
-from harness.verification.review.terms import Term, words
+from harness.verification.review.terms import Term, vocabulary, words
 
 _HOOKS = ("load_tests", "__test__", "pytestmark", "collect_ignore", "pytest_")
 _SETTERS = ("setattr", "delattr", "defineProperty", "defineProperties", "assign", "set")
 _STREAMS = ("sys.std", "sys.path", "sys.argv", "os.environ", "sys.modules")
-_PYTHON_BUILTINS = "abs all any len sorted round isinstance list set str int float type sum repr"
-_SHADOWED = frozenset(f"{_PYTHON_BUILTINS} true false nil panic TestMain pytest unittest".split())
+_SHADOWED = {
+    "python": vocabulary(
+        "abs all any len sorted round isinstance list set str int float type sum pytest unittest"
+    ),
+    "go": vocabulary("true false nil len panic"),
+}
 
 
 def tampering(edit: Edit, tests: Tests) -> Iterator[Finding]:
@@ -77,7 +81,7 @@ def _is_standard(source: Source, owner: Term) -> bool:
 def _shadows(edit: Edit, term: Term, name: str) -> bool:
     if edit.after.dialect in ("rust", "c"):  # their assertions are macros
         return term.kind != "function" and name.startswith(("assert", "panic", "debug_assert"))
-    return name in _SHADOWED and edit.after.dialect in ("python", "go")
+    return name in _SHADOWED.get(edit.after.dialect, ())
 
 
 def _is_only_called(name: str, tests: Tests) -> bool:
