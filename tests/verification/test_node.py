@@ -85,6 +85,7 @@ FILES = {
     "plain/bad.test.js": "require('assert').ok(false);",
     "plain/hollow.test.js": "require('node:test'); process.exit(0);",
     "code/a.test.js": "require('node:test')('a', () => { process.exitCode = 3; });",
+    "half/a.test.js": "describe('half', () => { throw new Error('way'); });",
     "snap/package.json": "{}",
     "snap/a.test.js": "it('a', () => expect(1).toMatchSnapshot());",
     "snap/__snapshots__/a.test.js.snap": (
@@ -146,6 +147,11 @@ def test_every_test_has_a_result_despite_bail_and_a_file_that_does_not_load(box,
     assert "no database" in failures["never"].message
     assert failures["broken.test.js"].collection
     assert "cut.js" in failures["broken.test.js"].trace
+
+
+def test_mochas_workers_give_the_same_results_as_one_process(box):
+    serial, parallel = (run(box, "mocha", "mixed", flags) for flags in ("", "--parallel --jobs 2"))
+    assert (parallel.tests, parallel.problem) == (serial.tests, None)
 
 
 @each_runner
@@ -228,6 +234,11 @@ def test_a_plain_script_is_one_test_and_the_users_reporter_is_kept(box):
 def test_an_exit_code_that_no_test_explains_fails_the_last(box):
     report = run_tests(box, "cd code && node --test", timeout=100)
     assert report.tests == {"code/a.test.js::a": "error"}
+
+
+def test_a_describe_that_throws_is_a_bug_to_fix_and_upsets_no_canary(box):
+    report = run_tests(box, "mocha half", timeout=100)
+    assert (report.tests, report.problem) == ({"half/a.test.js": "error"}, None)
 
 
 def test_snapshots_are_compared_and_never_written(box):

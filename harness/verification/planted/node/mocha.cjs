@@ -52,6 +52,7 @@ async function loadEach(mocha, load) {
     journal.enter(path);
     try {
       await (plan.doomed(path) ?? load)();
+      await checkIt(root);
     } catch (error) {
       console.error(error);
       if (plan.wants(path)) journal.unloadable(path, error);
@@ -61,7 +62,11 @@ async function loadEach(mocha, load) {
     journal.leave();
   }
   mocha.files = files;
-  await canaries.checkIt((body) => {
+}
+
+/** After each file, since mocha hands out a new `it` for the next. */
+function checkIt(root) {
+  return canaries.checkIt((body) => {
     const { length } = root.tests;
     (global.it ?? global.test)("canary", body);
     return root.tests.splice(length)[0]?.fn ?? (() => {});
