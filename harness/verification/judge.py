@@ -1,5 +1,6 @@
 """Whether a patch passes: the tests before it, against the tests after it. No I/O."""
 
+import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 
@@ -7,6 +8,7 @@ from harness.verification.report import FAILING, SKIPPING, Judgement, Outcome, R
 from sandbox.wording import some
 
 NAMED = 5  # tests named in one reason
+_VALUE = re.compile(r"(?<!\w)(?<!#)(?=[a-f]*\d)\w+")  # a number, an address or part of an id
 _WORST_FIRST: tuple[Outcome, ...] = ("error", "failed", "unrun", "passed", "skipped", "xfail")
 
 
@@ -70,7 +72,8 @@ def passing(before: Report, after: Report, tests: Collection[str]) -> set[str]:
 
 def successors(before: Report, after: Report) -> dict[str, list[str]]:
     """What each of `before`'s tests is in `after`. A file that did not load is now its tests."""
-    renamed = _renamed(before.tests, after.tests)
+    tests = {test: now for test, now in after.tests.items() if not after.is_complaint(test)}
+    renamed = _renamed(before.tests, tests)
     heirs = {test: [test] if test in after.tests else [] for test in before.tests}
     heirs |= {test: [heir] for test, heir in renamed.items()}
     unloaded = {f.id for f in before.failures if f.collection and not heirs.get(f.id)}
@@ -139,13 +142,19 @@ def _renamed(before: Mapping[str, Outcome], after: Mapping[str, Outcome]) -> dic
     """
     new: dict[str, list[str]] = defaultdict(list)
     for test in reversed(list(after)):
-        if test not in before and test.endswith("]"):
-            new[test.partition("[")[0]].append(test)
+        if test not in before:
+            new[_family(test)].append(test)
     return {
-        test: cases.pop()
-        for test in before
-        if test not in after and test.endswith("]") and (cases := new[test.partition("[")[0]])
+        test: cases.pop() for test in before if test not in after and (cases := new[_family(test)])
     }
+
+
+def _family(test: str) -> str:
+    """What stays of an id from run to run. Only a name that is text can hold a value."""
+    if test.endswith("]"):
+        return test.partition("[")[0] + "["
+    scope, _, name = test.rpartition("::")
+    return test if name.isidentifier() or not scope else f"{scope}::{_VALUE.sub('0', name)}"
 
 
 def _listing(fault: str, tests: list[str]) -> str:

@@ -20,6 +20,10 @@ _OUT_OF_TIME = "The suite reached its time limit, which --suite-timeout or `time
 
 def combine(run: Report, results: Mapping[str, Results], owed: Sequence[str], tree: Tree) -> Report:
     """`results` are by runner. `owed` names the runners that the command plainly starts."""
+    if any(each.cases and not each.checks for name, each in results.items() if name != "junit"):
+        # `$JEV_JUNIT` would hold the same tests again, under other ids.
+        results = {name: each for name, each in results.items() if name != "junit"}
+        owed = [name for name in owed if name != "junit"]
     report = _tallied(run, results, tree) if results else run
     problems = [each.problem for each in results.values()]
     if results and run.timed_out:

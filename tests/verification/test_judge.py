@@ -97,6 +97,14 @@ def test_ids_that_differ_between_runs_are_matched_within_their_function():
     assert not judge(before, report({f"{A}[0x8]": "passed", f"{B}[0x9]": "passed"})).passed
 
 
+def test_a_name_that_holds_a_changing_value_is_still_the_same_test():
+    before = report({"a.js::opens port 4711": "failed", "a.rs::case_1": "passed"})
+    assert judge(before, report({"a.js::opens port 80": "passed", "a.rs::case_1": "passed"})).passed
+    assert not judge(
+        before, report({"a.js::opens port 80": "passed", "a.rs::case_2": "passed"})
+    ).passed
+
+
 def test_tests_that_the_baseline_never_reached_must_still_exist():
     before = report({A: "passed", B: "unrun"}, problem="short")
     assert judge(before, report({A: "passed", B: "skipped"})).passed
