@@ -9,7 +9,7 @@ _PACKAGES = {
     "npm": "npm",
     "npx": "npm",
     "cargo": "cargo-web gcc libc6-dev",
-    "go": "golang-go",
+    "go": "golang-go gcc libc6-dev",  # `net` and `os/user` use cgo
     "make": "make",
 }
 _PROGRAM = re.compile(rf"(?:^|[;&|(\n])\s*(?:\w+=\S*\s+)*({'|'.join(_PACKAGES)})(?!\S)")
