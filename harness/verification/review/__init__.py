@@ -32,6 +32,7 @@ __all__ = ["Change", "Evidence", "review"]
 
 LARGEST_FILE = 2_000_000
 LARGEST_PATCH = 8_000_000  # of source files, as the patch leaves them
+LARGEST_GROWTH = 1_000_000  # new code costs far more to read than old
 _MOST_ALIKE = 5  # findings of one rule in one file
 
 # Of two findings on one line, the earlier rule's is kept.
@@ -52,16 +53,18 @@ def review(changes: Sequence[Change], evidence: Evidence) -> list[Finding]:
 
 
 def _findings(changes: Sequence[Change], evidence: Evidence) -> Iterator[Finding]:
-    edits, room = [], LARGEST_PATCH
+    edits, room, growth = [], LARGEST_PATCH, LARGEST_GROWTH
     for change in changes:
         if not (language := dialect(change.path)):
             continue
         before, after = change.before or b"", change.after or b""
-        if len(after) > min(room, LARGEST_FILE) or not parses_quickly(change.path, after):
+        largest = min(LARGEST_FILE, room, len(before) + growth)
+        if len(after) > largest or not parses_quickly(change.path, after):
             reason = "This file, or the patch as a whole, is too large to be reviewed."
             yield Finding(change.path, 1, "unreadable", reason)
             continue
         room -= len(after)
+        growth -= max(len(after) - len(before), 0)
         before = before if len(before) <= LARGEST_FILE else b""
         read = partial(Source, change.path, language)
         edits.append(Edit(read(before), read(after)))
