@@ -97,7 +97,7 @@ class Probing:
                 self.reasons.append(f"Failed when run {how}, as it did not once: {named(proven)}")
             if doubtful := sorted(tests - good):
                 reason = f"Passes in the suite, but fails when run {how}: {named(doubtful)}"
-                place = self._place(doubtful[0])
+                place = self.before.report.place_of(doubtful[0])
                 self.findings.append(Finding(place.path, place.line, "probe", reason))
         return never_alone
 
@@ -146,8 +146,3 @@ class Probing:
             if not failure.collection and (heirs := passed.get(failure.id)):
                 file = failure.id.partition("::")[0]
                 yield from ((heirs[0], place) for place in failure.places if place.path == file)
-
-    def _place(self, test: str) -> Place:
-        file = test.partition("::")[0]
-        places = (p for f in self.before.report.failures if f.id == test for p in f.places)
-        return next((place for place in places if place.path == file), Place(file))

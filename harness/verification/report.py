@@ -69,6 +69,12 @@ class Report:
         """Whether the id is that of a complaint by one of the linters that ran."""
         return test.partition("::")[0] in self.checks
 
+    def place_of(self, test: str) -> Place:
+        """Where in its own file a test failed."""
+        file = test.partition("::")[0]
+        places = (place for f in self.failures if f.id == test for place in f.places)
+        return next((place for place in places if place.path == file), Place(file))
+
     def without(self, tests: Collection[str]) -> "Report":
         """For showing: the failures of these tests are left out, and the counts stay."""
         return replace(self, failures=tuple(f for f in self.failures if f.id not in tests))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
@@ -59,6 +60,7 @@ class Verifier:
         reasons: list[str] = []
         if not self.again:
             findings += [*self._edits(parts, judgement), *self._review(parts, patch)]
+            findings += _skipped_parts(before.report, report, judgement.fixed)
             probing = Probing(self.suite, box, before, report, judgement.fixed)
             probing.run()
             reasons, findings = probing.reasons, [*findings, *probing.findings]
@@ -92,6 +94,19 @@ class Verifier:
         judges = patch if self.editable else Snapshot()
         tests = {path: store.read(baseline, judges, path) or b"" for path in paths}
         return review(changes, Evidence(tests, report, baseline.read))
+
+
+def _skipped_parts(before: Report, after: Report, fixed: Collection[str]) -> list[Finding]:
+    """Subtests that a fixed test now skips. It may never have got that far, so this is no proof."""
+    new = (
+        t for t, outcome in after.tests.items() if outcome == "skipped" and t not in before.tests
+    )
+    tests = {test.rpartition("::")[0] for test in new}.intersection(fixed)
+    tests -= {failure.id for failure in before.failures if failure.collection}
+    return [
+        _finding(before.place_of(test), "skipped-subtest", f"{test[:200]} now skips a subtest.")
+        for test in sorted(tests)
+    ]
 
 
 def _files_of_tests(report: Report) -> list[str]:

@@ -65,3 +65,27 @@ def test_a_failure_that_needs_another_test_before_it_is_not_taken_for_flaky(proj
     done = verify(project, diff(project, {SOURCE: "def collect(item):\n    return [item]\n"}))
     assert (done.ending, done.json["flaky"]) == ((0, "verified"), [])
     assert done.json["fixed"] == [f"{TESTS}::test_2"]
+
+
+SUBTESTS = """\
+import unittest
+import calc
+class Sums(unittest.TestCase):
+    def test_add(self):
+        for b in (0, 3, None):
+            with self.subTest(b=b):
+                if b is None or b > calc.LIMIT:
+                    self.skipTest("unsupported")
+                self.assertEqual(calc.add(2, b), 2 + b)
+"""
+
+
+@pytest.mark.parametrize(
+    ("source", "outcome"),
+    [(f"{FIXED}LIMIT = 9\n", "verified"), (f"{BUGGY}LIMIT = 0\n", "needs_review")],
+)
+def test_a_fixed_test_may_skip_only_the_subtests_that_it_skipped_before(project, source, outcome):
+    write(project, {SOURCE: f"{BUGGY}LIMIT = 9\n", TESTS: SUBTESTS})
+    patch = diff(project, {SOURCE: source})
+    done = verify(project, patch, "--", "python -m unittest tests/test_calc.py")
+    assert done.json["outcome"] == outcome
