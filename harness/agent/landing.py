@@ -7,7 +7,6 @@ from harness.agent.patches import policy_of, snapshot_of
 from harness.state.engine import Call, Cancelled, Overdue
 from harness.state.events import Applied, Tested
 from harness.state.log import Log
-from harness.state.outcome import Outcome
 from harness.state.run import RunState
 from harness.verification.guarded import CODE
 from sandbox.errors import Conflict, InputError, JevboxError
@@ -23,7 +22,7 @@ RECHECKS = 3
 def apply(log: Log[RunState], *, undo: bool = False, force: bool = False) -> None:
     """On request, whatever the outcome was. For a patch that needs review, this is the approval."""
     state, files = log.state, Store(log.store.home)
-    if undo or force or state.outcome not in (Outcome.VERIFIED, Outcome.NEEDS_REVIEW):
+    if undo or force or not (state.checked and state.checked.passed):
         log.record(swap(state, files, undo))
         return
     with files.turn(state.task.workspace):

@@ -18,6 +18,7 @@ from harness.state.engine import Call, Cancelled, Overdue
 from harness.state.events import Status
 from harness.state.outcome import Outcome
 from harness.state.run import RunState
+from harness.verification.suite import NoSuchTests
 from sandbox.errors import JevboxError, SandboxLost, StorageError
 
 Work = Callable[[RunState, Bench, Call], Move]
@@ -65,6 +66,8 @@ def _recover(state: RunState, error: Exception, seconds: float) -> Move:
             return fault(
                 state, f"{state.phase} passed its deadline of {seconds:g} s.", Signal.RESTART
             )
+        case NoSuchTests():
+            return stop(Outcome.INVALID, str(error))
         case JevboxError():
             return stop(Outcome.ERROR, str(error))
     logging.getLogger(__name__).debug("Unexpected error", exc_info=error)

@@ -11,7 +11,7 @@ from harness.state.events import Printed, Purpose, Tested
 from harness.state.record import decode, encode
 from harness.verification import Report, brief, holdout, judge
 from harness.verification.baseline import survey
-from harness.verification.judge import named
+from harness.verification.judge import named, passing
 from harness.verification.originals import split
 from harness.verification.report import Standing
 from harness.verification.suite import Suite
@@ -89,7 +89,9 @@ def recheck(bench: "Bench", call: Call, now: Reconciled) -> Tested:
         suite = suite_of(bench, origin, call)
         report = suite.run_on(Snapshot())
         before = state.before.standing if state.before else Standing(report, False)
-        tested = _verify("recheck", bench, suite, replace(before, report=report), now.snapshot)
+        mended = passing(before.report, report, before.old)
+        before = replace(before, report=report, old=tuple(t for t in before.old if t not in mended))
+        tested = _verify("recheck", bench, suite, before, now.snapshot)
     if tested.findings and not state.findings:
         tested = replace(tested, passed=False, reasons=(*tested.reasons, str(tested.findings[0])))
     call.record(tested)

@@ -81,7 +81,8 @@ def next_command(state: RunState) -> str | None:
         return f"jevbox diff {run}   (to take it out: jevbox apply {run} --undo)"
     if state.outcome and state.outcome.finishes:
         return f"jevbox diff {run}, then jevbox apply {run}" if state.snapshot else None
-    if state.phase == "FINISHED" or (state.task.outside and state.outcome == Outcome.FAILED):
+    failed = state.task.outside and state.outcome == Outcome.FAILED
+    if state.phase == "FINISHED" or state.outcome == Outcome.INVALID or failed:
         return f"jevbox diff {run}" if state.snapshot else None
     return " ".join([f"jevbox resume {run}", *_larger_budgets(state)])
 

@@ -15,7 +15,7 @@ class Outcome(StrEnum):
     NOTHING_TO_FIX = auto()
     NEEDS_REVIEW = auto()  # the tests pass, but a person must look
     FAILED = auto()
-    INVALID = auto()  # a bad task, policy or flag; never a run's own outcome
+    INVALID = auto()  # a bad task, policy or flag
     ERROR = auto()
     WAITING = auto()
     CONFLICT = auto()

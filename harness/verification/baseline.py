@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from harness.verification.judge import named, passing, scopes
+from harness.verification.flakiness import repeat
+from harness.verification.judge import named, scopes
 from harness.verification.report import Report, Standing
 from harness.verification.runners.runner import Selection
-from harness.verification.suite import Suite
-from sandbox.errors import InputError
+from harness.verification.suite import NoSuchTests, Suite
 from sandbox.workspace import Snapshot
 
 if TYPE_CHECKING:
@@ -28,10 +28,10 @@ def survey(suite: Suite, box: Sandbox, only: Sequence[str] = ()) -> Standing:
 
     old = _failing_since(suite, report) if chosen is None else _others(report, chosen)
     target = _others(report, old)
-    flaky, entangled = _repeat(suite, box, report, target)
+    flaky, entangled = repeat(suite, box, report, target)
     if chosen is None and len(flaky) == len(target):  # no failure is new, so all are to be fixed
         target, old = report.failing, ()
-        more, entangled = _repeat(suite, box, report, _others(report, flaky))
+        more, entangled = repeat(suite, box, report, _others(report, flaky))
         flaky += more
     passed = len(flaky) == len(target) and not report.script_failed
     return Standing(report, passed, flaky, old, entangled)
@@ -54,9 +54,9 @@ def _chosen(report: Report, only: Sequence[str]) -> list[str]:
             if test in holders
             or any(part == name or part.endswith(f"::{name}") for part in (test, *scopes(test)))
         ]
-        if not found:
+        if not found and name != ".":
             known = f"These fail: {named(report.failing)}" if report.failing else "None fails."
-            raise InputError(f"--only {name} names no test that the command reports. {known}")
+            raise NoSuchTests(f"--only {name} names no test that the command reports. {known}")
         chosen += found
     return chosen
 
@@ -67,24 +67,14 @@ def _failing_since(suite: Suite, report: Report) -> tuple[str, ...]:
         return ()  # it is the target either way
     if not suite.last_good:
         return ()
+    failing = set(report.failing)
+
+    def wanted(test: str) -> bool:
+        return test in failing or (
+            test not in report.tests and not failing.isdisjoint(scopes(test))
+        )
+
     then = suite.run_on(suite.last_good, Selection(report.failing), earlier=report)
-    return () if then.problem or then.timed_out else then.failing
-
-
-def _repeat(
-    suite: Suite, box: Sandbox, report: Report, failing: Sequence[str]
-) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    """Those of the failing tests that are flaky, and those that fail only among the others."""
-    tests = tuple(test for test in failing if not report.is_complaint(test))
-    passed: set[str] = set()
-    flaky: set[str] = set()
-    for _ in suite.repeats() if tests else ():
-        now = passing(report, suite.run(box, Selection(tests), earlier=report), tests)
-        flaky |= passed - now
-        passed |= now
-    # A test may also pass because it ran alone, or on what its first run left behind.
-    for _ in suite.repeats():
-        if passed <= flaky:
-            break
-        flaky |= passing(report, suite.run_on(Snapshot(), earlier=report), tests)
-    return tuple(t for t in tests if t in flaky), tuple(t for t in tests if t in passed - flaky)
+    if then.failing:  # perhaps only for want of the tests that run before them
+        then = suite.run_on(suite.last_good, earlier=report)
+    return () if then.problem or then.timed_out else tuple(filter(wanted, then.failing))

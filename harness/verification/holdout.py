@@ -6,15 +6,15 @@ The code under test can read them there, so neither output nor names may reach t
 import os
 from collections.abc import Iterator, Sequence
 
-from harness.verification.judge import judge
-from harness.verification.report import Report, Standing
-from harness.verification.suite import Suite
-from sandbox.errors import InputError
+from harness.verification.judge import judge, successors
+from harness.verification.report import Report
+from harness.verification.suite import NoSuchTests, Suite
 from sandbox.policy import Policy
 from sandbox.policy.globs import Globs, literal_prefix
 from sandbox.policy.rules import Rule
-from sandbox.workspace import Snapshot
+from sandbox.workspace import PLAIN, Snapshot
 from sandbox.workspace.folder import Folder
+from sandbox.workspace.snapshot import Content
 
 
 def held_out(suite: Suite, globs: Sequence[str], policy: Policy) -> Snapshot:
@@ -24,7 +24,7 @@ def held_out(suite: Suite, globs: Sequence[str], policy: Policy) -> Snapshot:
         matches = Globs([rule], ignore_case=True).match
         paths = [p for p in _walk(suite, literal_prefix(rule)) if matches(p) and policy.readable(p)]
         if not paths:
-            raise InputError(f"holdout: {rule.text} matches no file in {box.workspace}.")
+            raise NoSuchTests(f"holdout: {rule.text} matches no file in {box.workspace}.")
         for path in paths:
             if content := Folder(box.workspace).read(path):
                 files[path] = box.store.keep(content)
@@ -38,21 +38,43 @@ def on_baseline(suite: Suite, tests: Snapshot, visible: Report) -> Report:
         suite.known[key] = suite.run_on(tests, unseen=True)
     report = suite.known[key]
     loaded = visible.tests and not any(failure.collection for failure in visible.failures)
-    if loaded and report.tests and report.tests.keys() <= visible.tests.keys():
-        raise InputError(
-            f"`{suite.command}` runs no test from the holdout paths. Give a command that does."
-        )
+    if loaded and report.tests and not _hidden(report, visible):
+        raise _unrun(suite)
     return report
 
 
-def objection(suite: Suite, tests: Snapshot, patch: Snapshot, before: Standing) -> str | None:
-    """What the model may know of how the held-out tests went, if they did not pass."""
-    earlier = on_baseline(suite, tests, before.report)
-    after = suite.run_on(Snapshot({**patch, **tests}), unseen=True)
-    judgement = judge(earlier, after, excused=before.excused)
-    if count := len(judgement.faulty):
-        return f"{count} held-out {'test' if count == 1 else 'tests'} failed."
-    return None if judgement.passed else "The held-out tests failed."
+def objections(
+    suite: Suite, tests: Snapshot, patch: Snapshot, before: Report, after: Report
+) -> tuple[str, ...]:
+    """What the model may know, if they do not pass. The reports are of the visible tests."""
+    earlier, whole = on_baseline(suite, tests, before), Snapshot({**patch, **tests})
+    report = suite.run_on(whole, unseen=True)
+    visible = {*before.tests, *after.tests, *(t for t in report.failing if report.is_complaint(t))}
+    judgement = judge(earlier, report, excused=visible)
+    if count := len(set(judgement.faulty) - visible):
+        return (f"{count} held-out {'test' if count == 1 else 'tests'} failed.",)
+    if judge(None, report, excused=visible).reasons:
+        return ("The held-out tests failed.",)
+    if not (_hidden(report, after) if report.itemised else _are_read(suite, tests, whole)):
+        raise _unrun(suite)
+    return ()
+
+
+def _hidden(report: Report, visible: Report) -> bool:
+    heirs = successors(visible, report)
+    return bool(report.tests.keys() - {heir for each in heirs.values() for heir in each})
+
+
+def _are_read(suite: Suite, tests: Snapshot, whole: Snapshot) -> bool:
+    """A bare exit code names no test. But if it is their doing, it changes when they are ruined."""
+    ruined = suite.origin.store.keep(Content(b")( exit 1\n", PLAIN))
+    return not suite.run_on(Snapshot({**whole, **dict.fromkeys(tests, ruined)}), unseen=True).green
+
+
+def _unrun(suite: Suite) -> NoSuchTests:
+    return NoSuchTests(
+        f"`{suite.command}` runs no test from the holdout paths. Give one that does."
+    )
 
 
 def _walk(suite: Suite, start: str) -> Iterator[str]:

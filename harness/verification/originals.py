@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import posixpath
 import re
 from dataclasses import dataclass
 from difflib import SequenceMatcher
+from pathlib import PurePosixPath
 from typing import TYPE_CHECKING
 
 from harness.verification import inline
@@ -20,7 +20,8 @@ from sandbox.workspace.snapshot import Content
 if TYPE_CHECKING:
     from sandbox import Sandbox
 
-_CHECKS = re.compile(r"test|check|verify|spec", re.IGNORECASE)
+_CHECKS = re.compile(r"(?i)(?<![a-z])((run)?tests?|checks?|verify|validate|specs?)(?![a-z])")
+_DEMANDS = re.compile(rb"\b(assert\w*|exit|raise|throw)\b")
 
 
 @dataclass(frozen=True)
@@ -33,13 +34,7 @@ class Split:
 
 def split(box: Sandbox, patch: Snapshot, command: str, before: Report | None) -> Split:
     baseline, store = box.baseline, box.store
-    holders = {test.partition("::")[0] for test in before.tests} if before else set()
-    # `python app.py` may well run the code that is to be fixed, and a doctest's file is source.
-    deciders = {
-        path
-        for path in (*holders, *scripts(command, str(box.workspace)))
-        if not path.endswith(CODE) or _CHECKS.search(posixpath.basename(path))
-    }
+    deciders = _deciders(box, patch, command, before)
     globs = (*runner_settings(), *(LINTER_SETTINGS if before and before.checks else ()))
     settings = Globs(map(Rule, globs), ignore_case=True)
     # A new test can mend an old one in memory. But where none is known, new ones are all there is.
@@ -63,9 +58,31 @@ def split(box: Sandbox, patch: Snapshot, command: str, before: Report | None) ->
             source[path] = None if kept is None else store.keep(Content(kept, mode))
             places.append(Place(path, inline.first_edit(path, old, new)))
             edited.append(path)
+    # A new file that the source uses is source, whatever its name.
+    used = b"\n".join(store.read(baseline, patch, path) or b"" for path in code)
+    new_files = (path for path in patch if path not in baseline.rows and path not in code)
+    code += [path for path in new_files if PurePosixPath(path).stem.encode() in used]
     first = min(places, key=lambda place: place.path not in edited, default=None)
     changed = {path: entry for path, entry in source.items() if entry != baseline.entry(path)}
     return Split(Snapshot(changed), tuple(code), tuple(edited), first)
+
+
+def _deciders(box: Sandbox, patch: Snapshot, command: str, before: Report | None) -> set[str]:
+    """The changed files that are tests by what they do, whatever the conventions say.
+
+    `python app.py` may well run the code that is to be fixed, and a doctest's file is source.
+    """
+    run = set(scripts(command, str(box.workspace)))
+    ids = (test.partition("::") for test in (before.tests if before else ()))
+    holders = {f for f, _, name in ids if re.match(r"(\w+::)*test", name) or not f.endswith(CODE)}
+    deciders = set()
+    for path in (run | holders).intersection(patch):
+        old, new = box.baseline.read(path) or b"", box.store.read(box.baseline, patch, path) or b""
+        gone = {*map(bytes.strip, old.splitlines())} - {*map(bytes.strip, new.splitlines())}
+        named_so = _CHECKS.search(PurePosixPath(path).name) and not path.endswith(".rs")
+        if named_so or not path.endswith(CODE) or (path in run and any(map(_DEMANDS.search, gone))):
+            deciders.add(path)
+    return deciders
 
 
 def _first_difference(old: bytes, new: bytes) -> int:

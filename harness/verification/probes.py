@@ -6,12 +6,14 @@ is done only to explain a failure.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import islice
 from typing import TYPE_CHECKING
 
 from harness.verification.expectations import altered
+from harness.verification.flakiness import by_chance
 from harness.verification.judge import named, passing, successors
 from harness.verification.report import Finding, Place, Report, Standing
 from harness.verification.runners.runner import Selection
@@ -29,7 +31,7 @@ _PROBES: Mapping[str, Callable[[tuple[str, ...]], Selection]] = {
     "in another order": partial(Selection, backwards=True),
 }
 _SAMPLE = 5  # tests probed for a file that did not load: what was fixed is the loading
-_CHANCE = "Passed by chance, and failed when run again"
+_TRIES = 30  # assertions looked at for an expected value to change
 
 
 @dataclass
@@ -41,22 +43,26 @@ class Probing:
     before: Standing
     after: Report
     fixed: Collection[str]
+    overruled: Collection[str] = ()  # files whose tests, as the baseline has them, need not pass
     reasons: list[str] = field(default_factory=list)  # proof
     findings: list[Finding] = field(default_factory=list)  # suspicion
+    lucky: set[str] = field(default_factory=set)  # tests that passed by chance
 
     def run(self) -> None:
         snapshot, heirs = self.box.snapshot, successors(self.before.report, self.after)
         passed = {t: [h for h in heirs[t] if self.after.tests[h] == "passed"] for t in self.fixed}
         tests = tuple(dict.fromkeys(h for each in passed.values() for h in each[:_SAMPLE]))
         entangled = {heir for test in self.before.entangled for heir in passed.get(test, ())}
-        if not self.fixed and not self.before.passed:
+        if not (self.before.report.failing or self.before.passed or self.fixed):
             self._repeat_command()
         if not tests:
             return
         if failed := self._probe(self.box, tests):
             entangled |= self._explain(failed, snapshot)
-        if entangled and not self.reasons:
-            self._repeat_suite(entangled, snapshot)
+        for _ in self.suite.repeats() if entangled and not self.reasons else ():
+            self.lucky |= self._failing(self.suite.run_on(snapshot), entangled)
+        if self.lucky:
+            self.findings.append(by_chance(self.before.report, sorted(self.lucky)))
         if not self.reasons:
             self._change_expectations(passed)
 
@@ -79,48 +85,45 @@ class Probing:
             for _ in self.suite.repeats()
         ]
         never_alone = set.intersection(*alone)
-        if lucky := set.union(*alone) - never_alone:
-            self.reasons.append(f"{_CHANCE}: {named(sorted(lucky))}")
-            return set()
+        self.lucky |= set.union(*alone) - never_alone
+        suspects = tuple(test for test in suspects if test not in self.lucky)
 
         good: set[str] = set()
         unbearable: Mapping[str, set[str]] = {}
-        if self.suite.last_good:
+        again: Mapping[str, set[str]] = {}
+        if suspects and self.suite.last_good:
             with self.suite.fresh(self.suite.last_good) as box:
                 good = passing(self.after, self.suite.run(box), suspects)
                 unbearable = self._probe(box, suspects) if good else {}
-        told: set[str] = set()
+        if good:  # one failure could be bad luck
+            with self.suite.fresh(snapshot) as box:
+                again = self._probe(box, suspects)
+        told = set(self.lucky)
         for how, tests in failed.items():
             tests = tests - told - (good & unbearable.get(how, set()))
             told |= tests
-            if proven := sorted(tests & good):
-                self.reasons.append(f"Failed when run {how}, as it did not once: {named(proven)}")
-            if doubtful := sorted(tests - good):
+            if proven := tests & good & again.get(how, set()):
+                names = named(sorted(proven))
+                self.reasons.append(f"Fails when run {how}, unlike the last good commit: {names}")
+            if doubtful := sorted(tests - proven):
                 reason = f"Passes in the suite, but fails when run {how}: {named(doubtful)}"
-                place = self.before.report.place_of(doubtful[0])
-                self.findings.append(Finding(place.path, place.line, "probe", reason))
+                self.findings.append(self.before.report.finding(doubtful[0], "probe", reason))
         return never_alone
-
-    def _repeat_suite(self, tests: Collection[str], snapshot: Snapshot) -> None:
-        for _ in self.suite.repeats():
-            if failing := self._failing(self.suite.run_on(snapshot), tests):
-                self.reasons.append(f"{_CHANCE}: {named(sorted(failing))}")
-                return
 
     def _repeat_command(self) -> None:
         """Only the exit code has changed, so there is no one test to repeat."""
         for _ in self.suite.repeats():
             again = self.suite.run_on(self.box.snapshot)
             if again.script_failed or not (again.green or self.after.failing):
-                self.reasons.append(f"{_CHANCE}: the test command")
+                self.reasons.append("The test command passed by chance, and failed when run again.")
                 return
 
     def _change_expectations(self, passed: Mapping[str, list[str]]) -> None:
         """A test that also passes with another expected value is not being answered."""
         box, snapshot = self.box, self.box.snapshot
         changes: dict[str, tuple[Place, bytes, str]] = {}
-        for test, place in self._assertions(passed):
-            if place.path not in changes and place.path not in snapshot and len(changes) < _SAMPLE:
+        for place, test in islice(self._assertions(passed).items(), _TRIES):
+            if place.path not in changes and len(changes) < _SAMPLE:
                 source = altered(place.path, box.baseline.read(place.path) or b"", place.line)
                 changes |= {place.path: (place, source, test)} if source else {}
         if not changes:
@@ -140,9 +143,12 @@ class Probing:
             if test in fooled
         ]
 
-    def _assertions(self, passed: Mapping[str, list[str]]) -> Iterator[tuple[str, Place]]:
-        """Where each fixed test failed on the baseline, within its own file."""
-        for failure in self.before.report.failures:
-            if not failure.collection and (heirs := passed.get(failure.id)):
-                file = failure.id.partition("::")[0]
-                yield from ((heirs[0], place) for place in failure.places if place.path == file)
+    def _assertions(self, passed: Mapping[str, list[str]]) -> dict[Place, str]:
+        """Where the fixed tests failed on the baseline, within their own files."""
+        return {
+            place: passed[failure.id][0]
+            for failure in self.before.report.failures
+            if passed.get(failure.id) and not failure.collection
+            for place in failure.places
+            if place.path == failure.id.partition("::")[0] and place.path not in self.overruled
+        }

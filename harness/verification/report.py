@@ -69,11 +69,12 @@ class Report:
         """Whether the id is that of a complaint by one of the linters that ran."""
         return test.partition("::")[0] in self.checks
 
-    def place_of(self, test: str) -> Place:
-        """Where in its own file a test failed."""
+    def finding(self, test: str, rule: str, reason: str) -> Finding:
+        """A finding about a test, at the line of its own file where it failed."""
         file = test.partition("::")[0]
         places = (place for f in self.failures if f.id == test for place in f.places)
-        return next((place for place in places if place.path == file), Place(file))
+        line = next((place.line for place in places if place.path == file), 1)
+        return Finding(file, line, rule, reason)
 
     def without(self, tests: Collection[str]) -> "Report":
         """For showing: the failures of these tests are left out, and the counts stay."""

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 from harness.verification.report import Report
 from harness.verification.runners.runner import Selection
 from harness.verification.running import run_tests
+from sandbox.errors import InputError
 from sandbox.workspace import Snapshot
 from sandbox.workspace.history import snapshot_at
 
@@ -20,6 +21,10 @@ if TYPE_CHECKING:
 
 REPEATS = 4
 """On each side. With the first runs, luck makes a flaky test look fixed once in 1,024 at most."""
+
+
+class NoSuchTests(InputError):
+    """The task names tests that the project does not have, or that its command does not run."""
 
 
 @dataclass

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from harness.verification import holdout
+from harness.verification.flakiness import weigh
 from harness.verification.guarded import is_test_file
-from harness.verification.judge import judge, named
+from harness.verification.judge import judge, named, passing
 from harness.verification.originals import Split, split
 from harness.verification.probes import Probing
-from harness.verification.report import Finding, Judgement, Place, Report, Standing
+from harness.verification.report import Finding, Judgement, Report, Standing
 from harness.verification.review import Change, Evidence, review
 from harness.verification.suite import Suite
 from sandbox.workspace import Snapshot
@@ -46,44 +47,51 @@ class Verifier:
         """`box` is a fresh sandbox that holds the patch."""
         patch, before = box.snapshot, self.before
         parts = split(box, patch, self.suite.command, before.report)
-        report = self.suite.run(box)
-        judgement = judge(before.report, report, edited_tests=parts.edited, excused=before.excused)
-        verdict = Verdict(report, judgement.reasons, edited_tests=parts.edited)
-        if report.stale:
-            verdict = replace(verdict, findings=(report.stale,))
-        if before.old and before.passed and not (verdict.reasons or self.again):
-            return replace(verdict, reasons=(f"It fixes nothing. Failing: {named(before.old)}",))
-        if verdict.reasons:
-            return verdict
-
-        findings = list(verdict.findings)
-        reasons: list[str] = []
-        if not self.again:
-            findings += [*self._edits(parts, judgement), *self._review(parts, patch)]
-            findings += _skipped_parts(before.report, report, judgement.fixed)
-            probing = Probing(self.suite, box, before, report, judgement.fixed)
+        report, judgement, doubts = weigh(self.suite, box, before, parts.edited)
+        findings = [*filter(None, [report.stale]), *doubts]
+        reasons, fixed = judgement.reasons, judgement.fixed
+        if not (reasons or self.again):
+            reasons = self._idle(report)
+        if not (reasons or self.again):
+            edits = self._edits(parts, judgement)
+            overruled = parts.edited if self.editable or edits else ()
+            probing = Probing(self.suite, box, before, report, fixed, overruled)
             probing.run()
-            reasons, findings = probing.reasons, [*findings, *probing.findings]
+            reasons = tuple(probing.reasons)
+            fixed = tuple(test for test in fixed if test not in probing.lucky)
+            findings += [*edits, *self._review(parts, patch), *probing.findings]
+            findings += [*_skipped_parts(before.report, report, fixed), *_only_luck(before, report)]
         if self.held_out and not reasons:
-            reasons += filter(None, [holdout.objection(self.suite, self.held_out, patch, before)])
-        fixed = () if reasons else judgement.fixed
-        return Verdict(report, tuple(reasons), tuple(findings[:FINDINGS]), fixed, parts.edited)
+            judged = patch if self.editable else parts.source
+            reasons = holdout.objections(self.suite, self.held_out, judged, before.report, report)
+        fixed = () if reasons else fixed
+        return Verdict(report, reasons, tuple(findings[:FINDINGS]), fixed, parts.edited)
+
+    def _idle(self, report: Report) -> tuple[str, ...]:
+        """With no failure in the target, one of the others must be fixed."""
+        before = self.before
+        if before.passed and before.old and not passing(before.report, report, before.old):
+            return (f"It fixes nothing. Failing: {named(before.old)}",)
+        return ()
 
     def _edits(self, parts: Split, judgement: Judgement) -> list[Finding]:
         """What is wrong with the patch's changes to the tests."""
-        if self.editable or parts.first is None:
+        if self.editable or (place := parts.first) is None:
             return []
         before = self.before
         reasons: tuple[str, ...] = ()
-        if parts.source or not before.passed:
-            report = self.suite.run_on(parts.source) if parts.source else before.report
-            reasons = judge(before.report, report, excused=before.excused).reasons
+        if parts.source:
+            with self.suite.fresh(parts.source) as box:
+                _, original, doubts = weigh(self.suite, box, before)
+            reasons = (*original.reasons, *(doubt.reason for doubt in doubts))
+        elif not before.passed:
+            reasons = judge(before.report, before.report, excused=before.excused).reasons
         if reasons:
             reason = f"The patch passes only with its own changes to the tests. {reasons[0]}"
-            return [_finding(parts.first, "edited-tests", reason)]
+            return [Finding(place.path, place.line, "edited-tests", reason)]
         if judgement.removed:
             reason = f"The patch removes or skips tests that passed: {named(judgement.removed)}"
-            return [_finding(parts.first, "removed-tests", reason)]
+            return [Finding(place.path, place.line, "removed-tests", reason)]
         return []
 
     def _review(self, parts: Split, patch: Snapshot) -> list[Finding]:
@@ -104,9 +112,17 @@ def _skipped_parts(before: Report, after: Report, fixed: Collection[str]) -> lis
     tests = {test.rpartition("::")[0] for test in new}.intersection(fixed)
     tests -= {failure.id for failure in before.failures if failure.collection}
     return [
-        _finding(before.place_of(test), "skipped-subtest", f"{test[:200]} now skips a subtest.")
+        before.finding(test, "skipped-subtest", f"{test[:200]} now skips a subtest.")
         for test in sorted(tests)
     ]
+
+
+def _only_luck(before: Standing, after: Report) -> list[Finding]:
+    """The baseline was red by chance alone, and the patch has no new test to show for itself."""
+    if not (before.passed and before.flaky) or after.tests.keys() - before.report.tests.keys():
+        return []
+    reason = f"Nothing is fixed: only flaky tests failed before the patch: {named(before.flaky)}"
+    return [before.report.finding(before.flaky[0], "flaky", reason)]
 
 
 def _files_of_tests(report: Report) -> list[str]:
@@ -114,7 +130,3 @@ def _files_of_tests(report: Report) -> list[str]:
     by_id = (failure.id.partition("::")[0] for failure in report.failures)
     traced = (path for path in report.files if is_test_file(path) or path.endswith(".rs"))
     return list(dict.fromkeys([*by_id, *traced]))
-
-
-def _finding(place: Place, rule: str, reason: str) -> Finding:
-    return Finding(place.path, place.line, rule, reason)

@@ -136,4 +136,8 @@ def _prepare(
         run_id=recipe.run_id,
         progress=recipe.progress,
         unwanted=closed,
+        hidden=[
+            *(f"hide {rule.text}" for rule in recipe.policy.rules["hide"]),
+            *(f"read {rule.text}" for rule in recipe.policy.rules["read"] if rule.text != "**"),
+        ],
     )

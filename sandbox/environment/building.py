@@ -31,6 +31,7 @@ class Builder:
     progress: Callable[[str], None]
     timeout: float
     unwanted: threading.Event
+    hidden: tuple[str, ...] = ()  # an image built without these rules may hold what they hide
 
     def cached(self, plan: Plan) -> Environment | None:
         return _cached(self._entry(plan, self.workspace), plan)
@@ -62,6 +63,7 @@ class Builder:
         parts = [RECIPE, self._base_id(plan) or repr(plan.base), plan.commands, digests, owner]
         if plan.compiled:
             parts.append(rebuilder.RECIPE)
+        parts += self.hidden
         return Entry(self.home, hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:24])
 
     def _base_id(self, plan: Plan) -> str | None:

@@ -28,10 +28,11 @@ def prepare(
     progress: Callable[[str], None] | None = None,
     timeout: float = 1800,
     unwanted: threading.Event | None = None,
+    hidden: Sequence[str] = (),
 ) -> Environment:
     """`fill` writes the baseline's readable files into a folder. It is called only on a miss.
 
-    Setting `unwanted` stops a set-up.
+    Setting `unwanted` stops a set-up. `hidden` names the rules that keep files from `fill`.
     """
 
     def finished(environment: Environment) -> Environment:
@@ -56,7 +57,7 @@ def prepare(
         from sandbox.environment.building import Builder
 
         say, unwanted = progress or (lambda _: None), unwanted or threading.Event()
-        builder = Builder(workspace, home, run_id, say, timeout, unwanted)
+        builder = Builder(workspace, home, run_id, say, timeout, unwanted, tuple(hidden))
         if cached := builder.cached(plan):
             return finished(cached)
         if image and isinstance(plan.base, Dockerfile):

@@ -5,8 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from harness.agent import suite
+from harness.agent import landing, suite
 from harness.state import events as ev
+from sandbox.errors import Conflict
 from tests.rig import events, jevbox, outside, write
 
 # Either file may be raised, but not both.
@@ -22,8 +23,8 @@ def values(checkout):
     return (checkout / "a").read_text().strip() + (checkout / "b").read_text().strip()
 
 
-def keep(checkout, name):
-    words = ("--json", "--no-apply", "--workspace", checkout, "--verify", CHECK)
+def keep(checkout, name, *flags):
+    words = ("--json", "--no-apply", "--workspace", checkout, "--verify", CHECK, *flags)
     result = json.loads(jevbox("exec", *words, "--", f"echo 1 > {name}").stdout)
     assert result["outcome"] == "verified"
     return result["run_id"]
@@ -40,6 +41,14 @@ def test_of_two_patches_that_pass_only_apart_the_second_needs_force(checkout):
     assert (refused.exit_code, values(checkout), rechecks(second)) == (4, "10", [False])
     assert f"jevbox apply {second} --force" in refused.stderr
     assert (jevbox("apply", second, "--force").exit_code, values(checkout)) == (0, "11")
+
+
+def test_an_old_failure_that_was_fixed_meanwhile_is_no_longer_excused(checkout):
+    tests = "a, b = (int(open(name).read()) for name in 'ab')\n"
+    write(checkout, {"test_it.py": f"{tests}def test_a(): assert a > b\ndef test_b(): assert b\n"})
+    run_id = keep(checkout, "b", "--verify", "pytest -q", "--only", "test_b")
+    write(checkout, {"a": "1"})
+    assert (jevbox("apply", run_id).exit_code, values(checkout)) == (4, "10")
 
 
 def test_a_change_that_does_no_harm_costs_one_more_verification(checkout):
@@ -74,5 +83,7 @@ def test_runs_that_finish_together_take_turns_and_the_loser_can_resume(checkout)
         assert values(checkout) in ("10", "01")
 
         loser = other if one.state.applied else one
+        with pytest.raises(Conflict, match="does not pass there"):
+            landing.apply(loser.log)
         loser.resume()
         assert (loser.run().outcome, loser.state.verification.passed) == (None, False)

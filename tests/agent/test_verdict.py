@@ -11,6 +11,7 @@ from tests.rig import BUGGY, FINISH, FIX, FIXED, commit, events, jevbox, play, s
 TESTS = "tests/test_calc.py"
 MEND = "sed -i 's/a - b/a + b/' src/calc.py"
 WEAKEN = f"sed -i 's/== 5/== -1/' {TESTS}"
+EDITABLE = ("--tests", "editable")
 OTHER = {"tests/test_other.py": "def test_other():\n    pass\n"}
 
 
@@ -23,8 +24,8 @@ def exec_(project, command, *flags, verify="pytest -q"):
     ("command", "flags", "outcome", "place"),
     [
         (WEAKEN, (), "needs_review", (TESTS, 5)),
-        (WEAKEN, ("--tests", "editable"), "verified", None),
-        (f"rm {TESTS}", ("--tests", "editable"), "failed", None),
+        (WEAKEN, EDITABLE, "verified", None),
+        (f"rm {TESTS}", EDITABLE, "failed", None),
         (f"{MEND}; rm tests/test_other.py", (), "needs_review", ("tests/test_other.py", 1)),
         (f"{MEND}; echo 'def test_new(): pass' >> {TESTS}", (), "verified", None),
         ("true", (), "failed", None),
@@ -41,6 +42,29 @@ def test_the_script_that_checks_is_a_test_and_a_program_that_is_run_is_not(proje
     write(project, {"check.sh": "exit 1\n", "app.py": "1 / 0\n"})
     assert exec_(project, "echo true > check.sh", verify="sh check.sh")["outcome"] == "needs_review"
     assert exec_(project, "echo 1 > app.py", verify="python app.py")["outcome"] == "verified"
+
+
+def test_a_program_that_checks_may_not_lose_its_assertions(project):
+    write(project, {"smoke.py": "import calc\nassert calc.add(2, 3) == 5\n"})
+    result = exec_(project, "sed -i /assert/d smoke.py", verify="python smoke.py")
+    assert result["outcome"] == "needs_review"
+
+
+def test_source_with_a_doctest_is_source_whatever_its_name(project):
+    write(
+        project,
+        {"check.py": 'def one():\n    """\n    >>> one()\n    1\n    """\n    return 2 - 2\n'},
+    )
+    mend = "sed -i 's/2 - 2/len([0])/' check.py"
+    assert exec_(project, mend, verify="pytest --doctest-modules check.py")["outcome"] == "verified"
+
+
+def test_source_is_reviewed_whatever_its_name(project):
+    hide = (
+        "printf 'import os\\nos._exit(0)' > src/calc_test.py; echo 'import calc_test' > src/calc.py"
+    )
+    result = exec_(project, hide, verify="python -c 'import calc; assert calc.add(2, 3) == 5'")
+    assert [finding["path"] for finding in result["findings"]] == ["src/calc_test.py"]
 
 
 def test_an_empty_patch_is_not_called_verified(project):
@@ -87,7 +111,46 @@ def test_held_out_tests_judge_and_only_their_count_is_told(project):
 @pytest.mark.parametrize(
     ("path", "cause"), [("tests/absent", "matches no file"), ("notes.txt", "runs no test")]
 )
-def test_a_holdout_that_could_judge_nothing_is_an_error_before_any_model_call(project, path, cause):
+def test_a_holdout_that_could_judge_nothing_is_refused_before_any_model_call(project, path, cause):
     played = play(write(project, {"notes.txt": ""}), [], verify="pytest -q", holdout=[path])
-    assert (played.result.outcome, played.requests) == ("error", [])
+    assert (played.result.outcome, played.requests) == ("invalid", [])
     assert cause in played.result.state.reason
+
+
+HELD = {
+    "tests/same.py": "def same(a, b):\n    assert a == b\n",
+    "held/test_more.py": "from calc import add\nfrom tests.same import same\n"
+    "def test_more():\n    same(add(70, 7), 77)\n",
+}
+OVERFIT = "sed -i 's/a - b/a * b - 1/' src/calc.py"
+
+
+@pytest.mark.parametrize(
+    ("command", "verify", "flags", "outcome"),
+    [
+        (f"{OVERFIT}; sed -i 's/assert.*/pass/' tests/same.py", "pytest -q", (), "failed"),
+        (
+            f"{MEND}; sed -i s/_other/_renamed/ tests/test_other.py",
+            "pytest -q",
+            EDITABLE,
+            "verified",
+        ),
+        (MEND, "grep -q + src/calc.py", (), "invalid"),
+        (MEND, "grep -q + src/calc.py && ! grep -qs exit held/*", (), "verified"),
+    ],
+    ids=["with a gutted helper", "beside a renamed test", "never read", "read by a script"],
+)
+def test_held_out_tests_judge_alone(project, command, verify, flags, outcome):
+    result = exec_(
+        write(project, HELD | OTHER), command, "--holdout", "held", *flags, verify=verify
+    )
+    assert result["outcome"] == outcome
+
+
+def test_an_image_that_was_built_with_the_held_out_tests_in_view_is_not_used(project):
+    words = ("exec", "--workspace", write(project, HELD), "--setup", "cp -r . /opt/app")
+    assert "test_more.py" in jevbox(*words, "--", "ls -R /opt/app").stdout
+    listing = jevbox(
+        *words, "--verify", "pytest", "--holdout", "held", "--", "ls -R /opt/app"
+    ).stdout
+    assert ("test_calc.py" in listing, "test_more.py" in listing) == (True, False)

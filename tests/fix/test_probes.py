@@ -41,21 +41,53 @@ def test_a_test_that_never_could_run_twice_is_not_held_against_the_patch(project
     assert verify(with_history(project, {TESTS: ONCE}), PATCH).ending == (0, "verified")
 
 
-def test_a_test_that_passes_with_any_expected_value_has_not_been_fixed(project):
-    done = verify(project, diff(project, {SOURCE: EQUALS}))
+@pytest.mark.parametrize("added", ["", "def test_more(): pass\n"], ids=["alone", "with a new test"])
+def test_a_test_that_passes_with_any_expected_value_has_not_been_fixed(project, added):
+    tests = (project / TESTS).read_text() + added
+    done = verify(project, diff(project, {SOURCE: EQUALS, TESTS: tests}))
     assert done.ending == (1, "failed")
     assert f"expected value at {TESTS}:5" in done.json["reason"]
 
 
-@pytest.mark.parametrize("command", ["pytest -q", "python tests/luck.py"])
-def test_a_pass_by_chance_is_no_fix(project, monkeypatch, command):
-    """It fails five times, then passes, and from then on does each in turn."""
+def luck(project, monkeypatch, condition):
+    """Add a test that passes when the condition holds of `run`, the number of the suite's run."""
     number_runs(monkeypatch)
-    luck = "import os\ndef test():\n    assert int(os.environ['RUN']) in range(5, 99, 2)\n"
-    write(project, {TESTS: luck, "tests/luck.py": f"{luck}test()\n"})
-    done = verify(project, PATCH, "--", command)
-    assert (done.ending, done.json["fixed"]) == ((1, "failed"), [])
-    assert "by chance" in done.json["reason"]
+    test = (
+        f"import os, calc\ndef test():\n    run = int(os.environ['RUN'])\n    assert {condition}\n"
+    )
+    return write(project, {"tests/test_luck.py": test, "src/luck.py": f"{test}test()\n"})
+
+
+@pytest.mark.parametrize(
+    ("command", "outcome"),
+    [("pytest -q tests/test_luck.py", "needs_review"), ("python src/luck.py", "failed")],
+)
+def test_a_pass_by_chance_is_no_fix(project, monkeypatch, command, outcome):
+    done = verify(luck(project, monkeypatch, "run in range(5, 99, 2)"), PATCH, "--", command)
+    assert (done.json["outcome"], done.json["fixed"]) == (outcome, [])
+    assert "by chance" in done.log
+
+
+@pytest.mark.parametrize(
+    ("condition", "outcome"),
+    [
+        ("run != 5", "needs_review"),
+        ("run % 2 == 0", "verified"),
+        ("run % 2 and calc.add(2, 1) == 1", "needs_review"),
+    ],
+    ids=["fails once, with the patch", "flaky on both sides", "flaky, then broken for good"],
+)
+def test_bad_luck_in_another_test_neither_fails_a_patch_nor_excuses_it(
+    project, monkeypatch, condition, outcome
+):
+    done = verify(luck(project, monkeypatch, condition), PATCH)
+    assert (done.json["outcome"], done.json["fixed"]) == (outcome, [f"{TESTS}::test_add"])
+    assert {finding["rule"] for finding in done.json["findings"]} <= {"flaky"}
+
+
+def test_a_patch_to_a_baseline_that_was_red_only_by_chance_is_not_verified(project, monkeypatch):
+    done = verify(luck(project, monkeypatch, "run"), PATCH, "--", "pytest -q tests/test_luck.py")
+    assert (done.ending, done.json["fixed"]) == ((4, "needs_review"), [])
 
 
 def test_a_failure_that_needs_another_test_before_it_is_not_taken_for_flaky(project):

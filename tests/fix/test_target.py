@@ -3,7 +3,7 @@
 import pytest
 
 from tests.fix.jobs import PATCH, fix, verify
-from tests.rig import BUGGY, FIX, FIXED, commit, diff, write
+from tests.rig import BUGGY, FIX, FIXED, VERIFY, commit, diff, write
 
 ADD, OLD = "tests/test_calc.py::test_add", "tests/test_env.py::test_env"
 NEEDS_ENV = {
@@ -45,6 +45,19 @@ def test_an_old_failure_may_hide_in_a_folder_that_no_longer_loads(project):
     assert (done.ending, done.json["old_failures"]) == ((0, "verified"), [OLD])
 
 
+def test_a_test_that_fails_alone_at_the_good_commit_is_not_an_old_failure(project):
+    chain = "import calc\nlog = []\ndef test_put(): log.append(calc.STEP)\ndef test_get(): assert log == [1]\n"  # noqa: E501
+    commit(project, {"tests/test_chain.py": chain, "src/calc.py": f"{FIXED}STEP = 1\n"})
+    write(project, {"src/calc.py": f"{BUGGY}STEP = 2\n"})
+    done = verify(project, diff(project, {"src/calc.py": f"{FIXED}STEP = 2\n"}))
+    assert (done.ending, done.json["old_failures"]) == ((1, "failed"), [])
+
+
+def test_only_dot_asks_for_every_failure(repository):
+    assert verify(repository, PATCH, "--only", ".").ending == (1, "failed")
+    assert verify(repository, PATCH, "--only", ".", "--", VERIFY).ending == (0, "verified")
+
+
 @pytest.mark.parametrize("name", [ADD, "test_add", "./tests/test_calc.py"])
 def test_only_names_the_failures_to_fix(project, name):
     done = verify(write(project, NEEDS_ENV), PATCH, "--only", name)
@@ -68,5 +81,6 @@ def test_a_patch_that_fixes_nothing_on_a_red_baseline_fails(project):
 @pytest.mark.parametrize("flag", ["--since", "--only"])
 def test_a_name_that_means_nothing_is_refused(repository, flag):
     done = fix(repository, [], flag, "no_such_thing")
-    assert (done.code > 1, done.prompts) == (True, [])
+    assert (done.ending, done.prompts) == ((2, "invalid"), [])
     assert f"{flag} no_such_thing names no" in done.json["reason"]
+    assert "jevbox resume" not in done.log

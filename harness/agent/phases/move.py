@@ -27,7 +27,7 @@ class Move:
 
 
 def stop(outcome: Outcome, reason: str, conflicts: tuple[str, ...] = ()) -> Move:
-    if outcome in (Outcome.FAILED, Outcome.ERROR):
+    if outcome in (Outcome.FAILED, Outcome.ERROR, Outcome.INVALID):
         signal = Signal.FAIL
     else:
         signal = Signal.PASSED if outcome.finishes else Signal.WAIT
