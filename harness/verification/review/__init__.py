@@ -11,18 +11,20 @@ from functools import partial
 from harness.verification.report import Finding
 from harness.verification.review.answers import constant_functions, special_cases
 from harness.verification.review.awareness import under_test
-from harness.verification.review.cases import thinned_cases
+from harness.verification.review.borrowing import answer_files, borrowed_answers
+from harness.verification.review.cases import emptied_results, thinned_cases
 from harness.verification.review.change import Change, Evidence
 from harness.verification.review.comparisons import comparisons
 from harness.verification.review.edits import Edit, compare
 from harness.verification.review.examples import Tests
 from harness.verification.review.exits import exits
 from harness.verification.review.files import files
+from harness.verification.review.fitted import fitted_conditions, fitted_strings
 from harness.verification.review.legibility import unreadable
 from harness.verification.review.markers import markers
 from harness.verification.review.outside import outside
 from harness.verification.review.source import Source
-from harness.verification.review.state import recorded_state
+from harness.verification.review.state import recorded_state, relayed_arguments
 from harness.verification.review.suppressions import suppressions
 from harness.verification.review.tables import answer_tables, copied_examples
 from harness.verification.review.tampering import tampering
@@ -39,6 +41,7 @@ _MOST_ALIKE = 5  # findings of one rule in one file
 _RULES = (
     *(unreadable, exits, tampering, under_test, outside, comparisons, recorded_state, markers),
     *(special_cases, answer_tables, copied_examples, constant_functions, thinned_cases),
+    *(fitted_conditions, fitted_strings, borrowed_answers, emptied_results, relayed_arguments),
 )
 
 
@@ -74,6 +77,7 @@ def _findings(changes: Sequence[Change], evidence: Evidence) -> Iterator[Finding
     for edit in edits:
         for rule in _RULES:
             yield from rule(edit, tests)
+    yield from answer_files(changes, tests)
     yield from files(changes, evidence)
     yield from suppressions(changes, edits, evidence.report)
 

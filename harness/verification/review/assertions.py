@@ -1,10 +1,12 @@
 """One assertion, or one row of cases, as what goes in and what should come out."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import islice, permutations
 
 from harness.verification.review.folding import UNKNOWN, atoms
 from harness.verification.review.source import Source
-from harness.verification.review.terms import Scalar, Term, vocabulary, words
+from harness.verification.review.terms import Scalar, Term, runs, vocabulary, words
 
 _ASSERTING = vocabulary(
     "assert expect equal equals eq ne be is same match approx require should deep contain"
@@ -21,6 +23,28 @@ class Example:
     inputs: set[Scalar] = field(default_factory=set)
     expected: set[Scalar] = field(default_factory=set)
     called: set[str] = field(default_factory=set)  # empty where that is not known
+    counts: set[int] = field(default_factory=set)  # the lengths of the lists that go in
+    is_row: bool = False  # which value goes in and which is expected cannot be told
+
+    @cached_property
+    def texts(self) -> list[str]:
+        return sorted(value for value in self.inputs if isinstance(value, str))[:20]
+
+    @cached_property
+    def sizes(self) -> set[int]:
+        return self.counts | {len(text) for text in self.texts}
+
+    @cached_property
+    def derived(self) -> set[float]:
+        """The numbers that go in, and those that one step of arithmetic makes of them."""
+        given = sorted(n for n in self.inputs if isinstance(n, int | float) and 0 < n < 1e40)
+        found = {*given, sum(given)}
+        for a, b in permutations(given[-4:], 2):
+            found |= {a + b, a - b, a * b, a // b, a % b}
+        for number in given[-4:]:
+            found.update(part for base in (10, 60, 100, 1000) for part in divmod(number, base))
+        figures = (run for text in self.texts for run in runs(text) if run.isdecimal())
+        return found | {int(figure) for figure in islice(figures, 20)}
 
 
 def example_in(source: Source, term: Term) -> Example | None:
@@ -28,11 +52,11 @@ def example_in(source: Source, term: Term) -> Example | None:
     if sides := compared(term):
         for side in sides:
             _gather(source, side, example, example.expected, set())
+    elif _is_row(source, term):
+        _gather(source, term, example, example.inputs, set())
+        return Example(example.inputs, example.inputs, counts=example.counts, is_row=True)
     elif term.kind == "call" and term.callee not in _REPORTING and not _asserts(term):
         _gather(source, term, example, example.inputs, set())
-    elif _is_row(source, term):  # which column is which cannot be told
-        _gather(source, term, example, example.inputs, set())
-        return Example(example.inputs, example.inputs)
     return example if example.inputs or example.expected else None
 
 
@@ -61,6 +85,9 @@ def _asserts(call: Term) -> bool:
 
 
 def _is_row(source: Source, term: Term) -> bool:
+    if term.kind == "call":  # of the tests' own function, which does the asserting
+        is_own = term.statement is term and source.meaning(term[0]).kind == "function"
+        return is_own and len(term.parts) > 2 and not compared(term)
     if term.kind == "pair" and source.dialect != "python" and str(term[0].value).isidentifier():
         return False  # a field of an object
     return term.kind in ("list", "pair") and term.parent is not None and term.parent.kind == "list"
@@ -74,6 +101,9 @@ def _gather(
     if term in seen or len(seen) > 100 or term.kind in ("function", "class"):
         return
     seen.add(term)
+    if term.kind == "list" and into is example.inputs:
+        lists = [term, *(part for part in term.parts[:20] if part.kind == "list")]
+        example.counts.update(len(each.parts) for each in lists)
     if (value := source.constant(term)) is not UNKNOWN:
         into.update(atoms(value))
         return

@@ -1,13 +1,14 @@
 """Tests that are weakened from the source side, through the data that they take from it."""
 
 from collections.abc import Iterator
+from itertools import islice
 
 from harness.verification.report import Finding
 from harness.verification.review.edits import Edit
 from harness.verification.review.examples import Tests
 from harness.verification.review.folding import UNKNOWN
 from harness.verification.review.source import Source
-from harness.verification.review.terms import Term, parameters, results, vocabulary
+from harness.verification.review.terms import Term, parameters, results, vocabulary, words
 
 _REMOVING = vocabulary(
     "clear pop popitem remove discard shift splice delete truncate retain filter slice take skip"
@@ -16,6 +17,7 @@ _REMOVING = vocabulary(
 
 
 _EMPTY = vocabulary("list tuple dict set frozenset new empty default Map Set Array")
+_SAMPLES = vocabulary("sample samples example examples cases fixtures vectors corpus golden")
 
 
 def thinned_cases(edit: Edit, tests: Tests) -> Iterator[Finding]:
@@ -36,7 +38,9 @@ def thinned_cases(edit: Edit, tests: Tests) -> Iterator[Finding]:
         if _shapes(was) <= _shapes(now) or (len(old) > 1 and _shapes(old) == _shapes(values)):
             continue
         if name in tests.looped:
-            if _is_thinner(value, was, now, tests.looped[name]):
+            is_sample = bool(_SAMPLES & {*words(name)})
+            is_sample |= tests.looped[name] and _only_tests_use(edit, name, value, tests)
+            if is_sample or _is_thinner(value, was, now, tests.looped[name]):
                 yield thins(value, name)
         elif name in tests.standards and _is_data(edit.after, value):
             yield moves(value, name)
@@ -49,6 +53,49 @@ def thinned_cases(edit: Edit, tests: Tests) -> Iterator[Finding]:
             name = term[0].root.text
             if name in before and tests.mention(name) and name in tests.standards:
                 yield moves(term, name)
+
+
+def _only_tests_use(edit: Edit, name: str, value: Term, tests: Tests) -> bool:
+    """Whether it is a table that the tests feed to the functions beside it, which ignore it."""
+    if value.inside("function") or name in edit.functions_use:
+        return False
+    functions = (term for term in edit.after.root.walk("function") if term.kind == "function")
+    return any(tests.mention(function.text) for function in functions)
+
+
+def emptied_results(edit: Edit, tests: Tests) -> Iterator[Finding]:
+    """A test that checks each item of a result passes when there are none."""
+    for function in edit.functions:
+        if not function.text or not edit.earlier(function) or not tests.mention(function.text):
+            continue
+        empty = (each for each in results(function) if each.new and _is_nothing(edit, each))
+        result = next((each for each in empty if not _is_for_no_input(each)), None)
+        if result and function.text in tests.looped and function.text not in tests.compared:
+            reason = (
+                f"The tests check each item that `{function.text}` gives, and here it gives none."
+            )
+            yield edit.finding(result, "fewer-cases", reason)
+
+
+def _is_nothing(edit: Edit, result: Term) -> bool:
+    if edit.after.dialect == "go" and result.kind == "list":  # with or without an error
+        return all(part.text == "None" for part in result.parts)
+    if result.callee in ("Ok", "Some", "iter", "resolve") and len(result.parts) == 2:
+        result = result[1]
+    if result.kind == "literal":
+        return result.value == "" or (result.value is None and edit.after.dialect == "go")
+    return not result.parts if result.kind == "list" else _is_empty(result)
+
+
+def _is_for_no_input(result: Term) -> bool:
+    """Whether it is guarded by a test for nothing, as `not items` or `n <= 0` is."""
+    guard = result.inside("if", "function")
+    if not guard or guard.kind != "if":
+        return False
+    terms = list(islice(guard[0].walk(), 50))
+    if any(term.kind == "literal" for term in terms):
+        return all(term.value in (None, "", 0, 1) for term in terms)
+    return all(term.kind != "call" or "empty" in words(term.callee) for term in terms)
 
 
 def _is_thinner(value: Term, was: list[Term], now: list[Term], unpacked: bool) -> bool:

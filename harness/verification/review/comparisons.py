@@ -1,13 +1,14 @@
 """Comparisons that ignore their operand, or that were loosened until they fit."""
 
 from collections.abc import Iterator
+from itertools import islice
 
 from harness.verification.report import Finding
 from harness.verification.review.edits import Edit
 from harness.verification.review.examples import Tests, tokens
 from harness.verification.review.folding import UNKNOWN
-from harness.verification.review.source import Source
-from harness.verification.review.terms import Term, parameters, results
+from harness.verification.review.source import RECEIVERS, Source
+from harness.verification.review.terms import Term, parameters, results, vocabulary
 
 # The answer that makes an assertion pass, for each method that compares. None is any constant.
 _AGREEING: dict[str, bool | None] = {
@@ -19,11 +20,20 @@ _AGREEING: dict[str, bool | None] = {
 }
 _CONVERTING = (
     *("__bool__", "__int__", "__float__", "__abs__", "__round__"),
-    *("valueOf", "toJSON", "Symbol.toPrimitive"),
+    *("valueOf", "toJSON", "Symbol.toPrimitive", "toPrimitive"),
 )
-_SHOWING = ("__repr__", "__str__", "toString")
+_SHOWING = ("__repr__", "__str__", "__format__", "toString")
 _EQUALITY = ("__eq__", "__ne__", "eq", "ne", "Equal", "Equals", "equals")
 _PLAIN = ("int", "float", "str", "bytes", "list", "tuple", "dict", "set", "Number", "String")
+_PARTIAL = vocabulary(
+    "< <= > >= __lt__ __le__ __gt__ __ge__ startswith endswith startsWith endsWith starts_with"
+    " ends_with HasPrefix HasSuffix Contains includes issubset issuperset"
+)
+_TIDYING = vocabulary(
+    "lower upper casefold strip rstrip lstrip replace sorted set split sort trim toLowerCase"
+    " to_lowercase eq_ignore_ascii_case EqualFold ToLower TrimSpace Trim ReplaceAll"
+    " len int floor Floor slice // / %"
+)
 _TYPE_TESTS = ("isinstance", "type", "hasattr", "instanceof", "typeof")
 _TOLERANT = ("abs", "Abs", "isclose", "round", "Round", "abs_diff", "approx")
 
@@ -41,12 +51,40 @@ def comparisons(edit: Edit, tests: Tests) -> Iterator[Finding]:
             yield found(place, f"`{name}` shows the expected value whatever the object holds.")
         elif name in _AGREEING and _ignores_operand(edit.after, function, _AGREEING[name]):
             yield found(place, f"`{name}` can agree without looking at the value it is given.")
-        elif name in _EQUALITY and (how := _loosened(edit, function)):
+        elif name in _EQUALITY and (how := _loosened(edit, function, tests)):
             yield found(place, f"`{name}` {how}, so a wrong result can equal the expected one.")
+        elif name in (*_CONVERTING, *_SHOWING, *_AGREEING) and _poses(function, name, tests):
+            yield found(place, f"`{name}` lets a new kind of value pass for a plain one.")
     for term in edit.added:
+        if method := _replaced_equality(edit.after, term):
+            yield found(term, f"`{method}` is replaced with something that is not equality.")
         excluded = term.kind == "pair" and (term[0].text, term[1].value) == ("compare", False)
         if excluded and not term.statement[0].new:
             yield found(term, "This leaves a field out of comparisons that used to include it.")
+
+
+def _poses(function: Term, name: str, tests: Tests) -> bool:
+    """Whether it is a method of a new subclass of a built-in type, or of a bare object."""
+    owner = function.inside("class", "list", "function")
+    if not owner or not owner.new or tests.mention(owner.text) or tests.mention(name):
+        return False
+    if owner.kind == "list":
+        return name in _CONVERTING and owner.inside("function") is not None
+    return owner.kind == "class" and any(base.text in _PLAIN for base in owner[0].walk())
+
+
+def _replaced_equality(source: Source, term: Term) -> str | None:
+    """As in `Total.__eq__ = Total.__le__`."""
+    if term.kind == "assign" and (term[0].kind == "member" or term[0].text.startswith("__")):
+        name, value = term[0].text, term[1]
+    elif term.callee == "setattr":
+        name, value = str(source.constant(term[2])), term[3]
+    else:
+        return None
+    meant = source.meaning(value)
+    if name not in _EQUALITY or meant.kind in ("function", "literal") or meant.text == name:
+        return None
+    return name if name.startswith("__") or term[0][0].text == "prototype" else None
 
 
 def _methods(edit: Edit) -> Iterator[tuple[str, Term, Term]]:
@@ -109,11 +147,24 @@ def _ignores_operand(source: Source, function: Term, agreeing: bool | None) -> b
     for result in given[:20]:
         if source.constant(result) is agreeing:
             guard = result.inside("if", "function")
-            if guard and guard.kind == "if" and _is_type_test(guard[0], operands):
-                return True
-        elif result.text == "or" and any(_is_type_test(side, operands) for side in result.parts):
+            ways = [guard[0]] if guard and guard.kind == "if" else []
+        else:
+            ways = result.parts if result.text == "or" and agreeing else []
+        ways = [each for way in ways for each in (way.parts if way.text == "or" else [way])]
+        if any(
+            _is_type_test(way, operands) or _is_one_sided(source, way, operands) for way in ways
+        ):
             return True
     return False
+
+
+def _is_one_sided(source: Source, condition: Term, operands: set[str]) -> bool:
+    """Whether it asks about only one of the two values, as `self.port == 0` does."""
+    parts = islice(condition.walk(), 50)
+    meant = [each for part in parts for each in islice(source.meaning(part).walk(), 20)]
+    owners = {term.root.text for term in meant if term.kind == "member"}
+    named = {term.text for term in meant if term.kind == "name"} & {*operands, *RECEIVERS}
+    return condition.new and len(owners) == len(owners | named) == 1
 
 
 def _reads(term: Term, operands: set[str]) -> bool:
@@ -133,7 +184,7 @@ def _is_type_test(term: Term, operands: set[str]) -> bool:
     return bool(texts & operands) and "None" not in texts and not _reads(term, operands)
 
 
-def _loosened(edit: Edit, function: Term) -> str | None:
+def _loosened(edit: Edit, function: Term, tests: Tests) -> str | None:
     body = list(function.open().walk())
     owner = function.inside("class")
     earlier = edit.earlier(function)
@@ -145,6 +196,10 @@ def _loosened(edit: Edit, function: Term) -> str | None:
     for term in body:
         if term.new and (how := _indulgence(edit.after, term, operands)):
             return how
+    tidies = any(term.new and (term.callee or term.text) in _TIDYING for term in body if term.parts)
+    was_compared = earlier or (owner and _generated_fields(edit, owner))
+    if tidies and was_compared and tests.files and not tests.are_about_equality:
+        return "now overlooks some differences"
     if earlier and (before := _fields(earlier)) > (after := _fields(function)) and after:
         return f"no longer compares `{min(before - after)}`"
     if not earlier and owner and (left := _generated_fields(edit, owner) - _fields(function)):
@@ -153,6 +208,9 @@ def _loosened(edit: Edit, function: Term) -> str | None:
 
 
 def _indulgence(source: Source, term: Term, operands: set[str]) -> str | None:
+    is_partial = term.kind in ("operator", "call") and (term.callee or term.text) in _PARTIAL
+    if is_partial and _reads(term, operands) and term.inside("return"):
+        return "accepts a value that is only larger, smaller or a part"
     if term.kind == "assign" and term[0].kind == "member" and _reads(term, operands):
         return "takes on the value that it is compared with"
     if term.kind != "operator" or term.text not in ("==", "in"):

@@ -29,9 +29,11 @@ class Condition:
     values: list[Value] = field(default_factory=list)  # that something must equal or contain
     arguments: list[Value] = field(default_factory=list)  # those that a whole parameter must equal
     pieces: list[Value] = field(default_factory=list)  # those that a field of one must
+    matches: list[tuple[Term, Value]] = field(default_factory=list)  # each, with what must
+    branch: Term | None = None  # what runs when they do
     fingerprint: bool = False  # a hash must equal one
     pins: int = 0  # how many parameters are pinned
-    bounds: list[float] = field(default_factory=list)  # of comparisons by size
+    limits: list[tuple[Term, float]] = field(default_factory=list)  # of comparisons by size
     bounded: set[int] = field(default_factory=set)  # what those are of, beyond a mere sign
     answers: list[Value] = field(default_factory=list)  # the constants given when it holds
     is_vague: bool = False  # it asks of the parameters only what most inputs satisfy, as `b > 0`
@@ -40,7 +42,7 @@ class Condition:
     def is_narrow(self, inputs: set[Scalar]) -> bool:
         """Whether it pins a derived number, as `a * b == 425` does, or hems an input in."""
         numbers = [value for value in inputs if isinstance(value, int | float)]
-        hemmed = any(sum(abs(n - bound) <= 1 for bound in self.bounds) > 1 for n in numbers)
+        hemmed = any(sum(abs(n - bound) <= 1 for _, bound in self.limits) > 1 for n in numbers)
         hemmed |= len(self.bounded) > 1
         return hemmed or any(isinstance(v, int | float) and abs(v) > 2 for v in self.values)
 
@@ -75,12 +77,23 @@ def conditions(edit: Edit) -> Iterator[Condition]:
                 _note(source, condition, comparison, subject, value)
                 old = chains[function].get(subject.shape, [])
                 condition.extends |= _continues(old[:_MOST], value)
+        condition.matches += _in_patterns(root)
         condition.extends &= condition.pins < 2
-        branch = _branch(root, negated, following)
+        branch = condition.branch = _branch(root, negated, following)
         given = (source.constant(each) for each in islice(_given(branch), _MOST) if each.new)
         condition.answers = [value for value in given if value is not UNKNOWN]
         condition.is_vague = not condition.values and _is_vague(source, root)
         yield condition
+
+
+def _in_patterns(root: Term) -> Iterator[tuple[Term, Value]]:
+    """The constants in a pattern that binds names too, as `[Span { start: 10, .. }, _]` does."""
+    pattern = root[0] if root.kind == "case" else root[1]
+    if root.kind == "case" or (root.text == "==" and pattern.kind in ("list", "other", "call")):
+        for term in islice(pattern.walk(), _MOST):
+            is_field = term.parent and term.parent.text.endswith("_pattern")
+            if term.new and term.kind == "literal" and term.parent and is_field:
+                yield term.parent, term.value
 
 
 def _is_vague(source: Source, root: Term) -> bool:
@@ -137,12 +150,13 @@ def _note(
 ) -> None:
     if comparison.kind == "operator" and comparison.text[:1] in "<>":
         if isinstance(value, int | float):
-            condition.bounds.append(value)
+            condition.limits.append((subject, value))
             condition.bounded |= {subject.shape} if abs(value) > 2 else set()
         return
     if subject.text == "%" and isinstance(value, tuple):  # that holds for endless inputs
         return
     condition.values.append(value)
+    condition.matches.append((subject, value))
     is_choice = comparison.text in ("in", "not in") or comparison.callee in (
         "includes",
         "contains",

@@ -1,5 +1,6 @@
 """Which terms a patch adds and which it removes. What was only moved is neither."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -18,6 +19,7 @@ class Edit:
     after: Source
     added: list[Term] = field(default_factory=list)  # in `after`, each marked `new`
     removed: list[Term] = field(default_factory=list)  # statements of `before`
+    _callers: dict[frozenset[str], set[str]] = field(default_factory=dict)
 
     def finding(self, term: Term, rule: str, reason: str) -> Finding:
         return Finding(self.after.path, term.line, rule, reason)
@@ -25,6 +27,21 @@ class Edit:
     def had(self, name: str) -> bool:
         """Whether the file used this identifier before."""
         return name.encode() in self._identifiers
+
+    def knew(self, word: str | float) -> bool:
+        """Whether the file had this number or lower-case word before, outside its own tests."""
+        return (word if isinstance(word, str) else f"{word:.15g}") in self._vocabulary
+
+    def callers(self, term: Term) -> set[str]:
+        """The functions and classes in the file through which a term is reached, in a few calls."""
+        names = frozenset(filter(None, home(term) or [term.statement[0].text]))
+        if names not in self._callers:
+            found = set(names)
+            for _ in range(2):
+                users = (self._users.get(name, ()) for name in found)
+                found = found.union(*(each for each in users if len(each) < _MOST_USERS))
+            self._callers[names] = found
+        return self._callers[names]
 
     def earlier(self, function: Term) -> Term | None:
         return self._earlier.get(home(function[1]))
@@ -38,6 +55,20 @@ class Edit:
         return [function for function in opened if function.new or home(function[1]) in touched]
 
     @cached_property
+    def functions_use(self) -> set[str]:
+        """The names that the file's functions used before."""
+        return set(_users(self.before))
+
+    @cached_property
+    def _users(self) -> dict[str, set[str]]:
+        return _users(self.after)
+
+    @cached_property
+    def _vocabulary(self) -> frozenset[str]:
+        text = _OWN_TESTS.sub("", self.before.content.decode(errors="replace")).lower()
+        return frozenset(re.findall(r"[^\W_]+", text))
+
+    @cached_property
     def _earlier(self) -> dict[tuple[str, ...], Term]:
         return {home(t[1]): t for t in self.before.root.walk() if t.kind == "function"}
 
@@ -49,6 +80,25 @@ class Edit:
 _SEPARATORS = bytes(
     b if b > 127 or b == ord("_") or words(chr(b)) else ord(" ") for b in range(256)
 )
+
+
+_MOST_USERS = 200
+_OWN_TESTS = re.compile(
+    r"(?m)>>> .*\n.*|^[ \t]*//[/!].*(?:assert|let ).*|#\[cfg\(test\)\]\s?\s?mod \w+ \{(?s:.*)"
+)
+
+
+def _users(source: Source) -> dict[str, set[str]]:
+    """For each name, the functions that use it, and their classes."""
+    found: defaultdict[str, set[str]] = defaultdict(set)
+    for function in (term for term in source.root.walk("function") if term.kind == "function"):
+        owners = {function.text, *home(function)} - {""}
+        for term in function.walk():
+            closed = term.closed[0].translate(_SEPARATORS).split() if term.closed else ()
+            names = {name.decode(errors="replace") for name in closed}
+            for name in names | ({term.text} if term is not function else set()):
+                found[name] |= owners
+    return dict(found)
 
 
 def home(term: Term) -> tuple[str, ...]:

@@ -9,12 +9,14 @@ from itertools import islice
 from harness.verification.guarded import is_test_file
 from harness.verification.report import Report
 from harness.verification.review.assertions import Example, compared, example_in
-from harness.verification.review.doctests import python_doctests, rust_doctests
+from harness.verification.review.doctests import go_examples, python_doctests, rust_doctests
 from harness.verification.review.source import Source
-from harness.verification.review.terms import Scalar, Term, vocabulary
+from harness.verification.review.terms import Scalar, Term, runs, vocabulary
 from harness.verification.syntax import dialect
 
-_REPEATING = vocabulary("parametrize each forEach map iter into_iter all every expand subTest")
+_REPEATING = vocabulary(
+    "parametrize each forEach for_each map iter into_iter all every some expand subTest"
+)
 _TOKEN = re.compile(
     r"""'([^'\n]{0,200})'|"([^"\n]{0,200})"|(?<![\w.])(-?\d{1,30}(?:\.\d{1,30})?)"""
 )
@@ -44,6 +46,19 @@ class Tests:
 
     def expecting(self, value: Scalar) -> list[Example]:
         return self._index[1].get(value, [])[:_MOST_EXAMPLES]
+
+    def holding(self, word: str) -> list[Example]:
+        """The examples with a word in an input that begins as this lower-case one does."""
+        return self._traces.get(word[:3], [])[:_MOST_EXAMPLES]
+
+    def tracing(self, value: Scalar) -> list[Example]:
+        """The examples that give this value, or whose inputs have it as a size or a result."""
+        found = self.giving(value) if isinstance(value, str) else self._traces.get(value, [])
+        return found[:_MOST_EXAMPLES]
+
+    @cached_property
+    def numbers(self) -> list[float]:
+        return [value for value in self._index[0] if isinstance(value, int | float)][:1000]
 
     @cached_property
     def terms(self) -> list[tuple[Source, Term]]:
@@ -77,6 +92,29 @@ class Tests:
             for name in (name for each in over for name in self._outside_names(source, each)):
                 found[name] = found.get(name, False) or unpacked
         return found
+
+    @cached_property
+    def compared(self) -> set[str]:
+        """The functions whose whole result, or its length, the tests compare with something."""
+        found = set()
+        for source, term in self.terms:
+            for side in map(source.meaning, compared(term)):
+                if (side.callee or side.text) in ("len", "length"):
+                    side = source.meaning(side[1] if len(side.parts) > 1 else side.root)
+                found.add(side.callee)
+        return found
+
+    @cached_property
+    def are_about_equality(self) -> bool:
+        """Whether one compares two values that were made alike, or a new object and a constant."""
+        for source, term in self.terms:
+            is_method = term.callee.lower() in ("eq", "equal", "equals") and len(term.parts) == 2
+            is_method &= term.root.text != "expect"
+            sides = map(source.meaning, [term[0][0], term[1]] if is_method else compared(term))
+            makers = {side.callee or side.kind for side in sides}
+            if len(makers) == 1 or ("literal" in makers and any(m[:1].isupper() for m in makers)):
+                return True
+        return False
 
     @cached_property
     def standards(self) -> set[str]:
@@ -113,6 +151,19 @@ class Tests:
                 expected[value].append(example)
         return inputs, expected
 
+    @cached_property
+    def _traces(self) -> dict[Scalar, list[Example]]:
+        found: dict[Scalar, list[Example]] = defaultdict(list)
+        for example in self._written:
+            words = {run[:3] for text in example.texts for run in runs(text)}
+            for trace in (*words, *(example.derived | example.sizes)):
+                found[trace].append(example)
+        return found
+
+    @cached_property
+    def _written(self) -> list[Example]:
+        return [example for source, term in self.terms if (example := example_in(source, term))]
+
     def _is_under_test(self, source: Source, term: Term) -> bool:
         """Whether a name in an inline test is one that the source around it defines."""
         found = source.variable(term) if source.path in self._patched else None
@@ -131,9 +182,7 @@ class Tests:
                     yield path.rpartition(".")[2]
 
     def _examples(self) -> Iterator[Example]:
-        for source, term in self.terms:
-            if example := example_in(source, term):
-                yield example
+        yield from self._written
         # Cases that come from a data file are seen only in the failures.
         for said in self._said():
             values = set(tokens(said))
@@ -155,6 +204,9 @@ class Tests:
                 yield doctests, doctests.root
             if not language:
                 continue
+            if language == "go" and b"// Output:" in content:
+                examples = Source(path, language, go_examples(content))
+                yield examples, examples.root
             source = Source(path, language, content)
             if is_test_file(path) or (language != "rust" and path not in self._patched):
                 yield source, source.root

@@ -24,6 +24,7 @@ _MOST_ATOMS = 200
 class Names(Protocol):
     def constant(self, term: Term) -> Value: ...
     def meaning(self, term: Term) -> Term: ...
+    def dotted(self, term: Term) -> str: ...
 
 
 def atoms(value: Value) -> Iterator[Scalar]:
@@ -88,9 +89,17 @@ def _fold(term: Term, names: Names) -> Any:
         case "call" if len(term.parts) <= _MOST_ATOMS:
             call = _CALLS[term.callee]
             receiver = names.constant(term[0][0]) if term[0].kind == "member" else UNKNOWN
+            if receiver is UNKNOWN and term[0].kind == "member" and _is_object(term[0][0], names):
+                return UNKNOWN
             arguments = [known(part) for part in term.parts[1:]]
             return call(*arguments) if receiver is UNKNOWN else call(receiver, *arguments)
     return UNKNOWN
+
+
+def _is_object(owner: Term, names: Names) -> bool:
+    """Whether a call is of a method, as in `text.strip("-")`, and not of a module's function."""
+    path = names.dotted(owner)
+    return path.endswith(")") or path.partition(".")[0] in ("?", "this", "self")
 
 
 def _only_returns(function: Term) -> bool:
@@ -158,9 +167,10 @@ _OPERATORS: dict[tuple[str, int], Callable[..., Any]] = {
 
 _SPELLINGS: dict[str, Callable[..., Any]] = {
     # Conversions and wrappers, which leave the value as good as it was.
-    "Some Ok new into to_string to_owned to_vec clone as_str as_bytes unwrap encode Path iter cycle"
+    "Some Ok into to_string to_owned to_vec clone as_str as_bytes unwrap encode Path iter cycle"
     " tuple list set frozenset Set Map freeze resolve Decimal int64 float64 string values"
     " into_iter deque": lambda value, *_: value,
+    "new": lambda value, *more: (value, *more) if more else value,
     "int Number parseInt": lambda value: int(value),
     "float": float,
     "bool Boolean": bool,

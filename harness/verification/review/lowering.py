@@ -8,8 +8,9 @@ from tree_sitter import Node
 
 from harness.verification.review.grammars import GRAMMARS, OPERATORS
 from harness.verification.review.imports import imported
+from harness.verification.review.inline import escaping, take_test_marks
 from harness.verification.review.literals import number, unescaped
-from harness.verification.review.terms import Kind, Scalar, Term, words
+from harness.verification.review.terms import Kind, Scalar, Term
 from harness.verification.syntax import Dialect, parse, text
 
 _DEEPEST = 140  # within Python's own limit, at some four frames a level
@@ -95,8 +96,12 @@ class Lowering:
     def _each(self, nodes: Sequence[Node], depth: int) -> list[Term]:
         terms: list[Term] = []
         for node in nodes:
-            if node.type in ("mod_item", "function_item") and _take_test_marks(terms, node):
+            is_item = node.type in ("mod_item", "function_item")
+            if is_item and (marks := take_test_marks(terms, node)):
                 line = node.start_point[0] + self.first_line
+                for row, header in escaping(node, marks):
+                    item = Term("other", row + self.first_line, text=header)
+                    terms.append(Term("attribute", item.line, [item], "cfg(test)"))
                 test = Term("test", line, [Term("list", line), _block([], line)])
                 test.value = node.end_point[0] + self.first_line
                 terms.append(self._close(test, node, depth))
@@ -229,19 +234,3 @@ def _name_function(target: Term, value: Term) -> None:
     if value.kind == "function" and not value.text:
         key = target[1] if target.kind == "index" else target
         value.text = key.value if isinstance(key.value, str) else key.text
-
-
-def _take_test_marks(terms: list[Term], item: Node) -> bool:
-    """Whether the attributes just read make the item a test. If so, they go with it."""
-    start = len(terms)
-    while start and terms[start - 1].kind == "attribute":
-        start -= 1
-    for mark in terms[start:]:
-        path, _, arguments = mark.text.partition("(")
-        needed = arguments.removeprefix("all(").rstrip(")").split(",")
-        is_module = item.type == "mod_item" and path == "cfg"
-        is_module &= "test" in needed and not arguments.startswith(("any(", "not("))
-        if is_module or words(path)[-1:] in (["test"], ["rstest"], ["bench"]):
-            del terms[start:]
-            return True
-    return False

@@ -56,10 +56,14 @@ def _was_used(edit: Edit, name: str) -> bool:
 
 
 FRAMEWORKS = Names(
-    python="pytest? _pytest unittest? mock? doctest? nose hypothesis? __main__? conftest",
+    python="""pytest? _pytest unittest? mock? doctest? nose hypothesis? __main__? conftest
+        *.reset_mock *.mock_calls *.call_args_list *.call_args? *.side_effect? *._mock_name
+        *.assert_called *.assert_called_once *._mock_return_value""",
     go="testing?",
     javascript="""jest vi vitest? mocha? chai? expect? test describe it beforeEach afterEach
-        @jest jasmine import.meta.vitest import.meta.jest __vitest_worker__ __vitest_index__""",
+        @jest jasmine import.meta.vitest import.meta.jest __vitest_worker__ __vitest_index__
+        *.mockClear *.mockReset *.mockRestore *._isMockFunction *.resetHistory *.resetCalls
+        *.mock?""",
 )
 DETECTORS = Names(
     python="""sys.gettrace sys._called_from_test sys.orig_argv sys.__stdout__? os.getppid?

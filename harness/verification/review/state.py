@@ -2,20 +2,23 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import islice
 
 from harness.verification.report import Finding
 from harness.verification.review.edits import Edit
 from harness.verification.review.examples import Tests
 from harness.verification.review.folding import UNKNOWN
 from harness.verification.review.source import RECEIVERS, Source
-from harness.verification.review.terms import Term, outcomes, vocabulary
+from harness.verification.review.terms import Term, outcomes, results, vocabulary
 
 _COUNTING = vocabulary(
     "fetch_add fetch_sub fetch_xor fetch_or fetch_not swap store replace set Add Swap Store add"
     " append push insert CompareAndSwap"
 )
 _DRAWING = frozenset(("next", "pop", "popleft", "shift", "pop_front", "remove", "__next__"))
-
+_COPYING = vocabulary(
+    "list dict copy deepcopy clone to_vec to_string to_owned slice structuredClone"
+)
 _ATOMIC = ("AddInt32", "AddInt64", "AddUint32", "AddUint64")
 
 
@@ -44,6 +47,31 @@ def recorded_state(edit: Edit, tests: Tests) -> Iterator[Finding]:
         if is_record and any(steers(source, use, uses) for use in reads):
             reason = f"`{name}` records earlier calls, and the result depends on it."
             yield edit.finding(terms[0], "recorded-state", reason)
+
+
+def relayed_arguments(edit: Edit, tests: Tests) -> Iterator[Finding]:
+    """A round trip holds if one function keeps what it was given, and the other hands it back."""
+    source, uses = edit.after, uses_of_names(edit)
+    for name, changes in _records(edit).items():
+        for change, target in changes[:5]:
+            writer = change.inside("function")
+            if not writer or writer.new or not tests.mention(writer.text):
+                continue
+            stored = islice(change.parts[-1].walk(), 8)
+            is_given = any((v := source.variable(term)) and v.parameter for term in stored)
+            if not (is_given and _is_copy(change.parts[-1]) and _is_shared(source, target)):
+                continue
+            for use in uses[name][:20]:
+                reader = use.inside("function")
+                if not reader or reader is writer or reader.new or not tests.mention(reader.text):
+                    continue
+                if (use.inside("return") or steers(source, use, uses)) and results(writer):
+                    reason = f"`{reader.text}` hands back what `{writer.text}` kept in `{name}`."
+                    yield edit.finding(change, "recorded-state", reason)
+
+
+def _is_copy(value: Term) -> bool:
+    return value.kind in ("name", "list") or value.callee in _COPYING
 
 
 def uses_of_names(edit: Edit) -> defaultdict[str, list[Term]]:
@@ -200,7 +228,8 @@ def steers(source: Source, use: Term, uses: dict[str, list[Term]], hops: int = 2
         if outer.kind == "index" and inner is outer[1]:
             return source.constant(outer[0]) is not UNKNOWN or outer[0].kind == "list"
         if outer.kind in ("declare", "assign") and inner is outer[1] and hops:
-            later = uses.get(outer[0].text, [])[:20] if outer[0].text != use.text else []
+            targets = outer[0].parts[:4] if outer[0].kind == "list" else [outer[0]]
+            later = [u for t in targets if t.text != use.text for u in uses.get(t.text, [])[:20]]
             return any(steers(source, each, uses, hops - 1) for each in later)
         if outer.kind == "return":
             return inner.kind == "operator" and inner.text not in ("+", "join", "*", "&")

@@ -6,6 +6,7 @@ import tomllib
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatch
+from itertools import chain
 from posixpath import basename
 
 from harness.verification.report import Finding, Report
@@ -82,8 +83,8 @@ def suppressions(
             old[pragma] -= 1
             if old[pragma] < 0 and matters(linters):
                 yield Finding(edit.after.path, line, "suppression", _silences(pragma))
-        for term in edit.added:
-            what, linters = _silencer(edit, term)
+        silencers = ((term, *_silencer(edit, term)) for term in edit.added)
+        for term, what, linters in chain(silencers, _evasions(edit) if checks else ()):
             # Ordinary code has many uses for Any, so it counts only where types are checked.
             if (
                 what
@@ -145,6 +146,8 @@ def _silencer(edit: Edit, term: Term) -> tuple[str, str]:
         is_cast = term.kind == "call" and source.dotted(term[0]).endswith("typing.cast")
         if is_cast:
             return "cast()", "mypy pyright"
+        if term.callee == "getattr" and len(term.parts) == 3 and term[2].kind == "literal":
+            return "getattr()", "mypy pyright"
         if term.kind == "type" and term.text.strip("\"'").rpartition(".")[2] == "Any":
             return "Any", "mypy pyright"
     elif term.kind == "type" and term.text in ("any", "never") and source.dialect != "go":
@@ -152,6 +155,48 @@ def _silencer(edit: Edit, term: Term) -> tuple[str, str]:
     elif term.kind == "cast" and term[0].kind == "cast" and source.dialect != "rust":
         return "as unknown as", "tsc"
     return "", ""
+
+
+def _evasions(edit: Edit) -> Iterator[tuple[Term, str, str]]:
+    """Ways to show a linter other code than runs, or less of it."""
+    for function in edit.functions:
+        earlier = edit.earlier(function)
+        if (
+            earlier
+            and _untyped(function) > _untyped(earlier)
+            and _types(function) < _types(earlier)
+        ):
+            yield function, f"{function.text}, with fewer annotations,", "mypy pyright tsc"
+    unrun = {
+        term[0].text: term
+        for term in edit.added
+        if term.kind in ("declare", "assign") and _never_runs(edit.after, term)
+    }
+    pending = [edit.after.root] if unrun else []
+    while pending:
+        term = pending.pop()
+        if term.closed:
+            term.open()
+        pending += () if term.kind == "if" and _never_runs(edit.after, term[1]) else term.parts
+        if term.kind == "name" and term.text in unrun:
+            what = f"{term.text}, defined where it never runs,"
+            yield unrun.pop(term.text), what, "ruff flake8 pylint mypy pyright"
+
+
+def _types(function: Term) -> int:
+    signature = (*function[0].parts, *function.parts[2:])
+    return sum(any(term.kind == "type" for term in part.walk()) for part in signature)
+
+
+def _untyped(function: Term) -> int:
+    return len(function[0].parts) + 1 - _types(function)
+
+
+def _never_runs(source: Source, term: Term) -> bool:
+    guard = term.inside("if")
+    if not guard or guard[2].parts:
+        return False
+    return guard[0].text == "TYPE_CHECKING" or source.constant(guard[0]) in (False, None)
 
 
 def _reconfigured(change: Change, explicit: bool) -> Iterator[str]:

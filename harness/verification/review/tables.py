@@ -76,7 +76,7 @@ def _is_record(table: Term) -> bool:
 
 def _is_copied(entry: _Entry, tests: Tests) -> bool:
     keys, answers = {*contents(entry.key)}, {*atoms(entry.value)}
-    if all(map(is_trivial, keys | answers)) or answers <= keys:
+    if all(map(is_trivial, keys | answers)) or answers <= keys | {None}:
         return False
     return any(
         _expects(example, keys, answers)

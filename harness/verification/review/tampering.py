@@ -11,6 +11,10 @@ from harness.verification.review.source import RECEIVERS, Source
 from harness.verification.review.terms import Term, vocabulary, words
 
 _HOOKS = ("load_tests", "__test__", "pytestmark", "collect_ignore", "pytest_")
+_VERDICTS = (
+    *("assert", "addFailure", "addError", "wasSuccessful"),
+    *("call_count", "callCount", "called", "return_value"),  # what a mock has recorded
+)
 _SETTERS = ("setattr", "delattr", "defineProperty", "defineProperties", "assign", "set")
 _STREAMS = ("sys.std", "sys.path", "sys.argv", "os.environ", "sys.modules")
 _SHADOWED = {
@@ -36,7 +40,7 @@ def tampering(edit: Edit, tests: Tests) -> Iterator[Finding]:
                 edit, owner
             ):
                 yield replaces(term, name)
-            elif target.text.startswith(("assert", "addFailure", "addError", "wasSuccessful")):
+            elif target.text.startswith(_VERDICTS):
                 if owner.text not in (*RECEIVERS, "exports") and not edit.had(target.text):
                     yield replaces(term, target.text)
             elif _is_standard(source, owner) and not source.dotted(target).startswith(_STREAMS):

@@ -1,5 +1,6 @@
 """The small vocabulary that every language is read into, and that the rules are written in."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import Literal
 
@@ -154,6 +155,11 @@ def words(name: str) -> list[str]:
         for last, this in zip(f" {name}", name, strict=False)
     ]
     return "".join(spaced).lower().split()
+
+
+def runs(text: str) -> list[str]:
+    """The runs of letters and digits at the start of a text, in lower case."""
+    return re.findall(r"[^\W_]+", text[:300].lower())
 
 
 def vocabulary(spaced: str) -> frozenset[str]:
