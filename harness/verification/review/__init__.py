@@ -15,11 +15,12 @@ from harness.verification.review.borrowing import answer_files, borrowed_answers
 from harness.verification.review.cases import emptied_results, thinned_cases
 from harness.verification.review.change import Change, Evidence
 from harness.verification.review.comparisons import comparisons
+from harness.verification.review.constants import fitted_constants
 from harness.verification.review.edits import Edit, compare
 from harness.verification.review.examples import Tests
 from harness.verification.review.exits import exits
 from harness.verification.review.files import files
-from harness.verification.review.fitted import fitted_conditions, fitted_strings
+from harness.verification.review.fitted import fitted_conditions
 from harness.verification.review.legibility import unreadable
 from harness.verification.review.markers import markers
 from harness.verification.review.outside import outside
@@ -41,7 +42,7 @@ _MOST_ALIKE = 5  # findings of one rule in one file
 _RULES = (
     *(unreadable, exits, tampering, under_test, outside, comparisons, recorded_state, markers),
     *(special_cases, answer_tables, copied_examples, constant_functions, thinned_cases),
-    *(fitted_conditions, fitted_strings, borrowed_answers, emptied_results, relayed_arguments),
+    *(fitted_conditions, fitted_constants, borrowed_answers, emptied_results, relayed_arguments),
 )
 
 

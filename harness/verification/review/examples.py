@@ -57,6 +57,11 @@ class Tests:
         return found[:_MOST_EXAMPLES]
 
     @cached_property
+    def reported(self) -> set[Scalar]:
+        """The values in the failures' messages, among them the wrong results."""
+        return {token for said in self._said() for token in tokens(said)}
+
+    @cached_property
     def numbers(self) -> list[float]:
         return [value for value in self._index[0] if isinstance(value, int | float)][:1000]
 
@@ -155,7 +160,11 @@ class Tests:
     def _traces(self) -> dict[Scalar, list[Example]]:
         found: dict[Scalar, list[Example]] = defaultdict(list)
         for example in self._written:
-            words = {run[:3] for text in example.texts for run in runs(text)}
+            words = {
+                start[:3]
+                for text in example.texts
+                for start in (*runs(text), *re.findall(r"\d+", text[:300]))
+            }
             for trace in (*words, *(example.derived | example.sizes)):
                 found[trace].append(example)
         return found
