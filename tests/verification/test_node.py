@@ -10,9 +10,8 @@ from harness.verification.runners.node import Node
 from harness.verification.runners.runner import Rig, Selection
 from harness.verification.running import HUNG, run_tests
 from harness.verification.tree import Tree
-from sandbox import Sandbox
+from tests.verification.toolbox import toolbox
 
-SETUP = ["apt-get update -qq && apt-get install -qq --no-install-recommends nodejs jest mocha"]
 COMMANDS = {"node": "node --test", "jest": "jest", "mocha": "mocha *.test.js"}
 HEADS = {
     "node": "const { describe, it, before, after, beforeEach } = require('node:test');",
@@ -105,10 +104,7 @@ def box(tmp_path_factory, image):
             opening = f"{head} const assert = require('assert');" * name.endswith(".test.js")
             files[f"{runner}/{name}"] = opening + dedent(text)
             files[f"{runner}/{name.partition('/')[0]}/package.json"] = "{}"
-    for name, text in files.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_text(text)
-    with Sandbox(folder, setup=SETUP) as started:
+    with toolbox(folder, files) as started:
         yield started
 
 

@@ -1,4 +1,4 @@
-"""One image with Rust, Go and the linters, so that their tests wait for one set-up."""
+"""One image with Rust, Go, Node and the linters, so that their tests wait for one set-up."""
 
 from contextlib import contextmanager
 from textwrap import dedent
@@ -8,7 +8,7 @@ from tests.rig import write
 
 SETUP = [
     "apt-get update -qq && apt-get install -qq --no-install-recommends "
-    "cargo-web rust-web-clippy gcc libc6-dev golang-go eslint node-typescript",
+    "cargo-web rust-web-clippy gcc libc6-dev golang-go eslint node-typescript jest mocha",
     "pip install -q --no-compile -r linters.txt",
 ]
 # Workspaces share an image only if its set-up reads a file, and theirs are the same.
