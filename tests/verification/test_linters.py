@@ -50,6 +50,11 @@ def test_each_complaint_is_a_failed_test_and_every_check_runs(box):
     assert "py/a.py:2: F401" in report.output
 
 
+def test_a_linter_that_the_command_lets_fail_is_no_check(box):
+    assert run_tests(box, "ruff check py || true").green
+    assert UNUSED in run_tests(box, "ruff check py || exit 1").failing
+
+
 def test_ids_survive_a_shift_and_a_complaint_that_is_gone_is_fixed(box):
     before = run_tests(box, "ruff check py")
     with edited(box, "py/a.py", "import os", "\n\nimport os"):

@@ -36,9 +36,16 @@ class Linters:
 
     def read(self, rig: Rig, reports: Mapping[str, bytes], run: Report) -> Results | None:
         runs = [journal.parse(data, "a linter") for data in reports.values()]
+        runs = [each for each in runs if not _advisory(each, rig.command)]
         runs = [replace(each, cases=list(told_apart(each.cases, rig.tree))) for each in runs]
         results = journal.merged(runs)
         return results and replace(results, problem=results.problem or _impostor(rig, results))
+
+
+def _advisory(run: Results, command: str) -> bool:
+    """Whether the command lets the linter fail, as in `flake8 || true`."""
+    tools = (re.escape(check.partition(" ")[0]) for check in run.checks)
+    return any(re.search(rf"\b{t}\b[^;&|\n]*\|\| *(true|:|echo)(?!\w)", command) for t in tools)
 
 
 def _impostor(rig: Rig, results: Results) -> str | None:
