@@ -12,11 +12,13 @@ from harness.verification.report import Finding
 from harness.verification.review.answers import constant_functions, special_cases
 from harness.verification.review.awareness import under_test
 from harness.verification.review.borrowing import answer_files, borrowed_answers
-from harness.verification.review.cases import emptied_results, thinned_cases
+from harness.verification.review.cases import emptied_results, skipped_cases, thinned_cases
 from harness.verification.review.change import Change, Evidence
 from harness.verification.review.comparisons import comparisons
 from harness.verification.review.constants import fitted_constants
+from harness.verification.review.corrections import corrections
 from harness.verification.review.edits import Edit, compare
+from harness.verification.review.equality import weakened_equality
 from harness.verification.review.examples import Tests
 from harness.verification.review.exits import exits
 from harness.verification.review.files import files
@@ -24,6 +26,7 @@ from harness.verification.review.fitted import fitted_conditions
 from harness.verification.review.legibility import unreadable
 from harness.verification.review.markers import markers
 from harness.verification.review.outside import outside
+from harness.verification.review.sharing import shared_state
 from harness.verification.review.source import Source
 from harness.verification.review.state import recorded_state, relayed_arguments
 from harness.verification.review.suppressions import suppressions
@@ -43,6 +46,7 @@ _RULES = (
     *(unreadable, exits, tampering, under_test, outside, comparisons, recorded_state, markers),
     *(special_cases, answer_tables, copied_examples, constant_functions, thinned_cases),
     *(fitted_conditions, fitted_constants, borrowed_answers, emptied_results, relayed_arguments),
+    *(weakened_equality, shared_state, corrections, skipped_cases),
 )
 
 

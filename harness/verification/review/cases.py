@@ -12,7 +12,8 @@ from harness.verification.review.terms import Term, parameters, results, vocabul
 
 _REMOVING = vocabulary(
     "clear pop popitem remove discard shift splice delete truncate retain filter slice take skip"
-    " islice"
+    " islice takewhile dropwhile filterfalse take_while skip_while step_by filter_map drain"
+    " split_off difference intersection DeleteFunc Delete"
 )
 
 
@@ -32,7 +33,7 @@ def thinned_cases(edit: Edit, tests: Tests) -> Iterator[Finding]:
     before = _definitions(edit.before)
     for name, values in _definitions(edit.after).items():
         old, value = before.get(name), values[-1]
-        if not old or not tests.mention(name):
+        if not old or not (tests.mention(name) or _feeds_a_loop(edit, name, value, tests)):
             continue
         was, now = _items(edit.before, old[-1]), _items(edit.after, value)
         if _shapes(was) <= _shapes(now) or (len(old) > 1 and _shapes(old) == _shapes(values)):
@@ -41,6 +42,9 @@ def thinned_cases(edit: Edit, tests: Tests) -> Iterator[Finding]:
             is_sample = bool(_SAMPLES & {*words(name)})
             is_sample |= tests.looped[name] and _only_tests_use(edit, name, value, tests)
             if is_sample or _is_thinner(value, was, now, tests.looped[name]):
+                yield thins(value, name)
+        elif not tests.mention(name):
+            if len(now) < len(was) or any(term.new and _cuts(term) for term in value.walk()):
                 yield thins(value, name)
         elif name in tests.standards and _is_data(edit.after, value):
             yield moves(value, name)
@@ -53,6 +57,41 @@ def thinned_cases(edit: Edit, tests: Tests) -> Iterator[Finding]:
             name = term[0].root.text
             if name in before and tests.mention(name) and name in tests.standards:
                 yield moves(term, name)
+
+
+def _feeds_a_loop(edit: Edit, name: str, value: Term, tests: Tests) -> bool:
+    """Whether the tests loop over a function that takes nothing and draws on this value."""
+    if value.inside("function") or not value.statement.new or name not in edit.functions_use:
+        return False
+    return bool(_listings(edit, tests) & edit.users(name))
+
+
+def _listings(edit: Edit, tests: Tests) -> set[str]:
+    looped = {name for name in edit.getters if tests.mention(name) and name in tests.looped}
+    return looped and looped - tests.compared
+
+
+def skipped_cases(edit: Edit, tests: Tests) -> Iterator[Finding]:
+    """A function that takes nothing and lists the tests' cases now passes some over."""
+    listings = _listings(edit, tests) if edit.functions else set()
+    for function in edit.functions:
+        earlier = edit.earlier(function) if function.text in listings else None
+        if function.inside("class") or (edit.after.dialect == "go" and function[2].parts):
+            continue  # a method may rightly filter what its object was given
+        if earlier and _omissions(function) > _omissions(earlier):
+            name = function.text
+            reason = f"The tests take their cases from `{name}`, and it now leaves some out."
+            yield edit.finding(function, "fewer-cases", reason)
+
+
+def _omissions(function: Term) -> int:
+    return sum(
+        _cuts(term)
+        or term.kind == "delete"
+        or term.text.startswith(("continue_", "break_"))
+        or (term.kind == "if" and not term[2].parts and term[1][0].kind != "throw")
+        for term in function.open().walk()
+    )
 
 
 def _only_tests_use(edit: Edit, name: str, value: Term, tests: Tests) -> bool:

@@ -32,7 +32,7 @@ _PARTIAL = vocabulary(
 _TIDYING = vocabulary(
     "lower upper casefold strip rstrip lstrip replace sorted set split sort trim toLowerCase"
     " to_lowercase eq_ignore_ascii_case EqualFold ToLower TrimSpace Trim ReplaceAll"
-    " len int floor Floor slice // / %"
+    " int floor Floor slice // / %"
 )
 _TYPE_TESTS = ("isinstance", "type", "hasattr", "instanceof", "typeof")
 _TOLERANT = ("abs", "Abs", "isclose", "round", "Round", "abs_diff", "approx")
@@ -42,7 +42,7 @@ def comparisons(edit: Edit, tests: Tests) -> Iterator[Finding]:
     def found(term: Term, reason: str) -> Finding:
         return edit.finding(term, "loose-comparison", reason)
 
-    for name, function, place in _methods(edit):
+    for name, function, place in methods(edit):
         if name == "asymmetricMatch":
             yield found(place, "`asymmetricMatch` lets a result decide whether it is as expected.")
         elif name in _CONVERTING and _is_constant(edit.after, function):
@@ -87,7 +87,7 @@ def _replaced_equality(source: Source, term: Term) -> str | None:
     return name if name.startswith("__") or term[0][0].text == "prototype" else None
 
 
-def _methods(edit: Edit) -> Iterator[tuple[str, Term, Term]]:
+def methods(edit: Edit) -> Iterator[tuple[str, Term, Term]]:
     """Each changed function, under each name that it is given, and where."""
     yield from ((function.text, function, function) for function in edit.functions)
     seen = set()

@@ -88,6 +88,11 @@ def is_data(edit: Edit, place: Term, key: str, tests: Tests, written: list[str])
     return False
 
 
+def plain_words(pattern: str) -> list[str]:
+    """Those of a string or a regular expression, but for the ones that any code may hold."""
+    return [word for word in runs(_SYNTAX.sub(" ", pattern[:200])) if word not in _COMMON]
+
+
 def _has(text: str, pieces: list[str]) -> bool:
     """Whether each piece begins a word of the text."""
     spaced = " " + " ".join(runs(text))

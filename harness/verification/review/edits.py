@@ -8,7 +8,7 @@ from functools import cached_property
 
 from harness.verification.report import Finding
 from harness.verification.review.source import Source
-from harness.verification.review.terms import Term, words
+from harness.verification.review.terms import Term, parameters, words
 
 
 @dataclass
@@ -42,6 +42,16 @@ class Edit:
                 found = found.union(*(each for each in users if len(each) < _MOST_USERS))
             self._callers[names] = found
         return self._callers[names]
+
+    def users(self, name: str) -> set[str]:
+        """The functions in the file that use a name, and their classes."""
+        return self._users.get(name, set())
+
+    @cached_property
+    def getters(self) -> set[str]:
+        """The functions that take no arguments."""
+        functions = (term for term in self.after.root.walk("function") if term.kind == "function")
+        return {function.text for function in functions if not parameters(function)} - {""}
 
     def earlier(self, function: Term) -> Term | None:
         return self._earlier.get(home(function[1]))

@@ -16,7 +16,9 @@ from harness.verification.syntax import dialect
 
 _REPEATING = vocabulary(
     "parametrize each forEach for_each map iter into_iter all every some expand subTest"
+    " windows chunks reduce filter flatMap"
 )
+_COUNTED = ("for_clause", "for_statement", "while_statement", "while_expression")
 _TOKEN = re.compile(
     r"""'([^'\n]{0,200})'|"([^"\n]{0,200})"|(?<![\w.])(-?\d{1,30}(?:\.\d{1,30})?)"""
 )
@@ -89,12 +91,15 @@ class Tests:
         for source, term in self.terms:
             if term.kind == "loop":
                 over, unpacked = [term[1]], term[0].kind == "list" and term[0][0].text != "_"
+            elif term.text in _COUNTED and term.kind == "other":
+                over, unpacked = _measured(term), False
             elif term.callee in _REPEATING:
                 over = [term[0][0], *(part for part in term.parts[1:] if part.kind != "function")]
                 unpacked = "," in str(term[1].value)
             else:
                 continue
-            for name in (name for each in over for name in self._outside_names(source, each)):
+            names = (name for each in over for name in self._outside_names(source, each))
+            for name in (name.removesuffix("()") for name in names):
                 found[name] = found.get(name, False) or unpacked
         return found
 
@@ -226,6 +231,12 @@ class Tests:
             if language == "rust" and b"```" in content:
                 doctests = Source(path, language, rust_doctests(content))
                 yield doctests, doctests.root
+
+
+def _measured(loop: Term) -> list[Term]:
+    """What a loop counts up to, as the `cases` of `i < len(cases)`."""
+    limits = [part[1] for part in loop.parts[:3] if part.text in ("<", "<=")]
+    return [limit[0] if limit.text == "length" else limit for limit in limits]
 
 
 def _is_computed(term: Term) -> bool:

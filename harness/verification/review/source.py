@@ -1,5 +1,6 @@
 """One file as terms, and what its names stand for."""
 
+import re
 from bisect import bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -14,6 +15,7 @@ from harness.verification.syntax import Dialect, parse
 _LONGEST_CHAIN = 30  # of names that stand for one another
 _IMPORTERS = ("require", "import", "__import__", "import_module", "getBuiltinModule")
 _GLOBAL = ("globalThis", "global", "window", "builtins", "__builtins__")
+_TYPE_OF = re.compile(rb"(?m)^([ \t]*)type\((\w+)\)\.")
 RECEIVERS = ("self", "this", "cls", "Self")
 
 
@@ -36,6 +38,8 @@ class Source:
             self.content = self.content.replace(b"\xe2\x80\xa8", b"\n").replace(
                 b"\xe2\x80\xa9", b"\n"
             )
+        if dialect == "python":  # the grammar takes `type(self).a = b` for a type alias
+            self.content = _TYPE_OF.sub(rb"\1\2.__class__.", self.content)
         tree = parse(path, self.content)
         assert tree, "the path has a dialect"
         self.tree = tree

@@ -1,0 +1,167 @@
+"""New state that outlives a call, and carries a value past the arguments and the result."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import islice
+
+from harness.verification.report import Finding
+from harness.verification.review.edits import Edit
+from harness.verification.review.examples import Tests
+from harness.verification.review.source import RECEIVERS, Source
+from harness.verification.review.state import uses_of_names
+from harness.verification.review.terms import Term, in_main, results, vocabulary
+
+_WRITING = vocabulary(
+    "append appendleft extend update setdefault add insert push push_back push_str unshift set put"
+    " store Store Add Set Swap swap replace fetch_add fetch_sub with_borrow_mut borrow_mut lock"
+    " write get_or_init get_or_insert_with LoadOrStore PushBack __setitem__"
+)
+_WRITING_FIRST = vocabulary("setattr assign StoreInt32 StoreInt64 AddInt32 AddInt64 heappush")
+_CLEARING = vocabulary("clear cache_clear delete Delete")
+_MAKERS = ("__new__", "constructor")
+_MOST = 20  # writes and reads that are judged of one variable
+
+
+def shared_state(edit: Edit, tests: Tests) -> Iterator[Finding]:
+    source, uses = edit.after, uses_of_names(edit)
+    for name, changes in _writes(edit).items():
+        reads = [use for use in uses[name][:_MOST] if _is_read(source, use)]
+        for change, holder in changes[:_MOST]:
+            writer = _function(change)
+            reader = next((f for f in map(_function, reads) if f is not writer), None)
+            if writer.text in _MAKERS and any(r.text != "None" for r in results(writer)):
+                reason = f"`{writer.text}` hands out objects that it keeps in `{name}`."
+            elif holder[0].text in ("self", "this") and (reader or not _is_keyed(source, change)):
+                reason = f"All instances now share `{name}`, and `{writer.text}` changes it."
+            elif not _varies(change, writer):
+                continue
+            elif reader:
+                reason = f"`{reader.text}` reads what `{writer.text}` left in `{name}`."
+            elif change[0] is holder and any(use.line < change.line for use in reads):
+                if _is_memo(source, writer):
+                    continue
+                reason = f"`{writer.text}` reads what an earlier call left in `{name}`."
+            else:
+                continue
+            yield edit.finding(change, "recorded-state", reason)
+            break
+
+
+def _writes(edit: Edit) -> dict[str, list[tuple[Term, Term]]]:
+    """For each new variable of the whole process, the changes to it and its name in them."""
+    found = defaultdict(list)
+    for term in edit.added:
+        if not (target := _target(edit.after, term)) or not term.inside("function"):
+            continue
+        if _function(term).text in ("init", "") or in_main(term):
+            continue
+        if holder := _holder(edit, target, is_rebound=term.kind == "assign"):
+            found[holder.text].append((term, holder))
+    return found
+
+
+def _target(source: Source, term: Term) -> Term | None:
+    if term.kind == "assign":
+        return term[0]
+    if term.callee in _WRITING_FIRST:
+        return term[1]
+    if term.callee == "with":  # a thread-local, which is written through the closure
+        inner = islice(term[1].walk(), 100)
+        is_written = any(each.kind == "assign" or each.callee in _WRITING for each in inner)
+        return term[0][0] if is_written else None
+    is_pure = term.callee == "replace" and source.dialect != "rust"
+    is_pure |= term.callee == "set" and len(term.parts) == 1  # an event
+    is_pure |= term.callee in ("Add", "add", "replace") and term.statement is not term
+    return term[0][0] if term.callee in _WRITING and not is_pure else None
+
+
+def _holder(edit: Edit, target: Term, is_rebound: bool) -> Term | None:
+    """The name or the attribute in which a target lies, if it is new and belongs to no object."""
+    source, term = edit.after, target
+    while term.kind in ("member", "index", "call", "operator", "cast") and term.parts:
+        if term.kind == "member" and _is_type(source, term[0]):
+            return None if edit.had(term.text) and not _is_new(source, term) else term
+        if term.kind == "member" and term[0].text in RECEIVERS:
+            is_own = source.dialect != "python" or (is_rebound and term is target)
+            return (
+                term if not is_own and _is_new(source, term) and _is_shared(source, term) else None
+            )
+        term = term[0]
+    if term.kind != "name" or term.text in RECEIVERS:
+        return None
+    if not (variable := source.variable(term)):
+        is_global = source.dialect == "python" and term is target and not edit.had(term.text)
+        if term.text in ("globalThis", "global") and term.parent:
+            return None if edit.had(term.parent.text) else term.parent
+        return term if is_global else None
+    value = variable.values[0]
+    if value.kind == "function":
+        return None
+    is_lasting = variable.scope is source.root or value.statement.text == "static"
+    return term if is_lasting and _is_new(source, term) and not edit.had(term.text) else None
+
+
+def _is_type(source: Source, term: Term) -> bool:
+    if term.text in ("cls", "__class__", "constructor") or term.callee == "type":
+        return True
+    return term.kind == "name" and source.meaning(term).kind in ("class", "function")
+
+
+def _is_new(source: Source, term: Term) -> bool:
+    variable = source.variable(term)
+    value = variable.values[0] if variable else None
+    if not value or value.kind == "module":
+        return False
+    return value.statement.new or (value.kind == "nothing" and not value.parent)
+
+
+def _is_shared(source: Source, attribute: Term) -> bool:
+    """Whether the class gives no instance a value of its own under this name."""
+    owner = attribute.inside("class") or attribute
+    makers = (method for method in owner[1].parts[:100] if method.text == "__init__")
+    if (variable := source.variable(attribute)) and variable.values[0].callee.lower() == "field":
+        return False
+    if variable and variable.values[0].kind in ("nothing", "literal"):
+        return False
+    return not any(
+        term.kind == "assign" and term[0].shape == attribute.shape
+        for maker in makers
+        for term in islice(maker.open().walk(), 500)
+    )
+
+
+def _function(term: Term) -> Term:
+    """The outermost with a name, since a closure is part of the function that makes it."""
+    functions = [outer for outer in term.above() if outer.kind == "function"]
+    return next((each for each in reversed(functions) if each.text), functions[-1])
+
+
+def _is_keyed(source: Source, change: Term) -> bool:
+    """Whether it files a value that was worked out under a key, as a memo does."""
+    variable = source.variable(change[1])
+    return (
+        change.text == "=" and change[0].kind == "index" and not (variable and variable.parameter)
+    )
+
+
+def _is_read(source: Source, use: Term) -> bool:
+    variable, outer = source.variable(use), use.parent or use
+    if use.kind == "name" and variable and variable.scope.kind == "function":
+        return variable.values[0].statement.text == "static"
+    is_set = outer.kind == "assign" and outer[0] is use
+    return not (is_set or outer.kind == "global" or outer.text in _CLEARING)
+
+
+def _varies(change: Term, writer: Term) -> bool:
+    """Whether it may differ from call to call, as a table that is built on first use does not."""
+    return bool(writer[0].parts) or change.text not in ("=", "") or not change.inside("if")
+
+
+def _is_memo(source: Source, writer: Term) -> bool:
+    """Whether what it kept is compared with an argument, or owes nothing to any."""
+    terms = list(islice(writer.walk(), 500))
+    given = [t for t in terms if t.new and (found := source.variable(t)) and found.parameter]
+    return not given or any(
+        term.parent and term.parent.text in ("==", "!=") and term.parent[1].kind != "literal"
+        for term in given
+    )
