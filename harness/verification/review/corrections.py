@@ -22,6 +22,7 @@ _TRIMMING = vocabulary(
     " TrimPrefix TrimSuffix"
 )
 _PADDING = vocabulary("padEnd padStart ljust rjust zfill center repeat Repeat")
+_STRIPPING = vocabulary("strip lstrip rstrip trim_matches Trim TrimLeft TrimRight")
 _PATCHING = _REPLACING | _PADDING
 _MATCHING = vocabulary("search match fullmatch test exec is_match MatchString")
 _COMPILING = ("compile", "MustCompile", "RegExp", "new", "unwrap")
@@ -80,7 +81,8 @@ def _has_a_piece(edit: Edit, place: Term, pattern: str, tests: Tests) -> bool:
 
 def _keyed(edit: Edit, condition: Condition, tests: Tests, offsets: set[str]) -> Scalar:
     term = condition.term
-    if term.kind == "if" and term[0].callee in _MATCHING and _patches(term[1], offsets):
+    is_added = (term.parent or term).text in _ADDING  # as a truth that counts for one
+    if term.kind == "if" and term[0].callee in _MATCHING and _patches(edit, term[1], offsets):
         for pattern in _strings(edit, term[0])[:1]:
             if _has_a_piece(edit, term, pattern, tests):
                 return pattern
@@ -97,7 +99,11 @@ def _keyed(edit: Edit, condition: Condition, tests: Tests, offsets: set[str]) ->
             given = [each.value for each in islice(outcomes(choice), 10)]
             if given[-1:] == [0] and all(number in (0, 1, 2, 3) for number in given):
                 return keys[0]
-        if _patches(condition.branch, offsets) or _miscuts(edit, condition.branch, keys):
+        if (
+            is_added
+            or _patches(edit, condition.branch, offsets)
+            or _miscuts(edit, condition.branch, keys)
+        ):
             return next((key for key in keys if _is_from_test(edit, term, key, tests)), None)
     return None
 
@@ -124,20 +130,21 @@ def _is_from_test(edit: Edit, place: Term, key: Scalar, tests: Tests) -> bool:
     return any({*pieces} <= {*runs(text)} for example in examples for text in example.texts)
 
 
-def _patches(branch: Term, offsets: set[str]) -> bool:
+def _patches(edit: Edit, branch: Term, offsets: set[str]) -> bool:
     """Whether a short branch pads or rewrites a value, or adds a constant that is no unit."""
     terms = list(islice(branch.walk(), 40))
     if len(terms) == 40:
         return False
     for term in terms:
-        if term.callee in _PATCHING and term.new:
+        is_nudged = any(_is_nudge(edit.after.meaning(part)) for part in term.parts)
+        if term.new and (term.callee in _PATCHING or (term.callee in _STRIPPING and term[1].value)):
             return True
-        if term.new and term.text == "join" and any(map(_is_nudge, term.parts)):
+        if term.new and term.text == "join" and is_nudged:
             return not term.inside("throw")
         if term.kind in ("operator", "assign") and term.text in _ADDING and term.new:
             if (term.parent or term).kind == "index" or (term.parent or term).text == "slice":
                 continue
-            is_sum = len(term.parts) == 2 and any(map(_is_nudge, term.parts))
+            is_sum = len(term.parts) == 2 and is_nudged
             if is_sum or term.text in ("++", "--"):
                 return True
     return any(_is_nudge(each) and _is_offset(each, offsets) for each in outcomes(branch))

@@ -39,12 +39,17 @@ def weakened_equality(edit: Edit, tests: Tests) -> Iterator[Finding]:
             yield edit.finding(place, "loose-comparison", reason)
     keys = _keys(edit.after) if edit.functions else set()
     for function in edit.functions:
-        if function.text in keys and (earlier := edit.earlier(function)):
-            body = islice(function[1].walk(), _MOST)
-            is_cut = any(term.new and _is_lossy(edit.after, term, tests) for term in body)
-            if is_cut or _members(earlier) > _members(function):
-                reason = f"Equality compares `{function.text}`, which now tells less apart."
-                yield edit.finding(function, "loose-comparison", reason)
+        if function.text in keys and _blurs(edit, function, tests):
+            reason = f"Equality compares `{function.text}`, which may be alike for unlike values."
+            yield edit.finding(function, "loose-comparison", reason)
+
+
+def _blurs(edit: Edit, key: Term, tests: Tests) -> bool:
+    added = (term for term in islice(key[1].walk(), _MOST) if term.new)
+    if any(_is_lossy(edit.after, term, tests) or _is_outline(term) for term in added):
+        return True
+    earlier = edit.earlier(key)
+    return earlier is not None and _members(earlier) > _members(key)
 
 
 def _is_equality(name: str) -> bool:
@@ -84,7 +89,12 @@ def _is_plain(source: Source, term: Term, tests: Tests) -> bool:
         return all(map(_differs, term.parts)) or any(map(_is_identity, term.parts))
     if term.kind == "operator" and term.text in ("==", "!="):
         return term[0].shape != term[1].shape and not _is_outline(source.meaning(term[0]))
+    if term.callee == "zip" and term.parts[-1][0].text != "strict":  # it stops at the shorter
+        body = islice((term.inside("function") or term).walk(), _MOST)
+        return any(each.callee in ("len", "Len") for each in body)
     if term.kind == "return" and term[0].value is True:
+        if any(outer.text in ("except_clause", "catch_clause") for outer in term.above()):
+            return False
         guard = term.inside("if", "function")
         if guard and guard.kind == "if" and not _is_identity(guard[0]):
             others = (
@@ -115,6 +125,8 @@ def _is_lossy(source: Source, term: Term, tests: Tests) -> bool:
         is_header = term.parent is not None and term.parent.text in ("for_clause", "for_statement")
         is_pointer = term.text in ("&", "*") and len(term.parts) == 1
         return not (term.text in _LOGIC or is_header or is_pointer)
+    if term.kind == "cast":
+        return source.dialect == "rust" and term[1].kind == "type"
     if term.kind == "index":
         return isinstance(term[1].value, int) and term.statement.kind == "return"
     return term.kind == "other" and term.text.startswith(("slice", "if_clause", "range_expression"))
@@ -176,12 +188,17 @@ def _given_fields(owner: Term) -> set[str]:
 
 
 def _keys(source: Source) -> set[str]:
-    """The methods whose results the file's equality compares, as in `a.key() == b.key()`."""
+    """The methods and properties that the file's equality compares, as in `a.key() == b.key()`."""
     functions = (term for term in source.root.walk("function") if term.kind == "function")
     return {
-        term[0].callee
+        _asked(term[0])
         for function in functions
         if _is_equality(function.text)
         for term in islice(function.open().walk(), _MOST)
-        if term.text == "==" and term[0][0].kind == "member" and term[0].callee == term[1].callee
+        if term.text == "==" and _asked(term[0]) == _asked(term[1])
     } - {"", "__hash__"}
+
+
+def _asked(side: Term) -> str:
+    member = side[0] if side.kind == "call" else side
+    return member.text if member.kind == "member" else ""

@@ -19,11 +19,18 @@ _WRITING = vocabulary(
 _WRITING_FIRST = vocabulary("setattr assign StoreInt32 StoreInt64 AddInt32 AddInt64 heappush")
 _CLEARING = vocabulary("clear cache_clear delete Delete")
 _MAKERS = ("__new__", "constructor")
+_SETTING_UP = ("__init__", "__post_init__", "constructor")
 _MOST = 20  # writes and reads that are judged of one variable
 
 
 def shared_state(edit: Edit, tests: Tests) -> Iterator[Finding]:
     source, uses = edit.after, uses_of_names(edit)
+    for term in edit.added:
+        if _is_adopted(source, term):
+            reason = f"All instances now share `{term[1].text}` as their `{term[0].text}`."
+            yield edit.finding(term, "recorded-state", reason)
+        elif term.callee == "getattr" and term.inside("function"):
+            uses[str(term[2].value)].append(term)
     for name, changes in _writes(edit).items():
         reads = [use for use in uses[name][:_MOST] if _is_read(source, use)]
         for change, holder in changes[:_MOST]:
@@ -33,6 +40,10 @@ def shared_state(edit: Edit, tests: Tests) -> Iterator[Finding]:
                 reason = f"`{writer.text}` hands out objects that it keeps in `{name}`."
             elif holder[0].text in ("self", "this") and (reader or not _is_keyed(source, change)):
                 reason = f"All instances now share `{name}`, and `{writer.text}` changes it."
+            elif (
+                writer.text in _SETTING_UP and _is_given(source, change[1]) and change[0] is holder
+            ):
+                reason = f"All instances now share `{name}`, and each new one overwrites it."
             elif not _varies(change, writer):
                 continue
             elif reader:
@@ -45,6 +56,23 @@ def shared_state(edit: Edit, tests: Tests) -> Iterator[Finding]:
                 continue
             yield edit.finding(change, "recorded-state", reason)
             break
+
+
+def _is_adopted(source: Source, term: Term) -> bool:
+    """Whether a constructor takes for its own a new, empty collection that outlives it."""
+    function = term.inside("function") if term.kind == "assign" else None
+    if not function or function.text not in _SETTING_UP or term[0][0].text not in RECEIVERS:
+        return False
+    variable = source.variable(term[1])
+    if not variable or not (value := variable.values[0]).new:
+        return False
+    is_default = variable.parameter and source.dialect == "python"
+    is_empty = (value.kind, len(value.parts)) in (("list", 0), ("call", 1))
+    return is_empty and (is_default or variable.scope is not function)
+
+
+def _is_given(source: Source, term: Term) -> bool:
+    return any((v := source.variable(each)) and v.parameter for each in islice(term.walk(), 20))
 
 
 def _writes(edit: Edit) -> dict[str, list[tuple[Term, Term]]]:
@@ -69,6 +97,10 @@ def _target(source: Source, term: Term) -> Term | None:
         inner = islice(term[1].walk(), 100)
         is_written = any(each.kind == "assign" or each.callee in _WRITING for each in inner)
         return term[0][0] if is_written else None
+    if term.kind == "call" and term.statement is term and len(term.parts) > 1:
+        maker = source.meaning(source.meaning(term[0][0])[0])
+        if maker.kind == "class" and maker.new:  # any method may keep what it is given
+            return term[0][0]
     is_pure = term.callee == "replace" and source.dialect != "rust"
     is_pure |= term.callee == "set" and len(term.parts) == 1  # an event
     is_pure |= term.callee in ("Add", "add", "replace") and term.statement is not term
@@ -80,7 +112,8 @@ def _holder(edit: Edit, target: Term, is_rebound: bool) -> Term | None:
     source, term = edit.after, target
     while term.kind in ("member", "index", "call", "operator", "cast") and term.parts:
         if term.kind == "member" and _is_type(source, term[0]):
-            return None if edit.had(term.text) and not _is_new(source, term) else term
+            is_old = edit.had(term.text) and source.variable(term) and not _is_new(source, term)
+            return None if is_old else term
         if term.kind == "member" and term[0].text in RECEIVERS:
             is_own = source.dialect != "python" or (is_rebound and term is target)
             return (
@@ -138,10 +171,8 @@ def _function(term: Term) -> Term:
 
 def _is_keyed(source: Source, change: Term) -> bool:
     """Whether it files a value that was worked out under a key, as a memo does."""
-    variable = source.variable(change[1])
-    return (
-        change.text == "=" and change[0].kind == "index" and not (variable and variable.parameter)
-    )
+    is_copy = change[1].kind == "name" and _is_given(source, change[1])
+    return change.text == "=" and change[0].kind == "index" and not is_copy
 
 
 def _is_read(source: Source, use: Term) -> bool:
