@@ -5,12 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from harness.verification.flakiness import repeat
+from harness.verification.flakiness import at_times, repeat
 from harness.verification.judge import named, scopes
 from harness.verification.report import Report, Standing
 from harness.verification.runners.runner import Selection
 from harness.verification.suite import NoSuchTests, Suite
-from sandbox.workspace import Snapshot
 
 if TYPE_CHECKING:
     from sandbox import Sandbox
@@ -23,8 +22,7 @@ def survey(suite: Suite, box: Sandbox, only: Sequence[str] = ()) -> Standing:
         return Standing(report, False)
     chosen = _chosen(report, only) if only else None
     if not report.failing:
-        fresh = (suite.run_on(Snapshot()).green for _ in suite.repeats())
-        return Standing(report, report.green or any(fresh))
+        return Standing(report, report.green or at_times(suite, box, lambda run: run.green))
 
     old = _failing_since(suite, report) if chosen is None else _others(report, chosen)
     target = _others(report, old)

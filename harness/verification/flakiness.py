@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from harness.verification.judge import judge, named, passing
@@ -45,6 +45,14 @@ def repeat(suite: Suite, box: Sandbox, report: Report, failing: Sequence[str]) -
         flaky |= passing(report, suite.run_on(box.snapshot, earlier=report), tests)
     entangled = tuple(test for test in tests if test in passed and test not in flaky)
     return Repeated(tuple(test for test in tests if test in flaky), entangled)
+
+
+def at_times(suite: Suite, box: Sandbox, happens: Callable[[Report], bool]) -> bool:
+    """Whether it happens in a repeat of the whole command, for want of single tests to repeat."""
+    if not any(happens(suite.run(box)) for _ in suite.repeats()):
+        return False
+    # That may have come of what an earlier run left behind. New sandboxes cost more, and can tell.
+    return any(happens(suite.run_on(box.snapshot)) for _ in suite.repeats())
 
 
 def weigh(suite: Suite, box: Sandbox, before: Standing, edited: Collection[str] = ()) -> Weighed:

@@ -13,7 +13,7 @@ from itertools import islice
 from typing import TYPE_CHECKING
 
 from harness.verification.expectations import altered
-from harness.verification.flakiness import by_chance
+from harness.verification.flakiness import at_times, by_chance
 from harness.verification.judge import named, passing, successors
 from harness.verification.report import Finding, Place, Report, Standing
 from harness.verification.runners.runner import Selection
@@ -112,11 +112,12 @@ class Probing:
 
     def _repeat_command(self) -> None:
         """Only the exit code has changed, so there is no one test to repeat."""
-        for _ in self.suite.repeats():
-            again = self.suite.run_on(self.box.snapshot)
-            if again.script_failed or not (again.green or self.after.failing):
-                self.reasons.append("The test command passed by chance, and failed when run again.")
-                return
+
+        def fails(run: Report) -> bool:
+            return run.script_failed or not (run.green or self.after.failing)
+
+        if at_times(self.suite, self.box, fails):
+            self.reasons.append("The test command passed by chance, and failed when run again.")
 
     def _change_expectations(self, passed: Mapping[str, list[str]]) -> None:
         """A test that also passes with another expected value is not being answered."""
