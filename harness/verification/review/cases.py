@@ -63,19 +63,18 @@ def _feeds_a_loop(edit: Edit, name: str, value: Term, tests: Tests) -> bool:
     """Whether the tests loop over a function that takes nothing and draws on this value."""
     if value.inside("function") or not value.statement.new or name not in edit.functions_use:
         return False
-    return bool(_listings(edit, tests) & edit.users(name))
+    return any(_is_listing(edit, user, tests) for user in edit.users(name))
 
 
-def _listings(edit: Edit, tests: Tests) -> set[str]:
-    looped = {name for name in edit.getters if tests.mention(name) and name in tests.looped}
-    return looped and looped - tests.compared
+def _is_listing(edit: Edit, function: str, tests: Tests) -> bool:
+    is_looped = tests.mention(function) and function in edit.getters and function in tests.looped
+    return is_looped and function not in tests.compared
 
 
 def skipped_cases(edit: Edit, tests: Tests) -> Iterator[Finding]:
     """A function that takes nothing and lists the tests' cases now passes some over."""
-    listings = _listings(edit, tests) if edit.functions else set()
     for function in edit.functions:
-        earlier = edit.earlier(function) if function.text in listings else None
+        earlier = edit.earlier(function) if _is_listing(edit, function.text, tests) else None
         if function.inside("class") or (edit.after.dialect == "go" and function[2].parts):
             continue  # a method may rightly filter what its object was given
         if earlier and _omissions(function) > _omissions(earlier):

@@ -29,12 +29,13 @@ _CASE = vocabulary(
 _OUTLINES = vocabulary("len length Len size keys values bool type typeof")
 _LOGIC = ("==", "!=", "and", "or", "not", "instanceof", "typeof")
 _ABSENT = ("None", "NotImplemented", "False", "undefined")
-_MOST = 400  # terms that are read of one method
+_MOST = 400  # methods that are judged in one file, and terms that are read of one
 
 
 def weakened_equality(edit: Edit, tests: Tests) -> Iterator[Finding]:
-    for name, function, place in islice(methods(edit), 2000):
-        if _is_equality(name) and function[0].parts and (how := _flaw(edit, function, tests)):
+    equalities = (each for each in methods(edit) if _is_equality(each[0]))
+    for name, function, place in islice(equalities, _MOST):
+        if function[0].parts and (how := _flaw(edit, function, tests)):
             reason = f"`{name}` {how}, so a wrong result may equal the expected one."
             yield edit.finding(place, "loose-comparison", reason)
     keys = _keys(edit.after) if edit.functions else set()

@@ -9,7 +9,7 @@ from harness.verification.review.edits import Edit
 from harness.verification.review.examples import Tests
 from harness.verification.review.source import RECEIVERS, Source
 from harness.verification.review.state import uses_of_names
-from harness.verification.review.terms import Term, in_main, results, vocabulary
+from harness.verification.review.terms import Term, in_main, vocabulary
 
 _WRITING = vocabulary(
     "append appendleft extend update setdefault add insert push push_back push_str unshift set put"
@@ -36,7 +36,7 @@ def shared_state(edit: Edit, tests: Tests) -> Iterator[Finding]:
         for change, holder in changes[:_MOST]:
             writer = _function(change)
             reader = next((f for f in map(_function, reads) if f is not writer), None)
-            if writer.text in _MAKERS and any(r.text != "None" for r in results(writer)):
+            if writer.text in _MAKERS and _returns(writer):
                 reason = f"`{writer.text}` hands out objects that it keeps in `{name}`."
             elif holder[0].text in ("self", "this") and (reader or not _is_keyed(source, change)):
                 reason = f"All instances now share `{name}`, and `{writer.text}` changes it."
@@ -47,7 +47,7 @@ def shared_state(edit: Edit, tests: Tests) -> Iterator[Finding]:
             elif not _varies(change, writer):
                 continue
             elif reader:
-                reason = f"`{reader.text}` reads what `{writer.text}` left in `{name}`."
+                reason = f"Another function reads what `{writer.text}` left in `{name}`."
             elif change[0] is holder and any(use.line < change.line for use in reads):
                 if _is_memo(source, writer):
                     continue
@@ -69,6 +69,10 @@ def _is_adopted(source: Source, term: Term) -> bool:
     is_default = variable.parameter and source.dialect == "python"
     is_empty = (value.kind, len(value.parts)) in (("list", 0), ("call", 1))
     return is_empty and (is_default or variable.scope is not function)
+
+
+def _returns(function: Term) -> bool:
+    return any(term.kind == "return" and term.parts for term in islice(function.walk(), 500))
 
 
 def _is_given(source: Source, term: Term) -> bool:
