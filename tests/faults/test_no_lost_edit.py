@@ -8,7 +8,7 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
 
-from harness.agent import patches, steering
+from harness.agent import landing, steering
 from harness.agent.run import Run
 from sandbox.errors import Conflict
 from tests.rig import outside, tree, write
@@ -83,7 +83,7 @@ class Edits(RuleBasedStateMachine):
         with self.run:
             try:
                 if self.ours:
-                    patches.apply(self.run.log)
+                    landing.apply(self.run.log)
                 assert not self.clashes()
                 assert tree(self.folder) == self.checkout | self.ours
             except Conflict:
