@@ -47,13 +47,14 @@ def _guarded(keys: dict[str, Any], command: str | None, flags: Flags) -> Task:
         raise InputError("The test command is empty. Leave it out to use the project's own.")
     if not keys.get("permissions"):
         keys["policy"] = keys.get("policy") or PRESET
-    if not (command := command or keys.get("verify")):
-        command = _detected(load_task(keys | {"verify": "true"}, flags).workspace)
-    task = load_task(keys | {"verify": command}, flags)
+    named = command or keys.get("verify")
+    # Detection needs the workspace, which only loading settles; `holdout` needs some `verify`.
+    task = load_task(keys | {"verify": named or "true"}, flags)
+    command = task.verify if named and task.verify else _detected(task.workspace)
     own = (path for path in scripts(command, task.workspace) if not is_test_file(path))
     policy = Policy.from_json(task.policy).protecting(own, _RUNS_THE_TESTS, literal=True)
     policy = policy.protecting(runner_settings(), _SETS_THE_TESTS_UP)
-    return replace(task, policy=policy.to_json())
+    return replace(task, verify=command, policy=policy.to_json())
 
 
 def _detected(workspace: str) -> str:

@@ -41,12 +41,13 @@ def split(box: Sandbox, patch: Snapshot, command: str, before: Report | None) ->
     has_results = bool(before and before.itemised and before.tests)
     has_settings = has_results or any(map(settings.match, baseline.rows))
 
-    source, code, edited, places = dict(patch), [], [], []
+    source, code, texts, edited, places = dict(patch), [], [], [], []
     for path, entry in patch.items():
         old, new = baseline.read(path), store.read(baseline, patch, path)
         is_test = is_test_file(path) or path in deciders
         if not is_test:
             code.append(path)
+            texts.append(new or b"")
         if is_test or settings.match(path):
             if old is None and not (has_settings if settings.match(path) else has_results):
                 continue
@@ -59,7 +60,7 @@ def split(box: Sandbox, patch: Snapshot, command: str, before: Report | None) ->
             places.append(Place(path, inline.first_edit(path, old, new)))
             edited.append(path)
     # A new file that the source uses is source, whatever its name.
-    used = b"\n".join(store.read(baseline, patch, path) or b"" for path in code)
+    used = b"\n".join(texts)
     new_files = (path for path in patch if path not in baseline.rows and path not in code)
     code += [path for path in new_files if PurePosixPath(path).stem.encode() in used]
     first = min(places, key=lambda place: place.path not in edited, default=None)

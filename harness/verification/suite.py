@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from harness.verification.guarded import CODE
 from harness.verification.report import Report
 from harness.verification.runners.runner import Selection
 from harness.verification.running import run_tests
@@ -85,4 +86,4 @@ class Suite:
     def last_good(self) -> Snapshot | None:
         """The files as they were at `since`, if git has them."""
         box = self.origin
-        return snapshot_at(box.store, box.baseline, box.workspace, box.policy, self.since)
+        return snapshot_at(box.store, box.baseline, box.workspace, box.policy, self.since, CODE)

@@ -28,7 +28,7 @@ def detect(workspace: Path) -> Project | None:
 
 
 def npm_test(package: object) -> str:
-    """What `npm test` comes to. Named directly, node's own runner can be asked for JUnit."""
+    """What `npm test` comes to. node's own runner is named directly, and so needs no npm."""
     scripts = table(package, "scripts")
     script = str(scripts.get("test", "node --test"))
     direct = re.fullmatch(r"node( [^;&|]+)? --test( [^;&|]*)?", script)

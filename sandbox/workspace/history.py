@@ -18,7 +18,6 @@ if TYPE_CHECKING:
     from sandbox.policy import Policy
 
 _Tree = dict[str, tuple[int, str]]  # mode and object id, by path
-_SOURCE = (".py", ".js", ".mjs", ".cjs", ".ts", ".rs", ".go")
 
 
 def resolve(checkout: Path, ref: str) -> str | None:
@@ -31,15 +30,21 @@ def resolve(checkout: Path, ref: str) -> str | None:
 
 
 def snapshot_at(
-    store: Store, baseline: Baseline, checkout: Path, policy: Policy, commit: str | None
+    store: Store,
+    baseline: Baseline,
+    checkout: Path,
+    policy: Policy,
+    commit: str | None,
+    code: tuple[str, ...],
 ) -> Snapshot | None:
-    """None if git lacks the commit. By default it is HEAD in a changed checkout, else HEAD~."""
+    """None if git lacks the commit. By default it is HEAD in a changed checkout, else HEAD~.
+
+    `code` holds the suffixes of source files.
+    """
     try:
         changes = _changes(baseline, checkout, policy, commit or "HEAD")
         # A log or a patch that lies about, untracked, does not make a checkout a changed one.
-        edited = (
-            entry or baseline.tracked(p) or p.endswith(_SOURCE) for p, entry in changes.items()
-        )
+        edited = (entry or baseline.tracked(p) or p.endswith(code) for p, entry in changes.items())
         if not (commit or any(edited)):
             changes = _changes(baseline, checkout, policy, "HEAD~")
         wanted = {path: entry for path, entry in changes.items() if entry}
