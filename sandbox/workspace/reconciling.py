@@ -1,12 +1,17 @@
 """Moving a run's changes onto a checkout that has changed since the run began."""
 
+from __future__ import annotations
+
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from sandbox.workspace.baseline import Baseline
 from sandbox.workspace.folder import Folder
 from sandbox.workspace.names import ancestors, folders_of
 from sandbox.workspace.snapshot import Snapshot
+
+if TYPE_CHECKING:
+    from sandbox.workspace.store import Store
 
 
 class Reconciled(NamedTuple):
@@ -18,7 +23,9 @@ class Reconciled(NamedTuple):
     """Changed on both sides. The user's version is in the baseline, ours in the old snapshot."""
 
 
-def reconcile(old: Baseline, changes: Snapshot, new: Baseline, checkout: Path) -> Reconciled:
+def reconcile(
+    store: Store, old: Baseline, changes: Snapshot, new: Baseline, checkout: Path
+) -> Reconciled:
     """`changes` were made to `old`, and `new` is the checkout as it is now."""
     theirs = old.differences(new)
     ours = {path: entry for path, entry in changes.items() if entry != new.entry(path)}

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import errno
 import fcntl
-import json
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
@@ -14,8 +13,9 @@ from weakref import WeakValueDictionary
 
 from sandbox.errors import InputError, Refused, StorageError
 from sandbox.home import jev_home
-from sandbox.workspace import access, bulk, patch, rules
+from sandbox.workspace import bulk, patch, rules
 from sandbox.workspace import baseline as baselines
+from sandbox.workspace.applying import exchange
 from sandbox.workspace.baseline import Baseline
 from sandbox.workspace.capture import capture
 from sandbox.workspace.folder import storing
@@ -144,7 +144,7 @@ class Store:
             reached = link and Path(os.path.realpath(root / parent(path) / os.fsdecode(link.data)))
             if reached and not reached.is_relative_to(root):
                 raise Refused(f"The patch may not add {path}: it links out of the workspace.")
-        self._swap(base, Snapshot(), changes, root)
+        exchange(self, base, Snapshot(), changes, root)
 
     def undo(
         self, baseline: Baseline | str, snapshot: Snapshot | str, checkout: AnyPath, policy: Policy
@@ -153,7 +153,7 @@ class Store:
         base, changes = self.baseline(baseline), self.snapshot(snapshot)
         for path in changes:
             _check(path, None, base, policy)
-        self._swap(base, changes, Snapshot(), Path(checkout).resolve())
+        exchange(self, base, changes, Snapshot(), Path(checkout).resolve())
 
     def still(self, checkout: AnyPath) -> AbstractContextManager[None]:
         """Keep every other thread and process from capturing or changing the checkout."""
@@ -187,7 +187,8 @@ class Store:
     ) -> Reconciled:
         """Move a run's changes onto the checkout as it is now."""
         old, changes = self.baseline(baseline), self.snapshot(snapshot)
-        now = reconcile(old, changes, self.capture(checkout, policy), Path(checkout).resolve())
+        new = self.capture(checkout, policy)
+        now = reconcile(self, old, changes, new, Path(checkout).resolve())
         self.save(now.snapshot)
         return now
 
@@ -228,19 +229,6 @@ class Store:
     ) -> Collected:
         """Remove dead stages, and all that is not kept, in use, or newer than `grace` seconds."""
         return self.shelf.collect(keep_baselines, keep_snapshots, grace)
-
-    def _swap(self, baseline: Baseline, old: Snapshot, new: Snapshot, checkout: Path) -> None:
-        self.recover()
-        changes = {p: (baseline.entry(p, old), baseline.entry(p, new)) for p in (*old, *new)}
-        with locked(checkout), storing(self.home):
-            swap = Swap.plan(checkout, changes, self.shelf.folder("journals"))
-            # Kept with the baseline, so that it lasts for as long as an undo is possible.
-            note = baseline.folder / f"access-{digest(os.fsencode(checkout))}.json"
-            if old:
-                swap.former = access.recall(note)
-            elif at_risk := swap.at_risk():
-                self.shelf.write(note, json.dumps(access.recall(note) | at_risk).encode())
-            swap.run(lambda path: self.read(baseline, new, path) or b"", self.shelf.write)
 
     @contextmanager
     def _draft(self) -> Iterator[Path]:
