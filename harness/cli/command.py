@@ -14,6 +14,7 @@ from harness.agent.task import Flags, load_task
 from harness.cli.following import conclude, follow, summary
 from harness.cli.options import POSITIVE, json_option, sandbox_flags, shell_command
 from harness.cli.output import may_go_unread, note, plain
+from harness.insight.lines import left_out
 from harness.state.outcome import Outcome
 from sandbox import CommandResult
 from sandbox.box.gate import Options
@@ -75,6 +76,8 @@ def exec_(
     runs_code = result.outcome.exit_code if result.outcome else 0
     if result.changed_files or verify or (runs_code and not commands_code):
         note(summary(result))
+    elif result.state.left_out and run.bench.policy.has_write_paths:
+        note(f"jevbox: {left_out(result.state.left_out)}")
     sys.exit(commands_code or runs_code)
 
 

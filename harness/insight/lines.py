@@ -1,5 +1,7 @@
 """Each event in a few words. The text is untrusted: whoever shows it escapes it."""
 
+from collections.abc import Sequence
+
 from click import unstyle
 
 from harness.flow import lines as flow_lines
@@ -7,6 +9,7 @@ from harness.state import events as ev
 from harness.state.outcome import Outcome
 from harness.state.record import Event, Moved, RolledBack, encode
 from harness.state.run import RunState
+from sandbox.wording import some
 
 
 def describe(event: Event) -> str:
@@ -22,6 +25,8 @@ def describe(event: Event) -> str:
             return f"the sandbox is up{taken}"
         case ev.Changed():
             return f"snapshot {event.snapshot[:12]}" if event.snapshot else "no file is changed"
+        case ev.LeftOut():
+            return left_out(event.paths) if event.paths else "the patch leaves nothing out"
         case ev.Tested():
             verdict = "passed" if event.passed else "failed"
             what = "run_tests" if event.purpose == "tool" else event.purpose
@@ -66,6 +71,15 @@ def describe(event: Event) -> str:
     return " ".join(v if isinstance(v, str) else f"{name}={encode(v)}" for name, v in values)
 
 
+def left_out(paths: Sequence[str]) -> str:
+    return f"not in the patch (ignored, scratch or empty): {file_names(paths)}"
+
+
+def file_names(paths: Sequence[str]) -> str:
+    """The first few paths, on one line whatever they hold."""
+    return some([path if path.isprintable() else repr(path) for path in paths])
+
+
 def spending(state: RunState) -> str:
     used, turns = state.usage, state.task.budget.turns
     count = f"{state.attempt_turns}/{turns}" if turns else used.turns
@@ -81,6 +95,8 @@ def next_command(state: RunState) -> str | None:
         return f"jevbox diff {run}   (to take it out: jevbox apply {run} --undo)"
     if state.outcome and state.outcome.finishes:
         return f"jevbox diff {run}, then jevbox apply {run}" if state.snapshot else None
+    if state.outcome == Outcome.CONFLICT and state.task.one_action:
+        return f"jevbox diff {run}   (once the checkout no longer clashes: jevbox resume {run})"
     failed = state.task.outside and state.outcome == Outcome.FAILED
     if state.phase == "FINISHED" or state.outcome == Outcome.INVALID or failed:
         return f"jevbox diff {run}" if state.snapshot else None

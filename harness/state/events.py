@@ -67,6 +67,13 @@ class Changed(Event):
 
 
 @dataclass(frozen=True)
+class LeftOut(Event):
+    """All that the run's actions made or changed that the patch leaves out."""
+
+    paths: tuple[str, ...]  # a folder ends in a slash
+
+
+@dataclass(frozen=True)
 class Tested(Event):
     purpose: Purpose
     snapshot: str
@@ -245,3 +252,4 @@ class Stopped(Event):
     outcome: Outcome
     reason: str
     conflicts: tuple[str, ...] = ()
+    findings: tuple[Finding, ...] = ()  # for a patch that needs review, with no `verify` to say so

@@ -79,6 +79,8 @@ def _changes(state: RunState, record: Record) -> Changes:
             flips = state.flips + 1 if event.snapshot == state.former else 0
             changes = {"snapshot": event.snapshot, "former": state.snapshot, "flips": flips}
             return changes | {"cached": ()}
+        case ev.LeftOut():
+            return {"left_out": event.paths}
         case ev.Tested():
             slots = {"baseline": "before", "tool": "tested", "verification": "verification"}
             return {slots[event.purpose]: event} if event.purpose in slots else {}
@@ -119,7 +121,7 @@ def _changes(state: RunState, record: Record) -> Changes:
             return {"applied": not event.undone}
         case ev.Stopped():
             stopped: Changes = {"outcome": event.outcome, "reason": event.reason, "printed": ""}
-            stopped |= {"conflicts": event.conflicts or state.conflicts}
+            stopped |= {"conflicts": event.conflicts or state.conflicts, "flagged": event.findings}
             if event.outcome != Outcome.WAITING:
                 stopped["approval"] = None  # the action stays due, so a resume asks again
             return stopped | {"pending": ()} if event.outcome.finishes else stopped
@@ -203,7 +205,7 @@ def _retried(state: RunState, event: ev.Retried) -> Changes:
 
 
 def _resumed(state: RunState, event: ev.Resumed) -> Changes:
-    changes: Changes = {"outcome": None, "reason": "", "printed": ""}
+    changes: Changes = {"outcome": None, "reason": "", "printed": "", "flagged": ()}
     if event.deliberate:
         budget, model = event.budget or state.task.budget, event.model or state.task.model
         task = replace(state.task, budget=budget, cost_chosen=event.cost_chosen, model=model)

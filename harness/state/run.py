@@ -57,6 +57,8 @@ class RunState:
     reconcile: bool = False  # the next start takes in the checkout's changes
     conflicts: tuple[str, ...] = ()
     applied: bool = False
+    left_out: tuple[str, ...] = ()  # made or changed by actions, but not in the patch
+    flagged: tuple[Finding, ...] = ()  # why the run stopped for review, if no test run says
 
     # The tests.
     before: ev.Tested | None = None
@@ -123,7 +125,7 @@ class RunState:
     def findings(self) -> tuple[Finding, ...]:
         """Why the files as they now are need a person, though they passed verification."""
         checked = self.checked
-        return checked.findings if checked and checked.passed else ()
+        return self.flagged or (checked.findings if checked and checked.passed else ())
 
     @property
     def still_red(self) -> tuple[str, ...]:
@@ -185,6 +187,7 @@ class RunState:
             "old_failures": list(self.still_red),
             "findings": [vars(finding) for finding in self.findings],
             "conflicts": list(self.conflicts),
+            "left_out": list(self.left_out),
             "usage": vars(self.usage) | {"tokens": self.usage.tokens},
             "budget": vars(self.task.budget),
         }

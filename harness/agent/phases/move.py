@@ -37,7 +37,8 @@ def stop(outcome: Outcome, reason: str, conflicts: tuple[str, ...] = ()) -> Move
 def for_review(state: RunState) -> Move:
     count = len(state.findings)
     found = "1 finding" if count == 1 else f"{count} findings"
-    return stop(Outcome.NEEDS_REVIEW, f"The tests pass, but a person must look at {found}.")
+    lead = "The tests pass, but a" if state.checked else "A"
+    return stop(Outcome.NEEDS_REVIEW, f"{lead} person must look at {found}.")
 
 
 def fault(state: RunState, reason: str, signal: Signal) -> Move:
