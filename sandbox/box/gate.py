@@ -140,6 +140,12 @@ class Sandbox:
         """The changes so far. It is in the store already, with all its contents."""
         return self._snapshot
 
+    @property
+    def left_out(self) -> tuple[str, ...]:
+        """What commands made or changed that is not in the snapshot. A folder ends in a slash."""
+        launched = self._launched
+        return launched.stage.leftovers.names if launched else ()
+
     def run(
         self,
         command: Command,

@@ -7,17 +7,19 @@ from __future__ import annotations
 
 import os
 import stat
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
 from pathlib import Path
+from posixpath import basename
 from typing import TYPE_CHECKING, NamedTuple
 
 from sandbox.errors import Refused
-from sandbox.workspace import bulk, layout, rules
+from sandbox.workspace import bulk, layout, moves, rules
 from sandbox.workspace.baseline import Baseline
 from sandbox.workspace.folder import MAX_FILE, Folder, Owner, storing
 from sandbox.workspace.inventory import Inventory, too_deep
+from sandbox.workspace.leftovers import Leftovers
 from sandbox.workspace.names import ancestors, folders_of, shown, within
-from sandbox.workspace.snapshot import Content, Snapshot, git_mode
+from sandbox.workspace.snapshot import LINK, Content, Snapshot, git_mode
 from sandbox.workspace.store import Store
 
 if TYPE_CHECKING:
@@ -48,7 +50,6 @@ class Stage:
         self.writable = layout.writable_folders(policy, baseline, snapshot)
         self._folder = folder
         self._fixed = {"", *self.writable, *folders_of(self.writable)}
-        self._generated: frozenset[str] = frozenset()
         self._unjudged: set[str] = set()
         self._git_used = False
         with storing(store.home):
@@ -59,12 +60,12 @@ class Stage:
                 self.tree.make(point)
 
     def populate(self, generated: Path | None, generated_paths: Collection[str]) -> None:
-        self._generated = frozenset(generated_paths)
         tops = self.writable if self.writable == [""] else [*self.writable, ".git"]
         with storing(self.store.home):
             where = self.tree, self._folder / "index", generated, tops
             seen = bulk.run(len(self.baseline.rows), layout.populate, self.baseline, *where)
             self._inventory = Inventory(self.tree.root, tops, seen, self._folder / "clock")
+            self.leftovers = Leftovers(self.baseline, self._inventory, generated_paths, self._fixed)
             self._put_back(self.snapshot)
             self._inventory.update()
         self._most = self._inventory.cost + self.policy.limits.disk
@@ -82,12 +83,9 @@ class Stage:
             return False
         return (
             within(path, ".git")
+            or self.leftovers.is_installed(path)
             or self.policy.is_scratch(path)
             or self.baseline.ignores(path)
-            or (
-                path not in self.baseline.rows
-                and not self._generated.isdisjoint((path, *ancestors(path)))
-            )
         )
 
     def watchdog(self) -> Callable[[], str | None]:
@@ -104,9 +102,11 @@ class Stage:
             limit = self._disk_limit() if reverted else None
             if reverted:
                 self._look()
+            self._unjudged |= self.leftovers.find_environments(self._unjudged, self.snapshot)
             reverted |= self._police()
             self._look()
             changed = self._record()
+            self.leftovers.update(self._unjudged, self.snapshot, self.is_throwaway)
         self._unjudged.clear()  # not before: a full disk must not let a change slip by
         return Audit(changed, tuple((shown(p), why) for p, why in sorted(reverted.items())), limit)
 
@@ -137,6 +137,7 @@ class Stage:
             if self._git_used:
                 layout.reset_git(self.baseline, self.tree, self._folder / "index")
             self._look()
+        self.leftovers.update(self._unjudged, snapshot, self.is_throwaway)
         self._unjudged.clear()
         self._git_used = False
 
@@ -174,9 +175,10 @@ class Stage:
 
     def _police(self) -> dict[str, str]:
         reverted: dict[str, str] = {}
+        refused: set[str] = set()
         for path in sorted(self._unjudged):
-            if reverted and not reverted.keys().isdisjoint(ancestors(path)):
-                self._put_back([path])
+            if refused and not refused.isdisjoint(ancestors(path)):
+                refused.add(path)
                 continue
             try:
                 if too_deep(path) and path not in self.baseline.rows:
@@ -187,8 +189,57 @@ class Stage:
                     self._judge(path)
             except Refused as refusal:
                 reverted[path] = str(refusal)
-                self._put_back([path])
+                refused.add(path)
+        for old, new in self._lost_in_moves(refused).items():
+            why = "may not be written" if new in refused else "is ignored or scratch"
+            reverted[old] = (
+                f"it was moved to {shown(new)}, which {why}, so the patch would only delete it. "
+                "To delete it, leave no copy"
+            )
+            refused.add(old)
+        self._put_back(refused)
         return reverted
+
+    def _lost_in_moves(self, refused: set[str]) -> dict[str, str]:
+        """Files of the checkout that are gone, each with its only copy, which will not last."""
+        seen, judged = self._inventory.seen, self._unjudged - refused
+        gone = {
+            path: entry
+            for path in judged - seen.keys()
+            if path in self.baseline.rows and not self.is_throwaway(path)
+            if (entry := self.baseline.entry(path, self.snapshot)) and entry.mode != LINK
+        }
+        if not gone:
+            return {}
+        kept = {path for path in judged if not self.is_throwaway(path)}
+        strays = {
+            path
+            for path in (self._unjudged - kept) | self.leftovers.paths
+            if path in seen and not (within(path, ".git") or self.leftovers.is_installed(path))
+        }
+        if not strays:
+            return {}
+        deleted = moves.Deleted(
+            (path, self.store.read(self.baseline, self.snapshot, path) or b"") for path in gone
+        )
+        names = set(map(basename, gone))
+        likely = (
+            path
+            for path in sorted(strays)
+            if path in self._unjudged or seen[path].size in deleted.sizes or basename(path) in names
+        )
+        copies = deleted.copies(self._read(likely))
+        renamed = deleted.copies(self._read(kept)) if copies else {}
+        remaining = self.baseline.rows.keys() - gone.keys()
+        return moves.moved({o: n for o, n in copies.items() if o not in renamed}, remaining, strays)
+
+    def _read(self, paths: Iterable[str]) -> Iterator[tuple[str, bytes]]:
+        """Those of `paths` that are plain files which we can read."""
+        for path in paths:
+            seen = self._inventory.seen.get(path)
+            readable = seen and stat.S_ISREG(seen.mode) and seen.mode & stat.S_IRUSR
+            if seen and readable and seen.size <= MAX_FILE and (content := self.tree.read(path)):
+                yield path, content.data
 
     def _mend_mode(self, path: str) -> bool:
         """Clear a file's setuid bits, and let us read one that may last. True if it had any."""

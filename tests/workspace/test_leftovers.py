@@ -1,0 +1,87 @@
+"""What a command makes that the patch leaves out: it is named, and no move is lost to it."""
+
+import subprocess
+
+import pytest
+
+from tests.workspace.trees import policy, read_tree, staged, write_tree
+
+TOOL = b"#!/bin/sh\necho one\necho two\necho three\n"
+FILES = {
+    ".gitignore": b"lib/\ndist/\n*.log\n",
+    "tool.sh": TOOL,
+    "src/app.js": b"app\n",
+    "src/old.js": b"old\n",
+    "pkg/__init__.py": b"",
+    "pkg/core.py": b"core\n",
+}
+
+
+@pytest.fixture
+def stage(store, tmp_path):
+    rules = policy(scratch=["out/**"], protect=["ci/**"])
+    with staged(store, write_tree(tmp_path / "checkout", FILES), rules) as stage:
+        yield stage
+
+
+def run(stage, *commands):
+    for command in commands:
+        subprocess.run(["bash", "-ec", command], cwd=stage.tree.root, check=True)
+        audit = stage.audit()
+    return dict(audit.reverted)
+
+
+@pytest.mark.parametrize(
+    ("commands", "target"),
+    [
+        (["mkdir -p a/lib; mv tool.sh a/lib"], "a/lib/tool.sh, which is ignored"),
+        (["mkdir lib; mv tool.sh lib/t; echo echo four >> lib/t"], "lib/t, which is ignored"),
+        (["mkdir out; cp tool.sh out/t", "rm tool.sh"], "out/t, which is ignored or scratch"),
+        (["mkdir ci; mv tool.sh ci"], "ci/tool.sh, which may not be written"),
+        (["mv tool.sh .env"], ".env, which may not be written"),
+    ],
+)
+def test_a_move_to_where_nothing_lasts_deletes_nothing(stage, commands, target):
+    assert f"moved to {target}" in run(stage, *commands)["tool.sh"]
+    assert not stage.snapshot
+    assert read_tree(stage.tree.root)["tool.sh"] == TOOL
+
+
+def test_a_moved_folder_keeps_its_empty_files_too(stage):
+    assert set(run(stage, "mkdir lib; mv pkg lib")) == {"pkg/__init__.py", "pkg/core.py"}
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "echo hello > a.log; rm src/old.js",
+        "cp -r src dist; rm src/old.js",
+        "mkdir -p lib/x; cp -r src pkg lib/x; rm -r src",
+        "mkdir dist; cp src/old.js dist; mv src/old.js src/new.js",
+        "mkdir node_modules; cp src/old.js node_modules; rm src/old.js",
+    ],
+)
+def test_a_deletion_stands_beside_build_output(stage, command):
+    assert run(stage, command) == {}
+    assert stage.snapshot["src/old.js"] is None
+
+
+@pytest.mark.parametrize(
+    ("command", "names"),
+    [
+        ("mkdir -p e/bin; touch e/pyvenv.cfg; ln -s /usr/bin/python3 e/bin/python", ("e/",)),
+        ("mkdir bin; touch pyvenv.cfg bin/activate", ("bin/", "pyvenv.cfg")),
+        ("mkdir -p src/node_modules/a; touch src/node_modules/a/b.js", ("src/node_modules/",)),
+        ("mkdir -p c/conda-meta c/bin; touch c/bin/x", ("c/",)),
+        ("mkdir -p a/b dist; touch dist/x src/y.log", ("a/", "dist/", "src/y.log")),
+        ("mkdir pkg/__pycache__ .x_cache; touch pkg/__pycache__/a.pyc .x_cache/CACHEDIR.TAG", ()),
+    ],
+)
+def test_what_the_patch_leaves_out_is_named(stage, command, names):
+    assert run(stage, command) == {}
+    assert (dict(stage.snapshot), stage.leftovers.names) == ({}, names)
+
+
+def test_a_folder_is_the_patchs_again_once_it_is_no_environment(stage):
+    run(stage, "mkdir e; touch e/pyvenv.cfg e/a.py", "rm e/pyvenv.cfg")
+    assert (list(stage.snapshot), stage.leftovers.names) == (["e/a.py"], ())
