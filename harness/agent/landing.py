@@ -3,10 +3,11 @@
 from collections.abc import Callable, Collection
 from functools import partial
 
-from harness.agent.patches import policy_of, snapshot_of
+from harness.agent.patches import moved_onto, policy_of, snapshot_of
 from harness.state.engine import Call, Cancelled, Overdue
 from harness.state.events import Applied, Tested
 from harness.state.log import Log
+from harness.state.record import Event
 from harness.state.run import RunState
 from harness.verification.guarded import CODE
 from sandbox.errors import Conflict, InputError, JevboxError
@@ -14,7 +15,7 @@ from sandbox.wording import some
 from sandbox.workspace import Baseline, Reconciled, Store
 
 Recheck = Callable[[Reconciled], Tested]
-"""Verifies the patch on the checkout as it now is."""
+"""Verifies the patch on the checkout as it now is. The run moves onto a merge that passes."""
 
 RECHECKS = 3
 
@@ -22,15 +23,19 @@ RECHECKS = 3
 def apply(log: Log[RunState], *, undo: bool = False, force: bool = False) -> None:
     """On request, whatever the outcome was. For a patch that needs review, this is the approval."""
     state, files = log.state, Store(log.store.home)
-    if undo or force or not (state.checked and state.checked.passed):
-        log.record(swap(state, files, undo))
+    if undo:
+        log.record(_swap(state, files, undo=True))
         return
+    verified = state.checked and state.checked is state.verification and state.checked.passed
     with files.turn(state.task.workspace):
-        log.record(land(state, files, partial(_recheck, log)))
+        if verified and not force:
+            log.record(land(log, files, partial(_recheck, log)))
+        else:
+            log.record(land_unverified(log, files, log.record))
 
 
 def land(
-    state: RunState,
+    log: Log[RunState],
     files: Store,
     recheck: Recheck | None,
     commit: Callable[[], None] = lambda: None,
@@ -39,18 +44,18 @@ def land(
 
     With no `recheck`, a checkout that has moved is a conflict. `commit` comes just before the swap.
     """
-    checkout, policy = state.task.workspace, policy_of(state.task)
-    baseline = judged = _baseline(state, files)
-    patch, rechecks, moving = snapshot_of(state, files), 0, set[str]()
+    judged, rechecks, moving = _baseline(log.state, files), 0, set[str]()
     while True:
-        with files.still(checkout):
-            now = files.reconcile(baseline, patch, checkout, policy)
-            moved = judged.differences(now.baseline) - patch.keys()
+        state = log.state
+        with files.still(state.task.workspace):
+            now = _reconcile(state, files)
+            moved = judged.differences(now.baseline) - snapshot_of(state, files).keys()
             # A log that is being written into the checkout would never let it rest.
             moved -= {p for p in moving if not (now.baseline.tracked(p) or p.endswith(CODE))}
-            if now.conflicts or not (moved and now.snapshot):  # the swap names what conflicts
+            moved.update(now.merged)
+            if not (moved and now.snapshot):
                 commit()
-                return swap(state, files)
+                return Applied() if now.merged else _swap(state, files)
         if recheck is None or rechecks == RECHECKS:
             raise _moved(state, moved, "The patch has not been verified there.")
         if reasons := recheck(now).reasons:
@@ -58,7 +63,37 @@ def land(
         judged, rechecks, moving = now.baseline, rechecks + 1, moving | moved
 
 
-def swap(state: RunState, files: Store, undo: bool = False) -> Applied:
+def land_unverified(log: Log[RunState], files: Store, record: Callable[[Event], object]) -> Applied:
+    """As `land`, but no test is run. Only the patch's own files are looked at, if they can be."""
+    with files.still(log.state.task.workspace):
+        try:
+            return _swap(log.state, files)
+        except Conflict:
+            now = _reconcile(log.state, files)
+            if not now.merged:
+                raise
+        if not now.snapshot:
+            return Applied()
+        record(moved_onto(now))
+        return _swap(log.state, files)
+
+
+def clash(now: Reconciled) -> str:
+    return (
+        f"Changed both in the checkout and by this run, in ways that do not merge: "
+        f"{some(now.conflicts)}. Nothing was written."
+    )
+
+
+def _reconcile(state: RunState, files: Store) -> Reconciled:
+    baseline, patch = _baseline(state, files), snapshot_of(state, files)
+    now = files.reconcile(baseline, patch, state.task.workspace, policy_of(state.task))
+    if now.conflicts:
+        raise Conflict(clash(now), now.conflicts)
+    return now
+
+
+def _swap(state: RunState, files: Store, *, undo: bool = False) -> Applied:
     """Put the patch into the checkout, or take it out. Raises `Conflict` and writes nothing."""
     baseline = _baseline(state, files)
     move = files.undo if undo else files.apply

@@ -3,12 +3,13 @@
 from dataclasses import dataclass
 from typing import Any
 
+from harness.state.events import Staged
 from harness.state.outcome import Outcome
 from harness.state.run import RunState
 from harness.state.task import Task
 from harness.verification import is_test_file
 from sandbox.policy import Policy
-from sandbox.workspace import Baseline, Snapshot, Store
+from sandbox.workspace import Baseline, Reconciled, Snapshot, Store
 
 _GUARDED = "Existing tests decide the result; change the source instead."
 
@@ -46,6 +47,11 @@ def name(snapshot: Snapshot) -> str:
 
 def snapshot_of(state: RunState, files: Store) -> Snapshot:
     return files.snapshot(state.snapshot) if state.snapshot else Snapshot()
+
+
+def moved_onto(now: Reconciled) -> Staged:
+    """The event that makes the checkout as it now is the run's baseline."""
+    return Staged(now.baseline.id, name(now.snapshot), (*now.taken, *now.merged))
 
 
 def policy_of(task: Task, baseline: Baseline | None = None) -> Policy:

@@ -4,7 +4,7 @@ from contextlib import nullcontext
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from harness.agent.patches import name
+from harness.agent.patches import moved_onto, name
 from harness.agent.plugins import objection
 from harness.state.engine import Call
 from harness.state.events import Printed, Purpose, Tested
@@ -95,6 +95,12 @@ def recheck(bench: "Bench", call: Call, now: Reconciled) -> Tested:
     if tested.findings and not state.findings:
         tested = replace(tested, passed=False, reasons=(*tested.reasons, str(tested.findings[0])))
     call.record(tested)
+    if now.merged and tested.passed and (first := state.verification):
+        call.record(
+            moved_onto(now),
+            Tested("baseline", "", **vars(before), baseline=now.baseline.id),
+            replace(tested, purpose="verification", fixed=first.fixed, findings=first.findings),
+        )
     return tested
 
 

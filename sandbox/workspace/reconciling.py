@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from sandbox.workspace.baseline import Baseline
 from sandbox.workspace.folder import Folder
+from sandbox.workspace.merging import merge
 from sandbox.workspace.names import ancestors, folders_of
 from sandbox.workspace.snapshot import Snapshot
 
@@ -21,6 +22,8 @@ class Reconciled(NamedTuple):
     """Changed in the checkout only."""
     conflicts: tuple[str, ...]
     """Changed on both sides. The user's version is in the baseline, ours in the old snapshot."""
+    merged: tuple[str, ...]
+    """Changed on both sides too, but in different places. The snapshot has both changes."""
 
 
 def reconcile(
@@ -31,15 +34,23 @@ def reconcile(
     ours = {path: entry for path, entry in changes.items() if entry != new.entry(path)}
     written = {path for path, entry in ours.items() if entry}
 
-    conflicts = ours.keys() & theirs
+    conflicts, merged = set(), []
+    for path in sorted(ours.keys() & theirs):
+        sides = ((old, Snapshot()), (old, changes), (new, Snapshot()))
+        if content := merge(*(store.content(*side, path) for side in sides)):
+            ours[path] = store.keep(content)
+            merged.append(path)
+        else:
+            conflicts.add(path)
     conflicts |= _nested(written, theirs & new.rows.keys())
     # A hidden or ignored file is in no baseline, and must not be written over either.
     conflicts |= set(filter(Folder(checkout).stat, written - new.rows.keys() - new.folders))
     # A new file cannot take the place of one that a conflict has kept.
     conflicts |= _nested(set(ours), conflicts & new.rows.keys())
 
-    merged = Snapshot({path: entry for path, entry in ours.items() if path not in conflicts})
-    return Reconciled(new, merged, tuple(sorted(theirs - changes.keys())), tuple(sorted(conflicts)))
+    rest = {p: entry for p, entry in ours.items() if p not in conflicts and entry != new.entry(p)}
+    taken = tuple(sorted(theirs - changes.keys()))
+    return Reconciled(new, Snapshot(rest), taken, tuple(sorted(conflicts)), tuple(merged))
 
 
 def _nested(paths: set[str], files: set[str]) -> set[str]:

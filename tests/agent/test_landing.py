@@ -23,9 +23,9 @@ def values(checkout):
     return (checkout / "a").read_text().strip() + (checkout / "b").read_text().strip()
 
 
-def keep(checkout, name, *flags):
+def keep(checkout, name, *flags, edit="echo 1 >"):
     words = ("--json", "--no-apply", "--workspace", checkout, "--verify", CHECK, *flags)
-    result = json.loads(jevbox("exec", *words, "--", f"echo 1 > {name}").stdout)
+    result = json.loads(jevbox("exec", *words, "--", f"{edit} {name}").stdout)
     assert result["outcome"] == "verified"
     return result["run_id"]
 
@@ -87,3 +87,52 @@ def test_runs_that_finish_together_take_turns_and_the_loser_can_resume(checkout)
             landing.apply(loser.log)
         loser.resume()
         assert (loser.run().outcome, loser.state.verification.passed) == (None, False)
+
+
+LINES = "0\n\n\n\n0\n"
+ENDS = "test $(( $(head -1 a) + $(tail -1 a) )) -le 3"
+
+
+@pytest.mark.parametrize("flags", [(), ("--force",)])
+def test_edits_to_two_ends_of_a_file_merge_and_undo_leaves_the_users(checkout, flags):
+    write(checkout, {"a": LINES})
+    run_id = keep(checkout, "a", "--verify", ENDS, edit="sed -i 1s/0/1/")
+    write(checkout, {"a": "0\n\n\n\n2\n"})
+    for _ in range(2):
+        assert jevbox("apply", run_id, *flags).exit_code == 0
+        assert (checkout / "a").read_text() == "1\n\n\n\n2\n"
+    assert rechecks(run_id) == ([] if flags else [True])
+    assert jevbox("apply", run_id, "--undo").exit_code == 0
+    assert (checkout / "a").read_text() == "0\n\n\n\n2\n"
+
+
+def test_a_merge_that_fails_the_tests_is_not_written(checkout):
+    write(checkout, {"a": LINES})
+    run_id = keep(checkout, "a", "--verify", ENDS, edit="sed -i 1s/0/1/")
+    patch = jevbox("diff", run_id).stdout
+    write(checkout, {"a": "0\n\n\n\n3\n"})
+    assert (jevbox("apply", run_id).exit_code, rechecks(run_id)) == (4, [False])
+    assert (jevbox("diff", run_id).stdout, (checkout / "a").read_text()[0]) == (patch, "0")
+
+
+def test_a_commands_patch_stays_whole_through_resumes_until_it_merges(checkout, monkeypatch):
+    write(checkout, {"a": LINES})
+    real = suite.verify
+    monkeypatch.setattr(suite, "verify", lambda *a: (real(*a), write(checkout, {"a": "2\n"}))[0])
+    words = ("--workspace", checkout, "--verify", ENDS, "--", "sed -i 1s/0/1/ a; echo 1 > b")
+    assert jevbox("exec", *words).exit_code == 4
+    monkeypatch.setattr(suite, "verify", real)
+    patch = jevbox("diff", "last").stdout
+    for _ in range(2):
+        assert (jevbox("resume", "last").exit_code, jevbox("diff", "last").stdout) == (4, patch)
+    write(checkout, {"a": "0\n\n\n\n2\n"})
+    assert (jevbox("resume", "last").exit_code, values(checkout)) == (0, "1\n\n\n\n21")
+
+
+def test_a_patch_that_was_never_verified_is_applied_without_tests(checkout):
+    with outside(checkout, verify=CHECK) as run:
+        run.execute("run_command", {"command": "echo 1 > a"})
+        assert run.execute("run_tests").ok
+        write(checkout, {"b": "1"})
+        landing.apply(run.log)
+    assert (values(checkout), rechecks(run.id)) == ("11", [])

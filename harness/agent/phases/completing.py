@@ -5,7 +5,7 @@ from functools import partial
 
 from harness.agent import suite
 from harness.agent.bench import Bench
-from harness.agent.landing import land, swap
+from harness.agent.landing import land, land_unverified
 from harness.agent.patches import name
 from harness.agent.phases.move import Move, acted, for_review, stop
 from harness.agent.prompt.room import Room
@@ -103,9 +103,9 @@ def _apply(state: RunState, bench: Bench, call: Call | None) -> Applied:
     with call.holding(turn) if call else turn:
         if state.task.verify:
             recheck = partial(suite.recheck, bench, call) if call else None
-            return land(state, bench.files, recheck, commit)
+            return land(bench.log, bench.files, recheck, commit)
         commit()
-        return swap(state, bench.files)
+        return land_unverified(bench.log, bench.files, call.record if call else bench.log.record)
 
 
 def _end(state: RunState, outcome: Outcome, reason: str) -> Move:

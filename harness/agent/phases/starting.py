@@ -2,7 +2,8 @@
 
 from harness.agent import suite
 from harness.agent.bench import Bench
-from harness.agent.patches import name, policy_of, snapshot_of
+from harness.agent.landing import clash
+from harness.agent.patches import moved_onto, name, policy_of, snapshot_of
 from harness.agent.phases.move import Move, acted, stop
 from harness.agent.phases.observing import observe
 from harness.agent.phases.thinking import check_model
@@ -113,7 +114,11 @@ def _check_artifacts(state: RunState, bench: Bench) -> None:
 
 
 def _reconcile(state: RunState, bench: Bench, call: Call) -> Move | None:
-    """Take in what changed in the checkout. A clash stops the run once, then goes to the model."""
+    """Take in what changed in the checkout.
+
+    A clash stops the run once, and then goes to its agent. A command or a patch has none that
+    could make its change again, so it stops each time, with the patch whole.
+    """
     files, baseline, ours = bench.files, state.baseline or "", snapshot_of(state, bench.files)
     now = files.reconcile(baseline, ours, state.task.workspace, bench.policy)
     finishing = bool(state.pending) and state.pending[0].tool == "finish"
@@ -121,10 +126,10 @@ def _reconcile(state: RunState, bench: Bench, call: Call) -> Move | None:
         # The run was killed just after it applied its patch. Applying again changes nothing.
         call.record(Staged(baseline, state.snapshot))
         return None
-    if not set(now.conflicts) <= set(state.conflicts):
-        reason = f"Changed both in the checkout and by this run: {', '.join(now.conflicts)}."
-        return stop(Outcome.CONFLICT, reason, now.conflicts)
-    events: list[Event] = [Staged(now.baseline.id, name(now.snapshot), now.taken)]
+    told = () if state.task.one_action else state.conflicts
+    if not set(now.conflicts) <= set(told):
+        return stop(Outcome.CONFLICT, clash(now), now.conflicts)
+    events: list[Event] = [moved_onto(now)]
     if now.conflicts:
         if finishing:
             events.append(acted(state, Output("The patch was not applied.", Status.CONFLICT)))
