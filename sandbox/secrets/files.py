@@ -1,0 +1,47 @@
+"""Whether a file's content is reason to hide it. Hiding a file that a run needs breaks the run."""
+
+import posixpath
+import re
+
+from sandbox.secrets.keys import find_keys
+from sandbox.secrets.passwords import find_passwords, is_stand_in
+from sandbox.secrets.tokens import find_tokens
+
+_CODE = re.compile(
+    r"\.(?:py[ix]?|[cm]?[jt]sx?|vue|svelte|go|rs|[ch](?:pp|xx)?|cc|cs|java|kts?|scala|rb|php|swift"
+    r"|dart|exs?|erl|hs|lua|p[lm]|r|sql|proto|s?css|html?|jinja2?|j2|md|mdx|rst|adoc|pot?|mo|map"
+    r"|svg|snap|lock)$"
+)
+_LOCAL_CODE = re.compile(r"secrets?\.|credentials?\.|(?:^|[._-])local[._-]")
+_FIXTURE = re.compile(
+    r"(?:^|[/._-])(?:tests?|testing|testdata|specs?|fixtures?|examples?|samples?|conftest)[/._-]"
+)
+_DER_KEY = re.compile(rb"\x30(?:\x82..|\x81.|[\x2e-\x7f])\x02\x01(?:\x00[\x02\x30]|\x01\x04)", re.S)
+_SCANNED = 1 << 20  # bytes searched for tokens and passwords; a longer file is data
+
+
+def holds_secret(path: str, data: bytes) -> bool:
+    """Whether the file holds a private key, a provider's token or, as configuration, a password.
+
+    Tests and examples are expected to hold made-up keys and passwords. Only a token that looks
+    real counts there.
+    """
+    path = path.lower()
+    is_code, is_fixture = bool(_CODE.search(path)), bool(_FIXTURE.search(path))
+    is_wide = data.startswith((b"\xff\xfe", b"\xfe\xff"))
+    text = data.decode("utf-16" if is_wide else "latin-1", "replace")
+    if not is_fixture and (_DER_KEY.match(data) or any(find_keys(text))):
+        return True
+    text = text[:_SCANNED]
+    tokens = (text[start:end] for start, end in find_tokens(text))
+    if any(_looks_real(t) if is_code or is_fixture else not is_stand_in(t) for t in tokens):
+        return True
+    if is_fixture or (is_code and not _LOCAL_CODE.search(posixpath.basename(path))):
+        return False
+    return any(find_passwords(text, quoted=is_code))
+
+
+def _looks_real(token: str) -> bool:
+    """Made-up tokens repeat themselves or say what they are. A JWT in code is test data."""
+    made_up = re.search(r"(?i)^eyJ|test|fake|dummy|abcdef|123456|(.{1,4})\1{5}", token)
+    return not made_up and not is_stand_in(token)
