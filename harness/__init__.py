@@ -3,7 +3,7 @@
 result = harness.run("task.yaml")
 """
 
-from typing import TYPE_CHECKING
+TYPE_CHECKING = False  # importing `typing` would delay the handler of Ctrl-C in `cli.main`
 
 if TYPE_CHECKING:
     from harness.api import AsyncRun, Budget, Hooks, Outcome, Result, Run, resume, run, start

@@ -15,7 +15,7 @@ from click.testing import CliRunner
 from harness.agent.patches import Result
 from harness.agent.run import Run
 from harness.agent.task import Flags, load_task
-from harness.cli import jevbox as command_line
+from harness.cli.group import jevbox as command_line
 from harness.model.scripted import ScriptedServer, call
 from harness.state.events import Acted
 from harness.state.store import RunStore

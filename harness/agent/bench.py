@@ -1,8 +1,10 @@
 """What a run works with: its log, its sandboxes, its model and its tools."""
 
 import threading
+import time
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from concurrent.futures import wait
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -17,14 +19,16 @@ from harness.state.engine import Call, Cancelled, Engine
 from harness.state.log import Log
 from harness.state.run import RunState
 from harness.state.task import Task
+from harness.state.threads import beside
 from harness.verification import Report
 from sandbox import CommandResult, Policy, Sandbox
 from sandbox.box.gate import Options
 from sandbox.environment import detect
 from sandbox.errors import InputError, SandboxLost
-from sandbox.workspace import Store
+from sandbox.workspace import Snapshot, Store
 
 NO_MODEL = "No model is set. Pass --model, or set JEV_MODEL to a name such as openai/gpt-5."
+_AUDIT_PATIENCE = 600  # seconds
 
 
 @dataclass(frozen=True)
@@ -54,6 +58,7 @@ class Bench:
         self.tap: Tap | None = None
         self.working: Sandbox | None = None  # holds the logged snapshot, between states
         self.reports: dict[tuple[str, str], Report] = {}  # that must stay out of the log
+        self.stopping = threading.Event()  # while set, a tap must not wait for its reader
         self._open: set[Sandbox] = set()
         self._lock = threading.Lock()
 
@@ -120,12 +125,31 @@ class Bench:
             with self._lock:
                 self._open.discard(box)
 
+    def salvage(self) -> Snapshot | None:
+        """Kill the running command, audit its edits, and `discard`. None if the sandbox is lost."""
+        self.stopping.set()
+        try:
+            return _audited(box) if (box := self.working) else None
+        finally:
+            self.discard()
+            self.stopping.clear()
+
     def discard(self) -> None:
         """End everything that is running. Whatever was not logged goes with it."""
         with self._lock:
             boxes, self._open, self.working = self._open, set(), None
         for box in boxes:
             box.close()
+
+
+def _audited(box: Sandbox) -> Snapshot | None:
+    audit = beside(box.rescan)  # its turn comes when the command has ended
+    give_up = time.monotonic() + _AUDIT_PATIENCE
+    while not audit.done() and time.monotonic() < give_up:
+        with suppress(KeyboardInterrupt):  # a second Ctrl-C must not cost the edits
+            box.interrupt()  # again and again, since the command may not have begun yet
+            wait([audit], 0.05)
+    return audit.result() if audit.done() and not audit.exception() else None
 
 
 def deadlines(task: Task) -> dict[str, float]:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from functools import partial
 
 from harness.agent.bench import Bench
+from harness.agent.patches import name
 from harness.agent.phases.acting import act
 from harness.agent.phases.completing import complete
 from harness.agent.phases.move import Move, acted, fault, stop
@@ -15,7 +16,7 @@ from harness.agent.phases.thinking import think
 from harness.agent.tools.tool import Output
 from harness.machine.agent import Phase, Signal
 from harness.state.engine import Call, Cancelled, Overdue
-from harness.state.events import Status
+from harness.state.events import Changed, Interrupted, Status
 from harness.state.outcome import Outcome
 from harness.state.run import RunState
 from harness.verification.suite import NoSuchTests
@@ -46,22 +47,37 @@ def step(bench: Bench, work: Work | None = None) -> None:
     except StorageError:
         bench.discard()  # nothing more can be logged, so the run stays where its log ends
         raise
+    except KeyboardInterrupt:  # in a program that leaves Ctrl-C to Python
+        move = _recover(bench, Cancelled(), seconds)
+        bench.engine.fire(move.signal, *move.events)
+        raise
     except Exception as error:
-        bench.discard()
-        move = _recover(bench.state, error, seconds)
+        move = _recover(bench, error, seconds)
     bench.engine.fire(move.signal, *move.events, deadline=move.deadline)
 
 
-def _recover(state: RunState, error: Exception, seconds: float) -> Move:
-    """The sandbox is gone by now, and with it whatever the interrupted work had done."""
+def _recover(bench: Bench, error: Exception, seconds: float) -> Move:
+    """End the sandbox of work that was cut short, and keep what an action had edited."""
+    state = bench.state
+    acting = state.phase == Phase.ACTING
+    found = bench.salvage() if acting and not isinstance(error, SandboxLost) else None
+    bench.discard()
+    edits = name(found) if found is not None and name(found) != state.snapshot else None
+    if acting and isinstance(error, Overdue):
+        lost = " Its changes were undone." if found is None else ""
+        output = Output(f"Timed out after {seconds:g} s.{lost}", Status.TIMED_OUT)
+        move = Move(Signal.RESTART, (acted(state, output, edits),))
+        return move if edits is None else move.after(Changed(edits))
+    move = _move_for(state, error, seconds)
+    return move if edits is None else move.after(Interrupted(edits))
+
+
+def _move_for(state: RunState, error: Exception, seconds: float) -> Move:
     match error:
         case Cancelled():
             return stop(Outcome.CANCELLED, "Cancelled.")
         case SandboxLost():
             return fault(state, str(error), Signal.RESTART)
-        case Overdue() if state.phase == Phase.ACTING:
-            text = f"Timed out after {seconds:g} s. Its changes were undone."
-            return Move(Signal.RESTART, (acted(state, Output(text, Status.TIMED_OUT)),))
         case Overdue():
             return fault(
                 state, f"{state.phase} passed its deadline of {seconds:g} s.", Signal.RESTART

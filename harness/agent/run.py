@@ -128,6 +128,7 @@ class Run:
                     f"`jevbox rollback {self.id} --to N` first."
                 )
             steering.check_unapplied(state)
+            self._check_resumable()
             if cost_chosen is None:
                 cost_chosen = state.task.cost_chosen or bool(budget and budget.cost)
             if cost_chosen and not state.task.cost_chosen and state.usage.cost is None:
@@ -142,6 +143,8 @@ class Run:
 
     def approve(self) -> None:
         with self._turn:
+            if not self.bench.tap:  # the process that began it still has the input
+                self._check_resumable()
             steering.approve(self.log)
             self._begin(Signal.RESTART, ev.Resumed(deliberate=False))
 
@@ -256,6 +259,15 @@ class Run:
     @property
     def _why_stopped(self) -> str:
         return f"The run has stopped. {self.state.outcome}: {self.state.reason}"
+
+    def _check_resumable(self) -> None:
+        if not self.state.can_resume:
+            lacks = "its command's standard input" if self.state.piped else "its command or patch"
+            kept = f" `jevbox diff {self.id}` shows its edits." if self.state.snapshot else ""
+            raise InputError(
+                f"Run {self.id} cannot be resumed, because the log does not hold {lacks}. "
+                f"Start it again.{kept}"
+            )
 
     def _settle(self) -> None:
         while not (self.state.resting or self._is_their_turn):

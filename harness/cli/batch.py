@@ -111,10 +111,14 @@ def _follow(batch: "Batch", sources: tuple[str, ...], flags: "Flags", as_json: b
 
 
 def _describe(ending: "Ending") -> str:
+    from harness.insight.lines import file_names
+
     detail, result = ending.reason, ending.result
     if result and ending.outcome not in _EXIT_CODES and result.changed_files:
         where = "applied" if result.applied else "kept, not applied"
-        detail = f"{where}: {', '.join(result.changed_files[:20])}"
+        detail = f"{where}: {file_names(result.changed_files)}"
+    elif result and result.outcome == "cancelled" and result.changed_files:
+        detail += f" Kept, not applied: {file_names(result.changed_files)}"
     name = line(ending.task_id or "", 40)
     words = [name, "(skipped)" if ending.skipped else "", line(detail, 160 if result else 1000)]
     run_id = result.run_id if result else "-"

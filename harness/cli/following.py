@@ -2,18 +2,22 @@
 
 import signal
 import sys
+import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import NoReturn
+from types import FrameType
+from typing import Any, NoReturn
 
 import click
 
 from harness.agent.patches import Result
 from harness.agent.run import Run
 from harness.cli import approval, progress
-from harness.cli.output import emit, may_go_unread, note, plain, say
-from harness.insight.lines import file_names, left_out, next_command, spending
+from harness.cli.output import emit, may_go_unread, note, one_line, plain, say
+from harness.insight.lines import file_names, left_out, next_command, spending, stopped_edits
 from harness.state.outcome import Outcome
+
+_LAST_WORDS = 2  # seconds
 
 
 @contextmanager
@@ -21,12 +25,31 @@ def cancelling(cancel: Callable[[], None]) -> Iterator[None]:
     """Ctrl-C, SIGTERM and a closed terminal all ask for a clean stop."""
     names = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
     wanted = [s for s in names if s == signal.SIGINT or signal.getsignal(s) != signal.SIG_IGN]
-    former = {name: signal.signal(name, lambda *_: cancel()) for name in wanted}
+    heard = False
+
+    def hear(*_: object) -> None:
+        nonlocal heard
+        heard = True
+        cancel()
+
+    former = {name: signal.signal(name, hear) for name in wanted}
     try:
         yield
     finally:
         for name, handler in former.items():
+            signal.signal(name, _after_last_words(handler) if heard else handler)
+
+
+def _after_last_words(handler: Any) -> Callable[[int, FrameType | None], None]:
+    """A handler that takes over shortly, so that a second Ctrl-C does not cut the summary off."""
+    due = time.monotonic() + _LAST_WORDS
+
+    def wait(name: int, _: FrameType | None) -> None:
+        if time.monotonic() >= due:
             signal.signal(name, handler)
+            signal.raise_signal(name)
+
+    return wait
 
 
 def follow(run: Run, work: Callable[[], object] | None = None, quiet: bool = False) -> Result:
@@ -68,9 +91,10 @@ def summary(result: Result, next_step: str | None = None) -> str:
         lines.append(
             f"  {'applied' if result.applied else 'kept, not applied'}: {file_names(files)}"
         )
+    lines += [f"  {remark}" for remark in stopped_edits(state)]
     if state.left_out:
         lines.append(f"  {left_out(state.left_out)}")
-    lines += [f"  {finding}" for finding in state.findings]
+    lines += [f"  {one_line(str(finding))}" for finding in state.findings]
     if state.still_red:
         lines.append(f"  old failures, left as they are: {file_names(state.still_red)}")
     if state.verification and state.verification.edited_tests:

@@ -1,5 +1,6 @@
 """Printing. Text from models, commands and files stays text."""
 
+import errno
 import importlib.util
 import json
 import os
@@ -33,13 +34,20 @@ def line(text: str, width: int = 100) -> str:
     return flat if len(flat) <= width else flat[: width - 1] + "…"
 
 
+def one_line(text: str) -> str:
+    """All of a text that holds a file's name, with no line break that could pass for our own."""
+    return plain(text.replace("\n", r"\n"))
+
+
 def say(text: str = "") -> None:
     print(plain(text), flush=True)
 
 
 def note(text: str) -> None:
-    with may_go_unread(sys.stderr):
+    try:
         print(plain(text), file=sys.stderr, flush=True)
+    except OSError:  # there is nowhere left to say so
+        discard(sys.stderr)
 
 
 @contextmanager
@@ -47,8 +55,15 @@ def may_go_unread(stream: TextIO) -> Iterator[None]:
     """A reader that has left, as `| head` does, changes neither the work nor its exit code."""
     try:
         yield
-    except BrokenPipeError:
+    except OSError as error:
+        if not is_unread(error):
+            raise
         discard(stream)
+
+
+def is_unread(error: OSError) -> bool:
+    """Whether a write failed because its pipe, socket or terminal was closed."""
+    return error.errno in (errno.EPIPE, errno.ECONNRESET, errno.EIO)
 
 
 def discard(stream: TextIO) -> None:

@@ -7,7 +7,8 @@ from importlib.metadata import entry_points
 
 import click
 
-from harness.agent.plugins import ENTRY_POINTS, Hooks, load_plugin
+from harness.agent.plugin_files import ENTRY_POINTS
+from harness.agent.plugins import Hooks, load_plugin
 from harness.agent.task import load_task, plugin_name
 from harness.agent.tools import toolbox
 from harness.cli.options import json_option

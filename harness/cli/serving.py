@@ -130,11 +130,10 @@ def mcp(task: str | None, name: str | None, flags: Flags, idle: float) -> None:
 
             server = Tools(pool, run)
     note(f"jevbox: run {run.id}")
-    with closing(pool):  # after a signal
-        _until_stopped(server.run)
+    _until_stopped(server.run, pool)
 
 
-def _until_stopped(work: Callable[[], None]) -> None:
+def _until_stopped(work: Callable[[], None], pool: Pool) -> None:
     """A read from stdin cannot be interrupted, so a signal leaves the work behind on its thread."""
     ended: SimpleQueue[Exception | None] = SimpleQueue()
 
@@ -145,7 +144,7 @@ def _until_stopped(work: Callable[[], None]) -> None:
             ended.put(error)
         ended.put(None)
 
-    with cancelling(lambda: ended.put(None)):
+    with cancelling(lambda: ended.put(None)), closing(pool):
         threading.Thread(target=attempt, daemon=True).start()
         if error := ended.get():
             raise error

@@ -1,5 +1,6 @@
 """Commands that change runs: `apply`, `resume`, `rollback`, `approve`, `reject`, `cancel`, `gc`."""
 
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from typing import TYPE_CHECKING
@@ -8,13 +9,14 @@ import click
 
 from harness.agent import landing, patches, steering
 from harness.cli.options import budget_options, json_option, model_option, run_argument
-from harness.cli.output import emit, say
+from harness.cli.output import emit, may_go_unread, say
 from harness.insight import tracing
+from harness.insight.lines import file_names, next_command
+from harness.state.events import Applied
 from harness.state.log import Log
 from harness.state.run import RunState
 from harness.state.store import RunStore
 from harness.state.task import Budget
-from sandbox.wording import some
 from sandbox.workspace import Store
 
 if TYPE_CHECKING:
@@ -32,8 +34,11 @@ def apply(name: str, undo: bool, force: bool, as_json: bool) -> None:
     If other files have changed since the patch was verified, it is verified again first.
     """
     with _opened(name) as log:
+        if undo and log.state.snapshot and not _was_applied(log):
+            _tell(log, as_json, f"Run {log.run.id} was never applied, so there is nothing to undo.")
+            return
         landing.apply(log, undo=undo, force=force)
-    where, files = log.state.task.workspace, some(_result(log).changed_files)
+    where, files = log.state.task.workspace, file_names(_result(log).changed_files)
     _tell(log, as_json, f"The patch is {'out of' if undo else 'in'} {where}: {files}")
 
 
@@ -45,7 +50,7 @@ def rollback(name: str, to: int, as_json: bool) -> None:
     """Return a run's files and state to an earlier event. The log keeps all that happened."""
     with _opened(name) as log:
         steering.roll_back(log, to)
-    _tell(log, as_json, f"Rolled back to event {to}. Go on with: jevbox resume {log.run.id}")
+    _tell(log, as_json, f"Rolled back to event {to}.{_whats_next(log)}")
 
 
 @click.command()
@@ -55,17 +60,16 @@ def cancel(name: str, as_json: bool) -> None:
     """Stop a run cleanly. It keeps its patch, and can be resumed."""
     store = RunStore()
     run = store.find(name)
-    stopped = f"Stopped. Go on with: jevbox resume {run.id}"
     if run.kind == "flow":
         from harness.flow import instances
 
         shown = instances.cancel(store, run.id)
-        return emit(shown) if as_json else say(stopped)
+        return emit(shown) if as_json else say(f"Stopped. Go on with: jevbox resume {run.id}")
     heard = steering.ask_to_stop(store, run.id)
     with _opened(run.id) as log:
         if not heard:
             steering.cancel(log)
-    outcome = log.state.outcome
+    outcome, stopped = log.state.outcome, f"Stopped.{_whats_next(log)}"
     return _tell(log, as_json, stopped if outcome == "cancelled" else f"It ended first: {outcome}.")
 
 
@@ -138,11 +142,30 @@ def _result(log: Log[RunState]) -> patches.Result:
     return patches.Result.of(log.state, Store())
 
 
+def _was_applied(log: Log[RunState]) -> bool:
+    """Whether the log says so, or the checkout holds the patch after an apply that was killed."""
+    if any(log.store.records(log.run, kinds=[Applied.kind])):
+        return True
+    state, files = log.state, Store()
+    policy = patches.policy_of(state.task)
+    now = files.capture(state.task.workspace, policy)
+    return all(now.entry(path) == new for path, new in patches.snapshot_of(state, files).items())
+
+
 def _tell(log: Log[RunState], as_json: bool, text: str) -> None:
-    if as_json:
-        emit(_result(log).as_json())
-    else:
-        say(text)
+    with may_go_unread(sys.stdout):
+        if as_json:
+            emit(_result(log).as_json())
+        else:
+            say(text)
+
+
+def _whats_next(log: Log[RunState]) -> str:
+    changed, command = _result(log).changed_files, next_command(log.state)
+    kept = (
+        f" Kept, not applied: {file_names(changed)}." if changed and not log.state.applied else ""
+    )
+    return f"{kept} Go on with: {command}" if command else kept
 
 
 def _go_on(name: str, first: Callable[["Run"], None], as_json: bool) -> None:

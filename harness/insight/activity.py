@@ -16,6 +16,7 @@ Tone = Literal["", "active", "good", "warn", "bad"]
 
 _FIXED: dict[type[Event], tuple[str, Tone]] = {
     ev.Staged: ("started", ""),
+    ev.Interrupted: ("stopped", "warn"),
     ev.LeftOut: ("left out", "warn"),
     ev.Decided: ("decided", "active"),
     ev.StepDone: ("step done", "good"),

@@ -8,7 +8,7 @@ from harness.flow import lines as flow_lines
 from harness.flow.state import FlowState
 from harness.insight.activity import doing
 from harness.insight.kinds import AnyState, awaits_its_agent
-from harness.insight.lines import duration, gist, headline, next_command
+from harness.insight.lines import duration, gist, headline, next_command, stopped_edits
 from harness.machine.agent import AGENT, MAX_FAILURES, Signal
 from harness.state.events import Status
 from harness.state.outcome import Outcome
@@ -85,6 +85,7 @@ def _evidence(state: RunState) -> Iterator[str]:
         yield "The same check passed before the patch too."
     if state.outcome and state.snapshot and not state.approval:
         yield f"Its patch is {'in the checkout' if state.applied else 'kept, and not applied'}."
+    yield from (f"{remark[0].upper()}{remark[1:]}." for remark in stopped_edits(state))
 
 
 def _troubles(state: RunState) -> Iterator[str]:

@@ -1,6 +1,6 @@
 """Each event in a few words. The text is untrusted: whoever shows it escapes it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from click import unstyle
 
@@ -25,6 +25,10 @@ def describe(event: Event) -> str:
             return f"the sandbox is up{taken}"
         case ev.Changed():
             return f"snapshot {event.snapshot[:12]}" if event.snapshot else "no file is changed"
+        case ev.Interrupted():
+            return "the action was stopped, and its edits so far are kept"
+        case ev.Piped():
+            return f"{event.size:,} bytes of standard input, which are not logged"
         case ev.LeftOut():
             return left_out(event.paths) if event.paths else "the patch leaves nothing out"
         case ev.Tested():
@@ -89,18 +93,33 @@ def spending(state: RunState) -> str:
 def next_command(state: RunState) -> str | None:
     """What a person would most likely type now."""
     run = state.run_id
+    if state.approval and not state.can_resume:
+        return f"jevbox reject {run}   (only a terminal can approve a command that has input)"
     if state.approval:
         return f"jevbox approve {run}   (or: jevbox reject {run} --reason WHY)"
     if state.applied:
         return f"jevbox diff {run}   (to take it out: jevbox apply {run} --undo)"
-    if state.outcome and state.outcome.finishes:
-        return f"jevbox diff {run}, then jevbox apply {run}" if state.snapshot else None
+    take = f"jevbox diff {run}, then jevbox apply {run}"
+    if (state.outcome and state.outcome.finishes) or not state.can_resume:
+        return take if state.snapshot else None
     if state.outcome == Outcome.CONFLICT and state.task.one_action:
         return f"jevbox diff {run}   (once the checkout no longer clashes: jevbox resume {run})"
     failed = state.task.outside and state.outcome == Outcome.FAILED
     if state.phase == "FINISHED" or state.outcome == Outcome.INVALID or failed:
         return f"jevbox diff {run}" if state.snapshot else None
-    return " ".join([f"jevbox resume {run}", *_larger_budgets(state)])
+    resume = " ".join([f"jevbox resume {run}", *_larger_budgets(state)])
+    if state.partial and state.snapshot and state.task.one_action:
+        return f"{take}   (or, to run the command again from its start: {resume})"
+    return resume
+
+
+def stopped_edits(state: RunState) -> Iterator[str]:
+    """What has become of the edits of actions that were stopped part-way."""
+    if state.partial and state.resting:
+        yield "the patch has what the stopped command had edited so far, not verified"
+    # A model's run goes on from the second try, but a command's edits are all that it is for.
+    for seq in state.set_aside if state.task.one_action else ():
+        yield f"the edits of an earlier try: jevbox diff {state.run_id} --at {seq}"
 
 
 def _larger_budgets(state: RunState) -> list[str]:

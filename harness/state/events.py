@@ -67,6 +67,20 @@ class Changed(Event):
 
 
 @dataclass(frozen=True)
+class Interrupted(Event):
+    """The action that is due was stopped part-way, and had left the files at this snapshot."""
+
+    snapshot: str
+
+
+@dataclass(frozen=True)
+class Piped(Event):
+    """The command that is due reads this many bytes of input, which the log does not hold."""
+
+    size: int
+
+
+@dataclass(frozen=True)
 class LeftOut(Event):
     """All that the run's actions made or changed that the patch leaves out."""
 

@@ -8,7 +8,7 @@ from harness.state import events as ev
 from harness.state.log import Fold
 from harness.state.outcome import Outcome
 from harness.state.record import Moved, Queued, Record, RolledBack
-from harness.state.run import RunState, Turn, Usage
+from harness.state.run import Partial, RunState, Turn, Usage
 
 Changes = dict[str, Any]
 
@@ -17,6 +17,9 @@ FORGOTTEN_AT_ONCE = 12  # each drop costs a prompt cache the turns that stay, so
 FOCUS_FILES = 4
 LOOP_MEMORY = 12
 KEPT_DECISIONS = 30
+KEPT_TRIES = 10
+
+_UNTESTED: Changes = {"before": None, "tested": None, "verification": None}
 
 
 def begin(record: Record) -> RunState:
@@ -49,6 +52,8 @@ def rewind(state: RunState, earlier: RunState) -> RunState:
         # The turn in flight is what the person wants undone, so it is not run again.
         unparsed=None,
         pending=(),
+        partial=None,
+        piped=False,
     )
 
 
@@ -79,6 +84,11 @@ def _changes(state: RunState, record: Record) -> Changes:
             flips = state.flips + 1 if event.snapshot == state.former else 0
             changes = {"snapshot": event.snapshot, "former": state.snapshot, "flips": flips}
             return changes | {"cached": ()}
+        case ev.Interrupted():
+            partial = Partial(state.baseline or "", state.snapshot, event.snapshot, record.seq)
+            return _set_aside(state) | {"partial": partial, "snapshot": event.snapshot}
+        case ev.Piped():
+            return {"piped": True}
         case ev.LeftOut():
             return {"left_out": event.paths}
         case ev.Tested():
@@ -120,12 +130,28 @@ def _changes(state: RunState, record: Record) -> Changes:
         case ev.Applied():
             return {"applied": not event.undone}
         case ev.Stopped():
-            stopped: Changes = {"outcome": event.outcome, "reason": event.reason, "printed": ""}
-            stopped |= {"conflicts": event.conflicts or state.conflicts, "flagged": event.findings}
-            if event.outcome != Outcome.WAITING:
-                stopped["approval"] = None  # the action stays due, so a resume asks again
-            return stopped | {"pending": ()} if event.outcome.finishes else stopped
+            return _stopped(state, event)
     return {}
+
+
+def _stopped(state: RunState, event: ev.Stopped) -> Changes:
+    changes: Changes = {"outcome": event.outcome, "reason": event.reason, "printed": ""}
+    changes |= {"conflicts": event.conflicts or state.conflicts, "flagged": event.findings}
+    if event.outcome != Outcome.WAITING:
+        changes["approval"] = None  # the action stays due, so a resume asks again
+    if event.outcome.finishes:
+        return changes | {"pending": ()} | _set_aside(state)
+    if partial := state.partial:  # a resume that came to nothing must not cost these edits
+        changes |= {"baseline": partial.baseline, "snapshot": partial.after}
+        if partial.baseline != state.baseline:
+            changes |= _UNTESTED
+    return changes
+
+
+def _set_aside(state: RunState) -> Changes:
+    if not state.partial:
+        return {}
+    return {"partial": None, "set_aside": (*state.set_aside, state.partial.seq)[-KEPT_TRIES:]}
 
 
 def _staged(state: RunState, event: ev.Staged) -> Changes:
@@ -133,8 +159,7 @@ def _staged(state: RunState, event: ev.Staged) -> Changes:
     changes = {"baseline": event.baseline, "snapshot": event.snapshot, "cached": ()}
     if event.baseline == state.baseline:
         return changes | {"reconcile": False}
-    untested = {"before": None, "tested": None, "verification": None}
-    return changes | untested | {"reconcile": False, "conflicts": ()}
+    return changes | _UNTESTED | {"reconcile": False, "conflicts": ()}
 
 
 def _replied(state: RunState, event: ev.Replied) -> Changes:
@@ -170,8 +195,10 @@ def _acted(state: RunState, event: ev.Acted) -> Changes:
         "calls": {**state.calls, action.tool: state.calls.get(action.tool, 0) + 1},
         "approval": None,
         "approved": None,
+        "piped": False,
         "printed": "",
         "failures": 0,
+        **_set_aside(state),
     }
     if not action.automatic:
         changes["repeats"] = state.repeats + 1 if event.fingerprint in state.fingerprints else 0
@@ -206,6 +233,8 @@ def _retried(state: RunState, event: ev.Retried) -> Changes:
 
 def _resumed(state: RunState, event: ev.Resumed) -> Changes:
     changes: Changes = {"outcome": None, "reason": "", "printed": "", "flagged": ()}
+    if state.partial and state.resting:
+        changes["snapshot"] = state.partial.before
     if event.deliberate:
         budget, model = event.budget or state.task.budget, event.model or state.task.model
         task = replace(state.task, budget=budget, cost_chosen=event.cost_chosen, model=model)

@@ -35,6 +35,20 @@ class Turn:
 
 
 @dataclass(frozen=True)
+class Partial:
+    """The edits of an action that was stopped and is still due.
+
+    They are the run's patch while it rests. While it works, the files are as they were before the
+    action, so that doing it again has its effect once.
+    """
+
+    baseline: str
+    before: str
+    after: str
+    seq: int  # the event that logged them
+
+
+@dataclass(frozen=True)
 class RunState:
     run_id: str
     trace_id: str
@@ -57,6 +71,8 @@ class RunState:
     reconcile: bool = False  # the next start takes in the checkout's changes
     conflicts: tuple[str, ...] = ()
     applied: bool = False
+    partial: Partial | None = None
+    set_aside: tuple[int, ...] = ()  # events that hold partial edits which a later try replaced
     left_out: tuple[str, ...] = ()  # made or changed by actions, but not in the patch
     flagged: tuple[Finding, ...] = ()  # why the run stopped for review, if no test run says
 
@@ -81,6 +97,7 @@ class RunState:
     pending: tuple[ev.Action, ...] = ()
     approval: ev.ApprovalAsked | None = None
     approved: str | None = None
+    piped: bool = False  # the command that is due needs input that only its first process had
     printed: str = ""
     gave_up: str | None = None
 
@@ -103,6 +120,12 @@ class RunState:
     @property
     def resting(self) -> bool:
         return self.phase in RESTING
+
+    @property
+    def can_resume(self) -> bool:
+        """False for a run of one action whose command, input or patch the log lacks."""
+        begun = self.pending or self.calls or self.snapshot
+        return not self.task.one_action or bool(begun and not self.piped)
 
     @property
     def step(self) -> Step | None:

@@ -105,7 +105,8 @@ class Channel:
 
         `max_output` caps each stream in the result. `on_output` gets all of both as they come,
         or only stdout if there is an `on_stderr`. `watchdog` is polled while the command runs:
-        a string kills the command and becomes the result's `limit`.
+        a string kills the command and becomes the result's `limit`. A listener that raises
+        `BrokenPipeError` closes its stream, as a reader that leaves a pipeline does.
         """
         text = command if isinstance(command, str) else None
         argv = [str(word) for word in command] if text is None else [text]
@@ -152,7 +153,7 @@ class Channel:
     def _follow(
         self,
         clips: Mapping[bytes, Clip],
-        listeners: Mapping[bytes, Listener | None],
+        listeners: dict[bytes, Listener | None],
         watchdog: Callable[[], str | None] | None,
     ) -> tuple[list[bytes], str | None]:
         """Takes a command's output until it exits. Gives the guest's report and any alarm."""
@@ -168,7 +169,11 @@ class Channel:
             if kind is not None and kind in clips:
                 clips[kind].add(body)
                 if listener := listeners[kind]:
-                    listener(body)
+                    try:
+                        listener(body)
+                    except BrokenPipeError:
+                        listeners[kind] = None
+                        self._link.send((wire.HANG_UP, kind), deadline=self._give_up_at)
             elif kind is not None:
                 if kind not in skips or not re.fullmatch(rb"\d{1,18}", body):
                     raise garbled()

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from harness.cli import COMMANDS
+from harness.cli.group import COMMANDS
 from harness.cli.output import plain
 from harness.machine.agent import AGENT
 from harness.machine.diagram import mermaid
@@ -114,7 +114,7 @@ def test_the_quick_commands_import_neither_litellm_nor_docker():
     code = """
 import sys
 from contextlib import suppress
-from harness.cli import jevbox
+from harness.cli.group import jevbox
 for args in (["--help"], ["runs"], ["status", "--help"], ["policy", "check", "python", "ls | wc"]):
     with suppress(SystemExit):
         jevbox(args)

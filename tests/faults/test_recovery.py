@@ -144,9 +144,9 @@ def test_a_terminal_is_asked_for_the_approval(project, tmp_path):
     assert result["changed_files"] == ["made"]
 
 
-@pytest.mark.parametrize("how", ["cancel", signal.SIGINT, signal.SIGTERM])
-def test_a_stop_is_clean_and_the_interrupted_command_leaves_nothing(project, how):
-    command = "echo half > src/half; echo going; sleep 300"
+@pytest.mark.parametrize("how", ["cancel", signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+def test_a_stop_is_clean_and_keeps_what_the_command_had_edited(project, how):
+    command = "echo half > src/half; mkfifo src/pipe; echo going; sleep 300"
     store = RunStore()
     with launched("exec", "--workspace", project, "--", command) as process:
         assert process.stdout.readline() == "going\n"
@@ -156,10 +156,14 @@ def test_a_stop_is_clean_and_the_interrupted_command_leaves_nothing(project, how
             assert jevbox("cancel", run_id).exit_code == 0
         else:
             process.send_signal(how)
+            process.send_signal(how)
         _, stderr = process.communicate()
     assert (process.returncode, f"jevbox resume {run_id}" in stderr) == (130, True)
+    assert "kept, not applied: src/half\n" in stderr
     assert "Traceback" not in stderr
-    assert jevbox("diff", run_id).stdout == ""
+    assert "+half" in jevbox("diff", run_id).stdout
+    assert jevbox("apply", run_id).exit_code == 0
+    assert (project / "src/half").read_text() == "half\n"
     assert not engine.containers(run_id)
 
 

@@ -5,7 +5,7 @@ import pytest
 import yaml
 from click.testing import CliRunner
 
-from harness.cli import jevbox
+from harness.cli.group import jevbox
 from harness.state.events import Acted, Action, Created, Status
 from harness.state.log import Log
 from harness.state.reducer import AGENT_RUN

@@ -27,6 +27,8 @@ def observe(state: RunState, bench: Bench, _: Call) -> Move:
         return Move(Signal.PARSE)
     if state.task.one_action and (results := _latest_results(state)):
         return _end_on(state, results[-1])
+    if state.task.one_action and state.snapshot:  # its action was rolled back, but not its edits
+        return _unasked(state, "finish")
     spent = bench.shared.spent() or _overall(state) or _this_attempt(state)
     if tool := _automatic(state, ending=spent is not None):
         return _unasked(state, tool)

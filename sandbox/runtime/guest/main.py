@@ -173,8 +173,12 @@ class Guest:
                 _feed(child, feed)
             for source in select.select(sources, [child.feed] if child.feed >= 0 else [], [])[0]:
                 if source == 0:
-                    self._host.receive()  # only INTERRUPT comes while a command runs
-                    self._end(wire.INTERRUPTED)
+                    kind, body = self._host.receive()
+                    if kind == wire.HANG_UP:
+                        unread = child.stdout if body == wire.STDOUT else child.stderr
+                        process.hang_up(unread)
+                    else:  # the only other frame that comes while a command runs
+                        self._end(wire.INTERRUPTED)
                 elif source == self._signals:
                     os.read(source, wire.CHUNK)
                     code = process.exit_code(child.pid)

@@ -80,6 +80,13 @@ def exit_code(pid: int) -> int | None:
             return None
 
 
+def hang_up(pipe: int) -> None:
+    """Close our end of a pipe, so that its writers get SIGPIPE. The descriptor reads as ended."""
+    void = os.open(os.devnull, os.O_RDONLY)
+    os.dup2(void, pipe, inheritable=False)
+    os.close(void)
+
+
 def kill_all() -> None:
     """From PID 1 this reaches every other process at once, however it has detached itself."""
     try:

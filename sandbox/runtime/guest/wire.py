@@ -14,6 +14,7 @@ READ = b"G"  # (path, limit); answered by STDOUT frames and DONE
 WRITE = b"P"  # a path, then an INPUT frame; answered by DONE
 INPUT = b"I"
 INTERRUPT = b"K"
+HANG_UP = b"U"  # STDOUT or STDERR: its reader has left, so close the command's pipe
 QUIT = b"Q"  # answered by DONE once every other process is dead
 
 # From the guest. Any request may be answered by FAILED, with the reason.

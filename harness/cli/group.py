@@ -1,0 +1,141 @@
+"""The `jevbox` command. A command's module is imported only when that command is used."""
+
+import logging
+from contextlib import suppress
+from importlib import import_module
+from itertools import takewhile
+from typing import Any
+
+import click
+
+from harness.cli.output import emit, note
+from harness.state.outcome import NO_RUN, Outcome
+from sandbox.errors import JevboxError
+from sandbox.home import home_path
+
+# name: (module:function, what `--help` says)
+COMMANDS: dict[str, dict[str, tuple[str, str]]] = {
+    "Do a job": {
+        "demo": ("demo:demo", "Watch a whole run on a bundled buggy project; needs no key"),
+        "run": ("jobs:run", "Carry out a task file"),
+        "fix": ("ci:fix", "Turn failing tests into a verified patch"),
+        "verify": ("ci:verify", "Check a patch from anyone against the policy and the tests"),
+        "batch": ("batch:batch", "Carry out many tasks at once"),
+        "flow": ("flow:flow", "Check, draw and run workflows"),
+        "exec": ("command:exec_", "Run one command, or a whole agent, in a sandbox"),
+    },
+    "Look at runs": {
+        "runs": ("reading:runs", "List runs"),
+        "status": ("reading:status", "Show where a run is"),
+        "log": ("reading:log", "Show a run's events"),
+        "diff": ("reading:diff", "Show a run's patch"),
+        "watch": ("insight:watch", "Follow a run live"),
+        "explain": ("insight:explain", "Say why a run is where it is, and what would move it on"),
+        "stats": ("insight:stats", "Compare runs by model or label"),
+        "view": ("serving:view", "Open runs in a browser"),
+        "report": ("insight:report", "Write a run as one HTML file"),
+    },
+    "Steer runs": {
+        "apply": ("steering:apply", "Put a run's patch into the checkout, or take it out again"),
+        "resume": ("steering:resume", "Go on with a run that stopped"),
+        "rollback": ("steering:rollback", "Return a run to an earlier event"),
+        "approve": ("steering:approve", "Allow the action that a run is waiting on"),
+        "reject": ("steering:reject", "Refuse the action that a run is waiting on"),
+        "cancel": ("steering:cancel", "Stop a run cleanly"),
+    },
+    "Serve other agents": {
+        "serve": ("serving:serve", "Offer runs over HTTP"),
+        "mcp": ("serving:mcp", "Offer a run's tools over MCP"),
+    },
+    "Set up": {
+        "policy": ("policy:policy", "Check, test, lint and write policies"),
+        "plugins": ("plugins:plugins", "Say whether each plugin loads, and if not, why"),
+        "doctor": ("doctor:doctor", "Check the engine, the image and the model"),
+        "gc": ("steering:gc", "Remove old runs, stages and stray containers"),
+    },
+}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return [name for section in COMMANDS.values() for name in section]
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        for section in COMMANDS.values():
+            if cmd_name in section:
+                module, function = section[cmd_name][0].split(":")
+                command: click.Command = getattr(import_module(f"harness.cli.{module}"), function)
+                _add_debug(command)
+                return command
+        return None
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for title, section in COMMANDS.items():
+            with formatter.section(title):
+                formatter.write_dl([(name, about) for name, (_, about) in section.items()])
+
+    def invoke(self, ctx: click.Context) -> Any:
+        # click may give up on the arguments before it has come to this one.
+        ctx.meta["json"] = "--json" in takewhile(lambda word: word != "--", ctx.args)
+        try:
+            _settle_applies()
+            return super().invoke(ctx)
+        except click.UsageError as error:
+            _emit_failure(ctx, Outcome.INVALID, error.format_message())
+            raise
+        except JevboxError as error:
+            if ctx.meta.get("debug"):
+                logging.getLogger(__name__).exception("Traceback")
+            note(f"jevbox: {error}")
+            _emit_failure(ctx, Outcome.of(error), str(error))
+            ctx.exit(Outcome.of(error).exit_code)
+        except KeyboardInterrupt:
+            note("jevbox: interrupted.")
+            _emit_failure(ctx, Outcome.CANCELLED, "Interrupted.")
+            ctx.exit(Outcome.CANCELLED.exit_code)
+
+
+def _emit_failure(ctx: click.Context, outcome: Outcome, reason: str) -> None:
+    if ctx.meta["json"]:
+        known = {**NO_RUN, "run_id": ctx.meta.get("run_id")}
+        if result := ctx.meta.get("result"):
+            with suppress(JevboxError):  # the store may be what failed
+                known = result().as_json()
+        emit(known | {"outcome": outcome, "reason": reason})
+
+
+def _settle_applies() -> None:
+    """An apply that was killed half-way is undone by whichever command comes next."""
+    if any(home_path().glob("journals/*.json")):
+        from sandbox.workspace import Store
+
+        for checkout in Store().recover():
+            note(f"jevbox: settled an apply to {checkout} that had been killed half-way.")
+
+
+def _debug(ctx: click.Context, _: click.Parameter, wanted: bool) -> None:
+    if wanted:
+        ctx.meta["debug"] = True
+        logging.basicConfig(format="%(asctime)s %(name)s: %(message)s")
+        for package in ("harness", "sandbox"):
+            logging.getLogger(package).setLevel(logging.DEBUG)
+
+
+_DEBUG = click.Option(
+    ["--debug"], is_flag=True, expose_value=False, callback=_debug, help="Show logs and tracebacks."
+)
+
+
+def _add_debug(command: click.Command) -> None:
+    if _DEBUG not in command.params:
+        command.params.append(_DEBUG)
+    for child in getattr(command, "commands", {}).values():
+        _add_debug(child)
+
+
+@click.group(
+    cls=_Commands, params=[_DEBUG], context_settings={"help_option_names": ["-h", "--help"]}
+)
+@click.version_option(package_name="jevbox")
+def jevbox() -> None:
+    """Let an untrusted model or agent change a repository safely."""
