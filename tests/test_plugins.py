@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from harness.agent.patches import policy_of
+from harness.agent.task import load_task
 from tests.rig import FIXED, jevbox, outside, task_file, write
 
 EXAMPLE = str(Path(__file__).parents[1] / "examples/plugin.py")
@@ -105,3 +107,17 @@ def test_nothing_loads_unless_it_is_named(tmp_path, monkeypatch):
     code, rows = listed()
     assert (code, rows["tidy"]["active"], ran.exists()) == (0, False, False)
     assert (listed("tidy")[1]["tidy"]["active"], ran.exists()) == (True, True)
+
+
+def test_no_run_may_change_what_a_plugin_imports_from_the_workspace(tmp_path):
+    files = {
+        "tools/plugin.py": "def register(hooks):\n    import helper\n    from app.rules import x\n",
+        "tools/helper.py": "",
+        "src/app/__init__.py": "",
+        "src/app/rules.py": "from . import limits\n",
+        "src/app/limits.py": "",
+        "src/app/other.py": "",
+    }
+    plugin = str(write(tmp_path, files) / "tools")
+    policy = policy_of(load_task({"goal": "g", "workspace": str(tmp_path), "plugins": [plugin]}))
+    assert [path for path in files if policy.writable(path)] == ["src/app/other.py"]

@@ -6,16 +6,14 @@ import sys
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import partial
-from pathlib import Path
 from typing import Any, TypeVar
 
+from harness.agent.plugin_files import ENTRY_POINTS, script_of
 from harness.state.events import Action
 from harness.state.record import Record
 from harness.state.run import RunState
 from sandbox import Sandbox
 from sandbox.errors import InputError
-
-ENTRY_POINTS = "jevbox.plugins"
 
 F = TypeVar("F", bound=Callable[..., Any])
 Guard = Callable[[Action, RunState], str | None]
@@ -111,7 +109,7 @@ def _import(name: str) -> object:
 
     for entry in entry_points(group=ENTRY_POINTS, name=name):
         return entry.load()
-    path = Path(name, "plugin.py") if Path(name).is_dir() else Path(name)
+    path = script_of(name)
     spec = importlib.util.spec_from_file_location(f"jevbox_plugin_{abs(hash(name))}", path)
     if not (path.is_absolute() and path.is_file() and spec and spec.loader):
         raise InputError("there is no such Python file, and no installed plugin has that name")

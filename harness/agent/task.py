@@ -10,6 +10,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, StringConstraints
 
+from harness.agent.plugin_files import plugin_files
 from harness.model import ModelSettings
 from harness.state.task import Budget, Step, Task
 from sandbox.document import Document, Strict
@@ -149,7 +150,8 @@ def load_task(
         raise InputError("`holdout`, --since and --only choose among tests, so they need `verify`.")
 
     policy = _policy(doc, spec, flags, folder, workspace, named, confine)
-    own = filter(None, [doc.path, *map(Path, plugins)])
+    on_host = (file for name in plugins for file in plugin_files(name, workspace))
+    own = filter(None, [doc.path, *on_host])
     policy = policy.protecting_itself(workspace, *own)
 
     timeouts = (spec.timeouts or TimeoutsSpec()).model_dump(exclude_none=True)

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from harness.agent.patches import policy_of
+from harness.agent.plugin_files import plugin_files
 from harness.agent.task import Flags, load_task
 from harness.fix import fix_task
 from harness.flow import checking, expressions
@@ -162,7 +163,8 @@ def _action(doc: Document, spec: FlowSpec, name: str, base: Task, flags: Flags) 
         raise doc.error(["actions", name], str(error)) from error
     may_ask = False
     if task:
-        policy = policy_of(task).protecting_itself(Path(task.workspace), *_own(doc, spec, base))
+        workspace = Path(task.workspace)
+        policy = policy_of(task).protecting_itself(workspace, *_own(doc, spec, base, workspace))
         task = replace(task, policy=policy.to_json())
         may_ask = bool(policy.rules["shell.ask"] or policy.rules["tools.ask"])
     repeatable = action.repeatable or bool(task or action.apply)  # these resume, and never redo
@@ -193,10 +195,10 @@ def _task(
     return replace(task, model=base.model)
 
 
-def _own(doc: Document, spec: FlowSpec, base: Task) -> list[Path]:
+def _own(doc: Document, spec: FlowSpec, base: Task, workspace: Path) -> list[Path]:
     """The flow's files. No patch may write its routes, or a plugin that the host then loads."""
     tasks = [(_folder(doc) / a.task).resolve() for a in spec.actions.values() if a.task]
-    plugins = [Path(name) for name in base.plugins]
+    plugins = [file for name in base.plugins for file in plugin_files(name, workspace)]
     return [*filter(None, [doc.path]), *plugins, *policy_of(base).sources, *tasks]
 
 
