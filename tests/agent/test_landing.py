@@ -136,3 +136,13 @@ def test_a_patch_that_was_never_verified_is_applied_without_tests(checkout):
         write(checkout, {"b": "1"})
         landing.apply(run.log)
     assert (values(checkout), rechecks(run.id)) == ("11", [])
+
+
+def test_the_agent_and_the_user_are_told_what_the_patch_leaves_out(checkout):
+    with outside(write(checkout, {".gitignore": "*.log\n"}), verify=CHECK) as run:
+        command = "python -m venv --without-pip env; touch x.log y.log; echo 1 > a"
+        assert "env/, x.log, y.log]" in run.execute("run_command", {"command": command}).output
+        assert run.execute("run_command", {"command": "rm y.log"}).output == "[no output]"
+        run.execute("finish")
+        result = run.result.as_json()
+    assert (result["changed_files"], result["left_out"]) == (["a"], ["env/", "x.log"])

@@ -1,5 +1,6 @@
 """The tools that run something in the container."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 
 from pydantic import Field
@@ -8,7 +9,7 @@ from harness.agent import suite
 from harness.agent.tools import text
 from harness.agent.tools.files import is_faithful
 from harness.agent.tools.tool import Output, Use
-from harness.state.events import Status, View
+from harness.state.events import LeftOut, Status, View
 from harness.verification.rebuilding import Unbuilt, rebuild
 from harness.verification.report import trim
 from sandbox import CommandResult
@@ -16,8 +17,10 @@ from sandbox.box.gate import Options
 from sandbox.document import Strict
 from sandbox.errors import FileError, InputError, Refused
 from sandbox.policy.paths import relative
+from sandbox.wording import some
 
 _UNSEARCHED = (".git", "node_modules", ".venv", "__pycache__")
+_NAMED = 200  # left-out paths that the log keeps
 
 
 class Command(Strict):
@@ -46,13 +49,17 @@ def run_command(use: Use, args: Command) -> Output:
     }
     options.update(tap.options if tap else {})
     approved = state.approved == state.pending[0].id
+    known = set(box.left_out)  # what the tests left, too, which is no news to anyone
     result = box.run(args.command, step=state.step_id, approved=approved, **options)
     if tap:
         tap.on_result(result)
     status = _status(result)
+    made = [path for path in box.left_out if path not in known]
+    left_out = tuple(sorted({*made, *set(state.left_out).intersection(box.left_out)})[:_NAMED])
     return Output(
-        report(result, use.room.output) + _remark(unbuilt, use.room.output),
+        report(result, use.room.output, made) + _remark(unbuilt, use.room.output),
         status,
+        events=(LeftOut(left_out),) if left_out != state.left_out else (),
         seen=_catted(use, args.command, result),
         exit_code=result.exit_code,
         cacheable=status is Status.OK
@@ -81,10 +88,12 @@ def run_tests(use: Use, _: Nothing) -> Output:
     return Output(told, status, events=(tested,), exit_code=tested.report.exit_code)
 
 
-def report(result: CommandResult, limit: int) -> str:
+def report(result: CommandResult, limit: int, left_out: Sequence[str] = ()) -> str:
     """A command's output, then whatever else the model needs to know about it."""
     streams = (stream.removesuffix("\n") for stream in (result.stdout, result.stderr) if stream)
     lines = [trim("\n".join(streams), limit + 100)]
+    if left_out:
+        lines.append(f"[not in the patch, as ignored, scratch or empty: {some(left_out)}]")
     if result.timed_out:
         lines.append(f"[timed out, and was killed after {result.seconds:.0f} s]")
     elif result.interrupted:
