@@ -4,6 +4,7 @@ from contextlib import nullcontext
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from harness.agent.build_files import changed_build_files
 from harness.agent.patches import moved_onto, name
 from harness.agent.plugins import objection
 from harness.state.engine import Call
@@ -15,7 +16,7 @@ from harness.verification.judge import named, passing
 from harness.verification.originals import split
 from harness.verification.report import Standing
 from harness.verification.suite import Suite
-from harness.verification.verdict import Verdict, Verifier
+from harness.verification.verdict import FINDINGS, Verdict, Verifier
 from sandbox import Policy, Sandbox
 from sandbox.workspace import Reconciled, Snapshot
 
@@ -134,7 +135,9 @@ def _verify(
     with suite.fresh(patch) as box:
         verdict = Verifier(suite, before, editable, _held_out(bench, suite), again).verify(box)
         reasons = (*verdict.reasons, *objections(bench, box))
-        return _tested(purpose, box, replace(verdict, reasons=reasons))
+        build = changed_build_files(bench.state.task, bench.files, box.baseline, patch)
+        findings = (*build[:FINDINGS], *verdict.findings)
+        return _tested(purpose, box, replace(verdict, reasons=reasons, findings=findings))
 
 
 def _held_out(bench: "Bench", suite: Suite) -> Snapshot:

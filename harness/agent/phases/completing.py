@@ -5,21 +5,24 @@ from functools import partial
 
 from harness.agent import suite
 from harness.agent.bench import Bench
+from harness.agent.build_files import changed_build_files
 from harness.agent.landing import land, land_unverified
-from harness.agent.patches import name
+from harness.agent.patches import name, snapshot_of
 from harness.agent.phases.move import Move, acted, for_review, stop
 from harness.agent.prompt.room import Room
 from harness.agent.tools.steering import check_step
 from harness.agent.tools.tool import Output, Use
 from harness.machine.agent import Signal
 from harness.state.engine import Call
-from harness.state.events import Applied, Changed, Status
+from harness.state.events import Applied, Changed, Status, Stopped
 from harness.state.outcome import Outcome
 from harness.state.run import RunState
 from harness.verification.report import trim
+from harness.verification.verdict import FINDINGS
 from sandbox.errors import Conflict, Refused
 
 _FAILED = "Verification failed in a fresh sandbox."
+_KEPT = "needs_review: the patch is kept."
 _FLAGGED = """\
 The tests pass, but the patch cannot be accepted as it is:
 {}
@@ -79,11 +82,13 @@ def deliver(state: RunState, bench: Bench, call: Call | None = None) -> Move:
     """
     task = state.task
     if not task.verify:
+        if review := _review_unverified(state, bench):
+            return review
         outcome, reason = Outcome.UNVERIFIED, "The task has no `verify`."
     elif not state.snapshot:
         outcome, reason = Outcome.NOTHING_TO_FIX, "The tests pass, and no file was changed."
     elif state.findings:
-        return for_review(state).after(acted(state, Output("needs_review: the patch is kept.")))
+        return for_review(state).after(acted(state, Output(_KEPT)))
     else:
         outcome, reason = Outcome.VERIFIED, "The patch passed in a fresh sandbox."
     if not (state.snapshot and (bool(task.verify) if task.apply is None else task.apply)):
@@ -95,6 +100,18 @@ def deliver(state: RunState, bench: Bench, call: Call | None = None) -> Move:
     except Refused as refusal:
         return _end(state, Outcome.FAILED, str(refusal))
     return _end(state, outcome, reason).after(applied)
+
+
+def _review_unverified(state: RunState, bench: Bench) -> Move | None:
+    """No test will judge this patch, but it may still change what runs outside the sandbox."""
+    if not (state.baseline and state.snapshot):
+        return None
+    baseline, patch = bench.files.baseline(state.baseline), snapshot_of(state, bench.files)
+    if not (findings := changed_build_files(state.task, bench.files, baseline, patch)):
+        return None
+    reason = "The patch changes how the project is set up, so a person must look at it."
+    stopped = Stopped(Outcome.NEEDS_REVIEW, reason, findings=findings[:FINDINGS])
+    return Move(Signal.PASSED, (acted(state, Output(_KEPT)), stopped))
 
 
 def _apply(state: RunState, bench: Bench, call: Call | None) -> Applied:
