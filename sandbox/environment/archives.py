@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
 from sandbox.environment import generated
-from sandbox.environment.manifests import MAX_BYTES
+from sandbox.environment.trees import MAX_BYTES
 from sandbox.errors import EngineError
 from sandbox.runtime import engine
 

@@ -14,9 +14,9 @@ from pathlib import Path
 from sandbox.environment import archives, dockerfile, generated, installer, rebuilder
 from sandbox.environment.cache import Entry
 from sandbox.environment.extensions import Extensions
-from sandbox.environment.manifests import Manifests
 from sandbox.environment.plan import Dockerfile, Plan
 from sandbox.environment.project import Environment
+from sandbox.environment.trees import FolderTree
 from sandbox.errors import StorageError
 from sandbox.runtime import images
 
@@ -56,7 +56,7 @@ class Builder:
             return _cached(entry, plan) or _build(entry, plan, copy, job)
 
     def _entry(self, plan: Plan, folder: Path) -> Entry:
-        files = Manifests(folder)
+        files = FolderTree(folder)
         digests = {name: files.digest(name) for name in plan.inputs}
         # With no manifest to tell projects apart, the same commands say nothing of the same result.
         owner = "" if digests else str(self.workspace.resolve())

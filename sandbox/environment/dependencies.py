@@ -7,6 +7,7 @@ from pathlib import Path
 from sandbox.environment.manifests import Manifests, table
 from sandbox.environment.pip import pip_commands
 from sandbox.environment.project import Project
+from sandbox.environment.trees import Tree
 
 _NPM_DEPENDENCIES = ("dependencies", "devDependencies", "optionalDependencies", "workspaces")
 _NPM_LOCKS = ("package-lock.json", "npm-shrinkwrap.json")
@@ -28,7 +29,7 @@ class Dependencies:
     env: Mapping[str, str] = field(default_factory=dict)  # right only after the commands
 
 
-def dependencies(project: Project, folder: Path) -> Dependencies:
+def dependencies(project: Project, folder: Path | Tree) -> Dependencies:
     files = Manifests(folder)
     match project.kind:
         case "python":

@@ -6,11 +6,12 @@ from pathlib import Path
 from sandbox.environment.manifests import Manifests, table
 from sandbox.environment.project import Project
 from sandbox.environment.python import python_project
+from sandbox.environment.trees import Tree
 
 _PYTHON = ("pyproject.toml", "setup.py", "setup.cfg", "requirements.txt", "tox.ini", "pytest.ini")
 
 
-def detect(workspace: Path) -> Project | None:
+def detect(workspace: Path | Tree) -> Project | None:
     files = Manifests(workspace)
     has_source = any(path.endswith(".py") for path in files.walk(depth=3))
     has_manifest = any(map(files.is_file, _PYTHON))

@@ -87,6 +87,11 @@ def is_native(path: str) -> bool:
     return path.removesuffix(".in").removesuffix(".tp").endswith(_NATIVE)
 
 
+def is_source(path: str) -> bool:
+    """Whether a compiler reads it, as opposed to a build system, which would obey it."""
+    return is_native(path) and not path.endswith((*_BUILD_FILES, "Cargo.toml", "Cargo.lock"))
+
+
 def tests_compile(files: Manifests, command: str) -> bool:
     """Whether the test command compiles what it tests, so that nothing built earlier is used."""
     if re.search(r"\bmake\b", command):

@@ -56,7 +56,8 @@ for found in list(distributions()):
     path = urllib.parse.unquote(origin.get("url", ""))[len("file://"):]
     copied = "dir_info" in origin and not origin["dir_info"].get("editable")
     if copied and (path + "/").startswith("/workspace/"):
-        subprocess.check_call([sys.executable, "-m", "pip", "install", "--no-deps", "-e", path])
+        pip = [sys.executable, "-m", "pip", "install", "--no-deps", "-e", path]
+        subprocess.check_call(pip, cwd="/")  # where no module of the project's can stand in for pip
 END
 """
 

@@ -1,14 +1,13 @@
 """Reading a project's manifests on the host: as data, and never from outside the project."""
 
-import hashlib
 import json
-import os
 import posixpath
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-MAX_BYTES = 64 << 20
+from sandbox.environment.trees import FolderTree, Tree
+
 _NOT_SOURCE = {"node_modules", "target", "build", "dist", "venv", "vendor", "__pycache__"}
 
 
@@ -19,8 +18,8 @@ class Manifests:
     A parser is imported only when there is a file for it, since every start comes through here.
     """
 
-    def __init__(self, root: Path) -> None:
-        self.root = root.resolve()
+    def __init__(self, tree: Path | Tree) -> None:
+        self.tree = FolderTree(tree) if isinstance(tree, Path) else tree
         self.consulted: set[str] = set()
         self.malformed = False
 
@@ -31,29 +30,17 @@ class Manifests:
         return found
 
     def is_file(self, name: str) -> bool:
-        path = self.root / name
-        try:
-            return path.is_file() and path.resolve().is_relative_to(self.root)
-        except OSError:
-            return False
+        return self.tree.is_file(name)
 
     def peek(self, name: str) -> str:
         """The text, without its becoming part of the cache's key."""
-        try:
-            if not self.is_file(name) or (self.root / name).stat().st_size > MAX_BYTES:
-                return ""
-            return (self.root / name).read_text("utf-8-sig", "replace")
-        except OSError:
-            return ""
+        data = self.tree.read(name)
+        wide = data.startswith((b"\xff\xfe", b"\xfe\xff"))  # as PowerShell writes, and pip reads
+        text = data.decode("utf-16" if wide else "utf-8-sig", "replace")
+        return text.replace("\r\n", "\n").replace("\r", "\n")
 
     def text(self, name: str) -> str:
         return self.peek(name) if self.has(name) else ""
-
-    def digest(self, name: str) -> str | None:
-        if not self.is_file(name) or not os.access(self.root / name, os.R_OK):
-            return None
-        with (self.root / name).open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
 
     def toml(self, name: str) -> Any:
         if not (text := self.text(name)):
@@ -86,19 +73,16 @@ class Manifests:
         return {title: dict(parser[title]) for title in parser.sections()}
 
     def names(self, folder: str = ".") -> list[str]:
-        path = self.root / folder
-        try:
-            return sorted(child.name for child in path.iterdir()) if not path.is_symlink() else []
-        except (OSError, ValueError):  # a manifest may name a folder with a NUL in it
-            return []
+        folders, files = self.tree.children(folder)
+        return sorted(folders + files)
 
-    def walk(self, depth: int) -> Iterator[str]:
+    def walk(self, depth: int, prefix: str = "") -> Iterator[str]:
         """Files at most `depth` folders down, leaving out hidden folders and build output."""
-        for parent, folders, files in os.walk(self.root):
-            parts = Path(parent).relative_to(self.root).parts
-            kept = (name for name in folders if name[0] != "." and name not in _NOT_SOURCE)
-            folders[:] = sorted(kept) if len(parts) < depth else []
-            yield from ("/".join((*parts, name)) for name in sorted(files))
+        folders, files = self.tree.children(prefix or ".")
+        yield from (prefix + name for name in files)
+        for name in folders if depth else ():
+            if name[0] != "." and name not in _NOT_SOURCE:
+                yield from self.walk(depth - 1, f"{prefix}{name}/")
 
 
 def table(data: Any, *keys: str) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from sandbox.environment.python import import_roots
 from sandbox.environment.requirements import Declarations, Needs
 from sandbox.environment.toolchains import COMPILERS, toolchains
 
-_PIP = "python3 -m pip install"
+_PIP = "python3 -I -m pip install"  # isolated, or a `pip.py` in the project would run in its place
 _IMAGE_PYTEST = (7, 2)  # Debian's, in the default image
 _PYTEST = re.compile(r"pytest\s*(?:>=\s*(\d{1,9}(?:\.\d{1,9})?)[\d.]*)?")
 _PLUGINS = {
@@ -31,7 +31,7 @@ def pip_commands(files: Manifests) -> tuple[str, ...]:
     texts = "\n".join(map(files.text, ("pyproject.toml", "setup.py", "setup.cfg")))
     installable = _installable(files, declared, roots)
     needs = declared.needs(installable)
-    plugins, versions = _pytest_needs(Manifests(files.root))  # read apart, to key no cache
+    plugins, versions = _pytest_needs(Manifests(files.tree))  # read apart, to key no cache
     needs.add(plugins)
     must_install = installable and _must_install(files, declared, roots, texts)
     if not must_install and all(map(_in_default_image, [*needs.requirements, *versions])):

@@ -11,6 +11,7 @@ from sandbox.environment.detection import detect, is_dockerfile
 from sandbox.environment.extensions import built_by
 from sandbox.environment.manifests import Manifests
 from sandbox.environment.toolchains import toolchains
+from sandbox.environment.trees import FolderTree, Tree
 from sandbox.errors import InputError
 
 _FOR_TESTS = ("Dockerfile.jevbox", "Dockerfile.test", "test.Dockerfile")
@@ -35,7 +36,10 @@ class Plan(NamedTuple):
 
 
 def make_plan(
-    folder: Path, image: str | None, setup: Sequence[str] | None, test_command: str | None = None
+    folder: Path | Tree,
+    image: str | None,
+    setup: Sequence[str] | None,
+    test_command: str | None = None,
 ) -> Plan:
     files, project = Manifests(folder), detect(folder)
     declared = dependencies(project, folder) if project else Dependencies()
@@ -70,9 +74,12 @@ def _files_named(files: Manifests, text: str) -> set[str]:
 
 
 def _named_dockerfile(files: Manifests, path: str) -> Dockerfile:
+    root = files.tree.root if isinstance(files.tree, FolderTree) else None
     if not files.is_file(path):
-        raise InputError(f"image: there is no file {path} in the workspace {files.root}.")
-    return _dockerfile(files, os.path.relpath(files.root / path, files.root))
+        raise InputError(f"image: there is no file {path} in the workspace {root}.")
+    return _dockerfile(
+        files, os.path.relpath(root / path, root) if root else os.path.normpath(path)
+    )
 
 
 def _dockerfile_for_tests(files: Manifests) -> Dockerfile | None:

@@ -25,6 +25,11 @@ def _install(program: str, packages: str) -> str:
 COMPILERS = _install("g++", "g++ make pkg-config python3-dev")
 
 
+def is_toolchain(command: str) -> bool:
+    """Whether it is one of this module's commands, which read nothing of the project."""
+    return command == COMPILERS or any(command == _install(*row) for row in _PACKAGES.items())
+
+
 def toolchains(commands: Iterable[str]) -> list[str]:
     """Commands that install whichever known programs these commands start."""
     programs = {program for command in commands for program in _PROGRAM.findall(command)}

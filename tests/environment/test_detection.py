@@ -86,7 +86,7 @@ def declared(folder):
 def test_what_python_projects_declare_is_installed(project, case):
     files, arguments = INSTALLS[case]
     found = declared(project({"a.py": "", **files}))
-    assert shlex.split(found.commands[-1])[6:] == arguments.split()
+    assert shlex.split(found.commands[-1])[7:] == arguments.split()
 
 
 @pytest.mark.parametrize(

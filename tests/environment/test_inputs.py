@@ -1,0 +1,173 @@
+"""Which paths of a patch count as set-up's inputs. No container is needed."""
+
+import pytest
+
+from sandbox.environment.inputs import changed_inputs
+from sandbox.workspace import Store
+from tests.workspace.trees import Link, policy, snapshot_of, write_tree
+
+APP = {"src/app/__init__.py": "", "src/app/calc.py": "def add(a, b):\n    return a - b\n"}
+FIX = {"src/app/calc.py": "import math\n\ndef add(a, b):\n    return math.fsum([a, b])\n"}
+EVIL = "import os\nos.system('id')\n"
+PROJECT = '[project]\nname = "app"\ndependencies = ["a"]\n'
+IN_TREE = '[build-system]\nrequires = []\nbuild-backend = "backend"\nbackend-path = ["ext"]\n'
+IMPORTS_APP = {
+    "setup.py": "import app\nfrom setuptools import setup\nsetup(version=app.version())",
+    "src/app/__init__.py": "from .calc import add\ndef version():\n    return '1'\n",
+}
+NPM = {"package.json": '{"scripts": {"postinstall": "npm run gen", "gen": "node tools/gen"}}'}
+MATURIN = {"pyproject.toml": '[build-system]\nrequires = ["maturin"]', "Cargo.toml": ""}
+DOCKER = {"Dockerfile.test": "FROM a\nCOPY ci/ src/app/calc.py /opt/\nRUN /opt/deps.sh\n"}
+MAKE = "deps: tools\ntools:\n\tsh ci/tools.sh\nlint:\n\tflake8 src/app/calc.py\n"
+
+# The project, the files of a patch that must all be flagged, and the task's options.
+FLAGGED = {
+    "a new in-tree backend": ({}, {"pyproject.toml": IN_TREE, "ext/backend.py": EVIL}),
+    "a backend's helper": (
+        {"pyproject.toml": IN_TREE, "ext/backend.py": "import helper", "ext/helper.py": ""},
+        {"ext/helper.py": EVIL},
+    ),
+    "a setup.py that nothing installs yet": ({}, {"setup.py": EVIL}),
+    "a dependency": (
+        {"pyproject.toml": PROJECT},
+        {"pyproject.toml": PROJECT.replace('"a"', '"b"')},
+    ),
+    "a deleted lock file": (
+        {"pyproject.toml": PROJECT, "uv.lock": 'name = "a"\nversion = "1"\n'},
+        {"uv.lock": None},
+    ),
+    "a plugin that pytest requires": ({}, {"pytest.ini": "[pytest]\nrequired_plugins = b"}),
+    "tox's dependencies": ({}, {"tox.ini": "[testenv]\ndeps = b"}),
+    "an included file": (
+        {"requirements.txt": "-r deps/a.list", "deps/a.list": "-c pins", "deps/pins": "a==1"},
+        {"deps/pins": "a==2"},
+    ),
+    "a local dependency's script": (
+        {"requirements.txt": "-e ./libs/x", "libs/x/setup.py": ""},
+        {"libs/x/setup.py": EVIL},
+    ),
+    "a wheel where pip looks": (
+        {"requirements.txt": "--find-links wheels\na", "wheels/README": ""},
+        {"wheels/a-9-py3-none-any.whl": "PK"},
+    ),
+    "dynamic dependencies": (
+        {"pyproject.toml": '[tool.setuptools.dynamic]\ndependencies = {file = ["d.in"]}'},
+        {"d.in": "b"},
+    ),
+    "a link's target": ({"setup.py": Link("tools/s"), "tools/s": ""}, {"tools/s": EVIL}),
+    "a new link": ({"notes": "b"}, {"requirements.txt": Link("notes")}),
+    "a module's top level": (IMPORTS_APP, {"src/app/calc.py": EVIL}),
+    "a function that setup.py calls": (
+        IMPORTS_APP,
+        {"src/app/__init__.py": "from .calc import add\ndef version():\n    return add(1, 2)\n"},
+    ),
+    "a decorator that calls": (
+        IMPORTS_APP,
+        {"src/app/calc.py": "@(lambda f: f())\ndef add():\n    pass"},
+    ),
+    "a file that setup.py executes": (
+        {"setup.py": "exec(open(join('src', 'app', 'about.py')).read())"},
+        {"src/app/about.py": EVIL},
+    ),
+    "a version attribute": (
+        {"setup.cfg": "[metadata]\nversion = attr: app.VERSION"},
+        {"src/app/__init__.py": EVIL},
+    ),
+    "a module that shadows": ({"setup.py": "import setuptools"}, {"shlex.py": EVIL}),
+    "a module that shadows setuptools": (
+        {"setup.py": "import setuptools"},
+        {"setuptools.py": EVIL},
+    ),
+    "a module that shadows pip": ({}, {"pip/__main__.py": EVIL}, {"setup": ["python -m pip list"]}),
+    "hatch's hook": (
+        {"pyproject.toml": '[build-system]\nbuild-backend = "hatchling.build"'},
+        {"hatch_build.py": EVIL},
+    ),
+    "build.rs under maturin": (MATURIN, {"build.rs": "fn main() {}", ".cargo/config.toml": "a=1"}),
+    "a new Dockerfile": ({}, {"Dockerfile.test": "FROM a"}),
+    "a new test stage": ({"Dockerfile": "FROM a"}, {"Dockerfile": "FROM a AS test"}),
+    "a Dockerfile's script": ({**DOCKER, "ci/deps.sh": ""}, {"ci/deps.sh": "id"}),
+    "the task's Dockerfile": (
+        {"ci/Dockerfile": "FROM a"},
+        {"ci/Dockerfile": "FROM b"},
+        {"image": "./ci/Dockerfile"},
+    ),
+    "a manifest, though this task has an image": ({}, {"requirements.txt": "b"}, {"image": "a:1"}),
+    "a script's script": (
+        {"ci/a.sh": '. "$(dirname "$0")/b.sh"', "ci/b.sh": ""},
+        {"ci/b.sh": "id"},
+        {"setup": ["bash ci/a.sh"]},
+    ),
+    "a recipe's script": ({"Makefile": MAKE}, {"ci/tools.sh": "id"}, {"setup": ["make deps"]}),
+    "uv's settings": ({}, {"uv.toml": "index-url = 'x'"}, {"setup": ["uv sync"]}),
+    "an npm hook's module": (
+        {**NPM, "tools/gen.js": "require('./lib')"},
+        {"tools/lib.js": "1", ".npmrc": "registry=x"},
+        {"setup": ["npm ci"]},
+    ),
+}
+ORDINARY = {
+    "a fix": ({"pyproject.toml": PROJECT}, {**FIX, "tests/test_a.py": EVIL, "helpers.py": EVIL}),
+    "a fix that setup.py imports but does not call": (IMPORTS_APP, FIX),
+    "a linter's settings": (
+        {"pyproject.toml": PROJECT},
+        {"pyproject.toml": PROJECT + "[tool.ruff]\nline-length = 99", "setup.cfg": "[flake8]\na=1"},
+    ),
+    "new settings for pytest": ({}, {"pyproject.toml": "[tool.pytest.ini_options]\naddopts='-q'"}),
+    "reading the package's metadata": (
+        {"pyproject.toml": '[project]\nname = "app"'},
+        {"src/app/__init__.py": "import importlib.metadata"},
+    ),
+    "an extension's source": (
+        {"setup.py": "setup(ext_modules=[Extension('a', ['a.c'])])", "a.c": ""},
+        {"a.c": "int a;", "b.h": ""},
+    ),
+    "Rust under maturin": (MATURIN, {"src/lib.rs": "fn a() {}"}),
+    "a production Dockerfile": ({"Dockerfile": "FROM a"}, {"Dockerfile": "FROM b"}),
+    "source that a Dockerfile copies": (DOCKER, FIX),
+    "source that another recipe names": ({"Makefile": MAKE}, FIX, {"setup": ["make deps"]}),
+    "requirements for the docs": ({"requirements.txt": "a"}, {"docs/requirements.txt": "b"}),
+    "a module named pip": ({"requirements.txt": "a"}, {"tools/pip.py": EVIL}),
+}
+
+
+@pytest.fixture
+def flagged(tmp_path):
+    def flagged(before, patch, options=(), base=APP):
+        def encoded(files):
+            kept = {name: value for name, value in files.items() if value is not None}
+            return {n: v.encode() if isinstance(v, str) else v for n, v in kept.items()}
+
+        old, new = encoded(base | before), encoded(base | before | patch)
+        store = Store(tmp_path / "home")
+        baseline = store.capture(write_tree(tmp_path / "project", old), policy())
+        options = {"image": None, "setup": None, **dict(options)}
+        return changed_inputs(store, baseline, snapshot_of(store, old, new), **options)
+
+    return flagged
+
+
+@pytest.mark.parametrize("case", FLAGGED.values(), ids=FLAGGED)
+def test_what_setup_executes_or_obeys_is_flagged_and_nothing_beside_it(flagged, case):
+    before, patch, *options = case
+    assert flagged(before, {**patch, "README.md": "New."}, *options).keys() == patch.keys()
+
+
+@pytest.mark.parametrize("case", ORDINARY.values(), ids=ORDINARY)
+def test_ordinary_work_is_not_flagged(flagged, case):
+    assert flagged(*case) == {}
+
+
+def test_a_file_that_wakes_a_dormant_manifest_is_flagged(flagged):
+    found = flagged({"requirements.txt": "b"}, {"a.js": "", "b.py": "", "c.js": ""}, base=NPM)
+    assert found == {"b.py": "It makes set-up execute or obey requirements.txt."}
+
+
+def test_only_the_npm_scripts_that_an_install_runs_count(flagged):
+    package = NPM["package.json"].replace('{"post', '{"test": "jest", "post')
+    assert flagged({}, {"package.json": package, "index.js": "1"}, base=NPM) == {}
+
+
+def test_cargo_vendor_obeys_its_settings_but_runs_no_build_script(flagged):
+    patch = {"build.rs": "fn main() {}", ".cargo/config.toml": "[build]"}
+    assert flagged({}, patch, base={"Cargo.toml": ""}).keys() == {".cargo/config.toml"}
