@@ -149,7 +149,8 @@ def test_status_loads_nothing_heavy():
     with agent_log() as run:
         run.turn()
     check = (
-        "import sys; from harness.cli.group import jevbox; from harness.state.store import RunStore\n"
+        "import sys; from harness.cli.group import jevbox\n"
+        "from harness.state.store import RunStore\n"
         "for run in RunStore().runs(): jevbox(['status', run.id], standalone_mode=False)\n"
         "print({'litellm', 'docker', 'rich', 'opentelemetry'} & set(sys.modules))"
     )
