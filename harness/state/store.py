@@ -13,12 +13,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from harness.state import integrity
 from harness.state.record import Event, Record, decode
 from sandbox.errors import InputError, StorageError
 from sandbox.home import jev_home
 
 FORMAT = 1
 _PAGE = 500
+_DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 _SCHEMA = f"""
 BEGIN IMMEDIATE;
 CREATE TABLE IF NOT EXISTS runs (
@@ -64,9 +66,9 @@ class RunStore:
     def __init__(self, home: str | os.PathLike[str] | None = None) -> None:
         self.home = jev_home(home)
         self._lock = threading.RLock()
-        with self._guarded(), (self.home / "runs.lock").open("ab") as gate:
-            fcntl.flock(gate, fcntl.LOCK_EX)  # the switch to WAL does not wait for other processes
-            path = self.home / "runs.db"
+        with self._alone():  # the switch to WAL does not wait for other processes
+            path = self.home / integrity.DATABASE
+            integrity.check_size(self.home)
             if not path.exists():
                 path.touch(0o600)
             self._db = sqlite3.connect(path, timeout=60, check_same_thread=False)
@@ -79,6 +81,7 @@ class RunStore:
             self._db.execute("PRAGMA synchronous = NORMAL")
             if found == 0:
                 self._db.executescript("PRAGMA journal_mode = WAL;" + _SCHEMA)
+            integrity.check(self.home, self._db)
 
     def folder(self, run_id: str) -> Path:
         return self.home / "runs" / run_id
@@ -119,7 +122,10 @@ class RunStore:
     def texts(self, run_id: str, ids: Sequence[str]) -> list[Any]:
         """The JSON values, such as a prompt's messages, that an event names by id."""
         sql = "SELECT data FROM texts WHERE run = ? AND id = ?"
-        return [json.loads(self._query(sql, run_id, name)[0][0]) for name in ids]
+        try:
+            return [json.loads(self._query(sql, run_id, name)[0][0]) for name in ids]
+        except (IndexError, ValueError) as error:
+            raise StorageError(f"A stored prompt of run {run_id} is missing or damaged.") from error
 
     def checkpoint(self, run_id: str, upto: int) -> str | None:
         sql = "SELECT data FROM checkpoints WHERE run = ? AND seq <= ? ORDER BY seq DESC LIMIT 1"
@@ -150,9 +156,12 @@ class RunStore:
             if checkpoint:
                 seq = records[-1][0].seq
                 db.execute("INSERT INTO checkpoints VALUES (?,?,?)", (run.id, seq, checkpoint))
+        if records:
+            integrity.note_head(self.home, run.id, records[-1][0].seq)
 
     def delete(self, run_id: str) -> None:
-        with self._guarded(), self._db as db:
+        with self._alone(), self._db as db:
+            integrity.forget(self.home, run_id)
             for table in ("events", "texts", "checkpoints"):
                 db.execute(f"DELETE FROM {table} WHERE run = ?", (run_id,))
             db.execute("DELETE FROM runs WHERE id = ?", (run_id,))
@@ -180,12 +189,21 @@ class RunStore:
         with self._lock, storage(self.home):
             yield
 
+    @contextmanager
+    def _alone(self) -> Iterator[None]:
+        """Keep other processes from opening the store, and from deleting a run."""
+        with self._guarded(), (self.home / "runs.lock").open("ab") as gate:
+            fcntl.flock(gate, fcntl.LOCK_EX)
+            yield
+
 
 @contextmanager
 def storage(home: Path) -> Iterator[None]:
     try:
         yield
     except (sqlite3.DatabaseError, OSError) as error:
+        if getattr(error, "sqlite_errorcode", 0) & 0xFF in _DAMAGE:
+            raise integrity.damaged(home, str(error)) from error
         raise StorageError(
             f"Cannot use the store in {home}: {error}. If the disk is full, make room; "
             "what was logged is safe, and `jevbox resume` goes on from there."

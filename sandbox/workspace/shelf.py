@@ -111,15 +111,19 @@ class Shelf:
     def collect(
         self, baselines: Iterable[str], snapshots: Iterable[str], grace: float
     ) -> Collected:
+        snapshots = set(snapshots)
         with self.writing(fcntl.LOCK_EX):
+            for path in self.folder("snapshots").iterdir():
+                if path.name in snapshots:
+                    self.get("snapshots", path.name)  # if damaged, its blobs would look unused
             # Whatever a live stage uses, it has written or renewed since it was made.
             stages = {stage: _live_since(stage) for stage in self.folder("stages").iterdir()}
             cutoff = min([time.time() - grace, *filter(None, stages.values())])
             old_baselines = self._unused("baselines", set(baselines), cutoff)
-            old_snapshots = self._unused("snapshots", set(snapshots), cutoff)
+            old_snapshots = self._unused("snapshots", snapshots, cutoff)
             blobs: set[str] = set()
             for path in set(self.folder("snapshots").iterdir()) - old_snapshots:
-                with suppress(ValueError):
+                with suppress(ValueError):  # a draft, or damaged and needed by no run
                     entries = Snapshot.from_json(path.read_bytes()).values()
                     blobs.update(entry.sha256 for entry in entries if entry)
             old_blobs = self._unused("blobs", blobs, cutoff)
