@@ -57,8 +57,12 @@ def _allowed(stage: Stage, given: str, *, write: bool) -> str:
         raise FileError(f"{given!a} is not a path in valid UTF-8.")
     path = relative(given) or ""
     check = stage.policy.check_write if write else stage.policy.check_read
-    check(given, tracked=stage.baseline.tracked(path)).enforce()
+    tracked = stage.baseline.tracked(path)
+    check(given, tracked=tracked).enforce()
+    stage.baseline.restrictions.check_read(path)
     if write:
+        if not stage.policy.is_scratch(path):
+            stage.baseline.restrictions.check_write(path, stage.policy.paths, tracked)
         try:
             rules.check_name(path)
         except Refused as refusal:

@@ -2,7 +2,9 @@
 
 import posixpath
 from collections.abc import Iterable
+from dataclasses import replace
 
+from sandbox.policy.backups import originals
 from sandbox.policy.globs import Globs, literal_prefix
 from sandbox.policy.rules import Rule, Rules
 from sandbox.policy.verdict import Decision, Finding
@@ -19,6 +21,10 @@ def _defaults(reason: str, *, anywhere: str, at_root: str = "") -> tuple[Rule, .
     )
 
 
+VERSION_CONTROL = _defaults(
+    "It belongs to a version control system, which keeps passwords and hooks there.",
+    anywhere=".hg .jj .sl .svn .bzr _darcs .pijul .fslckout _FOSSIL_ CVS/{Root,Repository}",
+)
 HIDDEN = _defaults("It may hold secrets.", anywhere=".env .env.*")
 HIDDEN_IF_UNTRACKED = _defaults(
     "It is untracked and may hold a key or a password.",
@@ -29,10 +35,13 @@ HIDDEN_IF_UNTRACKED = _defaults(
         .netrc _netrc .git-credentials .npmrc .pypirc .cargo/credentials{,.toml} .gem/credentials
         credentials.json .credentials.json gha-creds-*.json service-account*.json
         client_secret*.json .secrets {,.}secrets.{json,yaml,yml,toml}
-        .codex/auth.json .gemini/oauth_creds.json .claude/settings.local.json""",
+        .codex/auth.json .gemini/oauth_creds.json .claude/settings.local.json
+        .flaskenv pip.{conf,ini} .yarnrc{,.yml} .mcp.json""",
+    at_root="auth.json token.json",  # further down, these are mostly translations and schemas
 )
 NOT_SECRET = _defaults("", anywhere=".env{,.*}.{example,sample,template,dist}")
 PROTECTED = (
+    *VERSION_CONTROL,
     *_defaults(
         "CI would run it unasked.",
         at_root=""".github .gitlab .gitea .forgejo .circleci .buildkite .ci .woodpecker .semaphore
@@ -46,6 +55,7 @@ PROTECTED = (
         "Git or the shell on the host would run it unasked.",
         at_root="""{,.}lefthook{,-local}.{yml,yaml,toml,json} .lefthook .overcommit.yml prek.toml
             .huskyrc* .lintstagedrc* lint-staged.config.* {,.}simple-git-hooks.* .gitmodules
+            .hgsub .fossil-settings
             {,.}mise{,.*}.toml .mise .config/mise{,.toml}""",
         anywhere=".husky .githooks .pre-commit-config.{yaml,yml} .envrc .direnv",
     ),
@@ -96,24 +106,47 @@ class Paths:
         self.read, self.write = Globs(rules["read"]), Globs(rules["write"])
         self.scratch, self.ignored = Globs(rules["scratch"]), Globs(rules["include_ignored"])
         self._hide = forbidding([_GIT], rules["hide"])
-        self._secret = {True: forbidding(HIDDEN), False: forbidding(HIDDEN, HIDDEN_IF_UNTRACKED)}
-        self._unhide = Globs((*NOT_SECRET, *rules["unhide"]))
+        self._secret = {
+            True: forbidding(HIDDEN),
+            False: forbidding(HIDDEN, HIDDEN_IF_UNTRACKED, VERSION_CONTROL),
+        }
+        self.unhide, self.not_secret = Globs(rules["unhide"]), Globs(NOT_SECRET)
+        self.version_control = forbidding(VERSION_CONTROL)
         self.protect = forbidding(rules["protect"])
-        self._run_unasked, self._unprotect = forbidding(PROTECTED), Globs(rules["unprotect"])
-        self._writes = rules["write"]
+        self._run_unasked, self.unprotect = forbidding(PROTECTED), Globs(rules["unprotect"])
+        self._rules = rules
         self.roots = tuple(sorted({literal_prefix(r) for r in rules["write"] + rules["scratch"]}))
 
+    def __reduce__(self) -> tuple[type["Paths"], tuple[Rules]]:
+        return Paths, (self._rules,)
+
     def hiding(self, path: str, tracked: bool) -> Rule | None:
+        """A backup is hidden along with its original."""
+        if rule := self._hiding(path, tracked):
+            return rule
+        for original in originals(path):
+            if (rule := self._hiding(original, tracked)) and not self.unhide.match(path):
+                return replace(rule, reason=f"It is named like a backup of {original}.")
+        return None
+
+    def _hiding(self, path: str, tracked: bool) -> Rule | None:
         if rule := self._hide.match(path):
             return rule
         rule = self._secret[bool(tracked)].match(path)
-        return None if rule and self._unhide.match(path) else rule
+        return None if rule and (self.unhide.match(path) or self.not_secret.match(path)) else rule
 
     def protecting(self, path: str) -> Rule | None:
         if rule := self.protect.match(path):
             return rule
         rule = self._run_unasked.match(path)
-        return None if rule and self._unprotect.match(path) else rule
+        return None if rule and self.unprotect.match(path) else rule
+
+    def protecting_under(self, folder: str) -> Rule | None:
+        """A rule that protects or hides a place that it names under `folder`."""
+        if rule := self.protect.named_under(folder) or self._hide.named_under(folder):
+            return rule
+        rule = self._run_unasked.named_under(folder) or self._secret[False].named_under(folder)
+        return None if rule and self.unprotect.match(folder) else rule
 
     def readable(self, path: str, tracked: bool) -> bool:
         return self.read.match(path) is not None and self.hiding(path, tracked) is None
@@ -144,7 +177,7 @@ class Paths:
         if rule := self.scratch.match(path):
             return _finding(Decision.ALLOW, "write", path, "is scratch", rule)
         if not (rule := self.write.match(path)):
-            listed = ", ".join(rule.text for rule in self._writes[:10]) or "none"
+            listed = ", ".join(rule.text for rule in self._rules["write"][:10]) or "none"
             return _finding(Decision.DENY, "write", path, f"is outside the write-paths ({listed})")
         if not self.read.match(path):
             return _finding(Decision.DENY, "read", path, "may not be read, so may not be written")

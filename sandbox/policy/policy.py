@@ -101,12 +101,12 @@ class Policy:
         return self._commands.check(text, step, cwd)
 
     def check_read(self, path: str, *, tracked: bool = False) -> Verdict:
-        return Verdict.of(self._paths.judge_read(path, tracked))
+        return Verdict.of(self.paths.judge_read(path, tracked))
 
     def check_write(self, path: str, *, tracked: bool = False) -> Verdict:
         if relative(path) == "":
             return Verdict(Decision.DENY, "The workspace root is a folder; name a file in it.")
-        return Verdict.of(self._paths.judge_write(path, tracked))
+        return Verdict.of(self.paths.judge_write(path, tracked))
 
     def check_tool(self, name: str, *, step: str | None = None) -> Verdict:
         for decision, key, what in (
@@ -126,22 +126,22 @@ class Policy:
     # These four take normalised, relative paths, and are called for every file of a workspace.
 
     def readable(self, path: str, tracked: bool = False) -> bool:
-        return self._paths.readable(path, tracked)
+        return self.paths.readable(path, tracked)
 
     def writable(self, path: str, tracked: bool = False) -> bool:
         """Whether a change to `path` may last. Scratch paths are a question of their own."""
-        return self._paths.writable(path, tracked)
+        return self.paths.writable(path, tracked)
 
     def is_scratch(self, path: str) -> bool:
-        return self._paths.scratch.match(path) is not None and not self._paths.protect.match(path)
+        return self.paths.scratch.match(path) is not None and not self.paths.protect.match(path)
 
     def includes_ignored(self, path: str) -> bool:
-        return self._paths.ignored.match(path) is not None
+        return self.paths.ignored.match(path) is not None
 
     @property
     def write_roots(self) -> tuple[str, ...]:
         """The literal prefix of every write and scratch glob; "" is the workspace root."""
-        return self._paths.roots
+        return self.paths.roots
 
     @property
     def has_write_paths(self) -> bool:
@@ -165,11 +165,11 @@ class Policy:
         return self.rules.env
 
     @cached_property
-    def _paths(self) -> Paths:
+    def paths(self) -> Paths:
         return Paths(self.rules)
 
     @cached_property
     def _commands(self) -> "Commands":
         from sandbox.policy.commands import Commands
 
-        return Commands(self.rules, self._paths)
+        return Commands(self.rules, self.paths)

@@ -13,6 +13,7 @@ from sandbox.workspace.gitpack import PACK, PackWriter, unpack
 from sandbox.workspace.ignore import Ignore
 from sandbox.workspace.listing import Listing, Origin
 from sandbox.workspace.names import folders_of
+from sandbox.workspace.restrictions import Restrictions
 from sandbox.workspace.snapshot import Content, Entry, Snapshot, digest
 
 
@@ -35,6 +36,7 @@ class Baseline:
             raise self._damaged() from error
         self.commit: str = manifest["commit"]
         self.ignore = Ignore(manifest["rules"], manifest["prefix"])
+        self.restrictions = Restrictions.from_json(manifest.get("restrictions", {}))
         self.rows = {path: Row._make(row) for path, row in manifest["files"].items()}
 
     def __reduce__(self) -> tuple[type["Baseline"], tuple[Path]]:
@@ -102,6 +104,8 @@ def write(contents: Iterable[tuple[str, Content]], listing: Listing, folder: Pat
     for name in ("objects", "objects/pack", f"{PACK}.pack", f"{PACK}.idx"):
         (folder / name).chmod(0o755)  # the container's user reads these, whatever our umask
     facts = {"commit": commit, "rules": listing.rules, "prefix": listing.prefix}
+    if restrictions := listing.restrictions.to_json():
+        facts["restrictions"] = restrictions
     (folder / "manifest.json").write_text(json.dumps({**facts, "files": rows}))
     # Offsets stay out of the id: they depend on the zlib that wrote the pack.
     return digest(json.dumps([facts, [(p, *row[:3]) for p, row in rows.items()]]).encode())

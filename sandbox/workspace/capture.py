@@ -1,18 +1,27 @@
 """Reading a checkout's listed files into a baseline, unless they are as they were last time."""
 
+from __future__ import annotations
+
 import os
 import stat
+import sys
 import time
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from sandbox.errors import FileError, InputError
 from sandbox.workspace import baseline
 from sandbox.workspace.folder import Folder, read_at
-from sandbox.workspace.listing import Listing
+from sandbox.workspace.hiding import hide
+from sandbox.workspace.listing import Checkout, Listing
 from sandbox.workspace.names import folders_of, is_git, parent, shown
 from sandbox.workspace.snapshot import Content, digest
+from sandbox.workspace.survey import survey
+
+if TYPE_CHECKING:
+    from sandbox.policy import Policy
 
 SETTLED = 2_100_000_000
 """Nanoseconds after which any file system gives a further change another ctime."""
@@ -25,20 +34,33 @@ class Captured(NamedTuple):
     """Of the listing and every file's status. None if a file is too new for that to be trusted."""
 
 
-def capture(checkout: Path, listing: Listing, folder: Path, known: str | None) -> Captured:
-    settled = time.time_ns() - SETTLED
-    with Folder(checkout).beside("") as (at, _):
+def capture(
+    checkout: Checkout, policy: Policy, folder: Path, known: str | None, libraries: list[str]
+) -> Captured:
+    """`libraries` is the caller's `sys.path`: a child process needs it for the secret patterns."""
+    sys.path += [each for each in libraries if each not in sys.path]
+    settled, root = time.time_ns() - SETTLED, checkout.root
+    surveyed = survey(checkout, policy.paths)
+    with Folder(root).beside("") as (at, _):
         real = {""}
-        for path in sorted(folders_of(listing.files)):
-            if _reachable(path, real) and stat.S_ISDIR(_status(checkout, at, path)[0]):
+        for path in sorted(folders_of(checkout.files)):
+            status = _status(root, at, path) if _reachable(path, real) else None
+            if status and stat.S_ISDIR(status.st_mode):
                 real.add(path)
-        found = {p: _status(checkout, at, p) for p in listing.files if _reachable(p, real)}
+        found = {p: _status(root, at, p) for p in checkout.files if _reachable(p, real)}
+        statuses = found | dict(_secret_statuses(at, surveyed.secrets))
         fingerprint = None
-        if all(status[-1] < settled for status in found.values()):
-            fingerprint = digest(ascii((listing, found)).encode())
+        if all(status.st_ctime_ns < settled for status in statuses.values() if status):
+            rules = [policy.rules[key] for key in ("hide", "unhide", "include_ignored")]
+            times = {path: status and _changing(status) for path, status in statuses.items()}
+            facts = checkout.files, checkout.rules, checkout.prefix, surveyed, rules, times
+            fingerprint = digest(ascii(facts).encode())
         if fingerprint and fingerprint == known:
             return Captured(None, fingerprint)
-        return Captured(baseline.write(_read(checkout, at, found), listing, folder), fingerprint)
+        restrictions = hide(checkout, policy.paths, surveyed, statuses)
+        listing = Listing(checkout.files, checkout.rules, checkout.prefix, restrictions)
+        visible = [p for p in found if not (restrictions.hidden and restrictions.hides(p))]
+        return Captured(baseline.write(_read(root, at, visible), listing, folder), fingerprint)
 
 
 def _reachable(path: str, real: set[str]) -> bool:
@@ -49,13 +71,22 @@ def _reachable(path: str, real: set[str]) -> bool:
     )
 
 
-def _status(checkout: Path, at: int, path: str) -> tuple[int, ...]:
+def _status(checkout: Path, at: int, path: str) -> os.stat_result | None:
     try:
-        found = os.lstat(path, dir_fd=at)
+        return os.lstat(path, dir_fd=at)
     except FileNotFoundError:  # tracked, but deleted
-        return (0,)
+        return None
     except OSError as error:
         raise _unreadable(checkout / path, error) from error
+
+
+def _secret_statuses(at: int, paths: list[str]) -> Iterator[tuple[str, os.stat_result]]:
+    for path in paths:
+        with suppress(OSError):  # it need not be readable
+            yield path, os.lstat(path, dir_fd=at)
+
+
+def _changing(found: os.stat_result) -> tuple[int, ...]:
     return found.st_mode, found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns
 
 

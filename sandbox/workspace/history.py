@@ -72,10 +72,13 @@ def _changes(
         for path, row in baseline.rows.items()
         if path not in tree and row.origin != "ignored" and submodules.isdisjoint(ancestors(path))
     }
+    absent = set(baseline.restrictions.absent)
     for path, entry in tree.items():
         row = baseline.rows.get(path)
         same = row is not None and (row.mode, row.oid) == entry
-        if not (same or path in submodules) and is_inside(path) and policy.readable(path, True):
+        if same or path in submodules or path in absent or baseline.restrictions.hides(path):
+            continue
+        if is_inside(path) and policy.readable(path, True):
             changes[path] = entry
     return changes
 

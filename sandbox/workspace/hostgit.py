@@ -1,6 +1,7 @@
 """The host's git. It reads the user's checkout and works in private folders, never in a stage."""
 
 import os
+import re
 import subprocess
 import tempfile
 from collections.abc import Iterator
@@ -16,6 +17,7 @@ _HARMLESS = (
     # The user named this folder, and the settings above leave its config nothing to run.
     *("-c", "safe.directory=*"),
 )
+_USER_SETTINGS = re.compile(r"GIT_CONFIG_\w+")  # GLOBAL, SYSTEM, COUNT, KEY_0 and so on
 
 
 class GitFailed(Exception):
@@ -25,7 +27,9 @@ class GitFailed(Exception):
 def git(folder: str | Path, *args: str, stdin: bytes = b"", user_config: bool = False) -> bytes:
     env = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
     env |= {"GIT_OPTIONAL_LOCKS": "0", "GIT_NO_LAZY_FETCH": "1", "LC_ALL": "C"}
-    if not user_config:
+    if user_config:
+        env |= {name: value for name, value in os.environ.items() if _USER_SETTINGS.match(name)}
+    else:
         env |= {"GIT_CONFIG_NOSYSTEM": "1", "GIT_ATTR_NOSYSTEM": "1"}
         env |= {"HOME": os.devnull, "XDG_CONFIG_HOME": os.devnull}
     with tempfile.TemporaryFile() as output:  # a pipe would cost a GIL hand-over per 64 KiB
@@ -39,10 +43,17 @@ def git(folder: str | Path, *args: str, stdin: bytes = b"", user_config: bool = 
             )
         except FileNotFoundError as error:
             raise EngineError("git is not on PATH. Install it.") from error
-        if done.returncode:
+        none_ignored = done.returncode == 1 and "check-ignore" in args
+        if done.returncode and not none_ignored:
             raise GitFailed(done.stderr.decode(errors="replace").strip())
         output.seek(0)
         return output.read()
+
+
+def user_file(name: str) -> Path:
+    """Where git looks for the user's `config`, `ignore` or `attributes`, unless told otherwise."""
+    config = os.environ.get("XDG_CONFIG_HOME") or f"{os.environ.get('HOME', '')}/.config"
+    return Path(config, "git", name).absolute()
 
 
 @contextmanager

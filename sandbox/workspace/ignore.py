@@ -5,38 +5,102 @@ folder too, which differs after a `!`, and a wrong "ignored" would drop a change
 """
 
 import re
+import string
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
 
 from sandbox.workspace.names import ancestors, join, parent
+
+_GRAPHIC = string.ascii_letters + string.digits + string.punctuation
+_CLASSES = {
+    "alnum": string.ascii_letters + string.digits,
+    "alpha": string.ascii_letters,
+    "blank": " \t",
+    "cntrl": "".join(map(chr, [*range(32), 127])),
+    "digit": string.digits,
+    "graph": _GRAPHIC,
+    "lower": string.ascii_lowercase,
+    "print": _GRAPHIC + " ",
+    "punct": string.punctuation,
+    "space": " \t\n\r",
+    "upper": string.ascii_uppercase,
+    "xdigit": string.hexdigits,
+}
+_NAMED = r"\[:([^\]]*):\]"
+_MEMBER = re.compile(rf"{_NAMED}|\\?(.)(?:-\\?(.))?", re.S)
+_SPECIAL = re.compile(
+    rf"\\(?P<escaped>.)|\[(?P<negated>[!^]?+)(?P<members>\]?+(?:{_NAMED}|\\.|[^\]])*+)\]|[\[\\]",
+    re.S,
+)
+_NOTHING = "\0"
+_ANY_NAME = "jevbox-any-name"
+
+
+def _bytewise(text: str) -> str:
+    """Git matches bytes, so `?` is not a whole `é`."""
+    return text if text.isascii() else text.encode(errors="surrogateescape").decode("latin-1")
+
+
+def _for_fnmatch(special: re.Match[str]) -> str:
+    """fnmatch has no backslash and no named class, and forgives a bracket that is left open."""
+    if escaped := special["escaped"]:
+        return f"[{escaped}]" if escaped in "*?[" else escaped
+    if special["members"] is None:
+        return _NOTHING
+    members: set[str] = set()
+    for member in _MEMBER.finditer(special["members"]):
+        name, first, last = member.groups()
+        if first:
+            members.update(first, map(chr, range(ord(first), ord(last or first) + 1)))
+        elif name in _CLASSES:
+            members.update(_CLASSES[name])
+        else:
+            return _NOTHING
+    # `]` must come first and `-` last, and `!` must not come first.
+    plain = "".join(sorted(members - set("]-/")))
+    listed = "]" * ("]" in members) + _NOTHING + plain + "-" * ("-" in members)
+    return f"[!{listed}]" if special["negated"] else f"[{listed}]"
 
 
 class _Pattern:
     def __init__(self, line: str) -> None:
         self.ignores = not line.startswith("!")
         self.folders_only = line.endswith("/")
-        line = line.removeprefix("!").removesuffix("/")
-        self._anchored = "/" in line
-        # fnmatch has no backslash, and spells a negated class with `!` only.
-        line = re.sub(
-            r"\\([*?[])|\\(.)|\[\^", lambda m: f"[{m[1]}]" if m[1] else m[2] or "[!", line
-        )
-        self._globs = line.removeprefix("/").split("/")
-        if self._anchored and self._globs[-1] == "**":
-            self._globs.append("*")
+        self._text = line.removeprefix("!").removesuffix("/")
+        self._anchored = "/" in self._text
+        globs = _SPECIAL.sub(_for_fnmatch, _bytewise(self._text)).removeprefix("/").split("/")
+        self._globs = [*globs, "*"] if self._anchored and globs[-1] == "**" else globs
 
     def matches(self, names: list[str]) -> bool:
         if not self._anchored:
             return fnmatchcase(names[-1], self._globs[0])
-        reached = {0}
-        for glob in self._globs:
-            if glob == "**":
-                reached = set(range(min(reached), len(names) + 1))
-            else:
-                reached = {n + 1 for n in reached if n < len(names) and fnmatchcase(names[n], glob)}
+        return len(self._globs) in self._reached(names)
+
+    def below(self, names: list[str]) -> list[str]:
+        """Lines that mean the same when they are written in that sub-folder."""
+        texts = [self._text]
+        if self._anchored:
+            parts = self._text.removeprefix("/").split("/")
+            rests = ("/".join(parts[n:]) for n in sorted(self._reached(names)))
+            texts = [f"/{rest}" for rest in rests if rest]
+        return ["!" * (not self.ignores) + text + "/" * self.folders_only for text in texts]
+
+    def _reached(self, names: list[str]) -> set[int]:
+        """How many of the globs these names can use up."""
+        reached = self._past_stars({0})
+        for name in names:
+            live = ((n, self._globs[n]) for n in reached if n < len(self._globs))
+            reached = {n + (glob != "**") for n, glob in live if fnmatchcase(name, glob)}
             if not reached:
-                return False
-        return len(names) in reached
+                break
+            reached = self._past_stars(reached)
+        return reached
+
+    def _past_stars(self, reached: set[int]) -> set[int]:
+        for n, glob in enumerate(self._globs):
+            if glob == "**" and n in reached:
+                reached.add(n + 1)
+        return reached
 
 
 class Ignore:
@@ -54,13 +118,21 @@ class Ignore:
     def ignores(self, path: str) -> bool:
         return self._ignores_folder(parent(path)) or self._matches(path, False)
 
+    def ignores_everything(self) -> bool:
+        """Whether the rules take in the workspace as a whole, or a file of any name in it."""
+        return Ignore(self.rules, "").ignores(join(self.prefix, _ANY_NAME))
+
     def inherited(self) -> str:
-        """The rules that, written at the workspace's root, bring an inner git closest to these."""
+        """The rules from above, for the workspace's root, less those that take in all of it."""
         if not self.prefix:
             return self.rules.get("", "")
-        above = reversed([*ancestors(self.prefix), ""])
-        lines = (line for folder in above for line in self.rules.get(folder, "").splitlines())
-        return "".join(f"{line}\n" for line in lines if "/" not in line.rstrip("/"))
+        lines = []
+        for folder in reversed([*ancestors(self.prefix), ""]):
+            names = _names(self.prefix, folder)
+            for pattern in self._patterns(folder) if folder in self.rules else ():
+                if not (pattern.ignores and pattern.matches([*names, _ANY_NAME])):
+                    lines += pattern.below(names)
+        return "".join(f"{line}\n" for line in lines)
 
     def _ignores_folder(self, folder: str) -> bool:
         if folder not in self._folders:
@@ -74,7 +146,7 @@ class Ignore:
         path = join(self.prefix, path)
         for folder in (*ancestors(path), ""):
             if folder in self.rules:
-                names = path[len(folder) :].lstrip("/").split("/")
+                names = _names(path, folder)
                 for pattern in reversed(self._patterns(folder)):
                     if (is_folder or not pattern.folders_only) and pattern.matches(names):
                         return pattern.ignores
@@ -86,3 +158,7 @@ class Ignore:
             lines = [re.sub(r"(?<!\\) +$", "", line) for line in lines if not line.startswith("#")]
             self._parsed[folder] = [_Pattern(line) for line in lines if line]
         return self._parsed[folder]
+
+
+def _names(path: str, folder: str) -> list[str]:
+    return _bytewise(path[len(folder) :]).lstrip("/").split("/")

@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from sandbox.errors import Refused
 from sandbox.workspace.names import ancestors, is_inside, join, parent, shown
 from sandbox.workspace.snapshot import EXECUTABLE, LINK, PLAIN, Content
+from sandbox.workspace.survey import is_git_folder
 
 if TYPE_CHECKING:
     from sandbox.policy import Policy
     from sandbox.workspace.baseline import Baseline
+    from sandbox.workspace.folder import Folder
 
 MAX_PATH = 1024
+_GIT_PARTS = {"head", "objects", "refs", "commondir", "config", "config.worktree", "hooks"}
 
 
 def check_name(path: str) -> None:
@@ -32,6 +36,23 @@ def check_path(path: str, baseline: Baseline, policy: Policy) -> None:
     if not policy.writable(path, tracked):
         verdict = policy.check_write(path, tracked=tracked)
         raise Refused(verdict.reason, verdict.rule)
+    baseline.restrictions.check_write(path, policy.paths, tracked)
+
+
+def check_git_folder(path: str, tree: Folder | Callable[[str], object], policy: Policy) -> None:
+    """Refuse a part of a folder that git would take for a repository, and whose settings it obeys.
+
+    `tree` holds the files as they would be, or says whether a path would exist.
+    """
+    exists = tree if callable(tree) else tree.stat
+    for step in (path, *ancestors(path)):
+        folder, _, name = step.rpartition("/")
+        is_part = name.lower() in _GIT_PARTS and not policy.paths.unprotect.match(path)
+        if is_part and is_git_folder(folder, exists):
+            raise Refused(
+                f"it would make {shown(folder) or 'the workspace'} a git folder, whose settings "
+                "git on the host would obey"
+            )
 
 
 def check_content(path: str, content: Content, baseline: Baseline, policy: Policy) -> None:
@@ -39,6 +60,7 @@ def check_content(path: str, content: Content, baseline: Baseline, policy: Polic
         raise Refused("it is not a plain file or a link")
     if content.mode != LINK:
         return
+    baseline.restrictions.check_link(path, policy.paths)
     target = os.fsdecode(content.data)
     names = [name for name in target.split("/") if name not in ("", ".")]
     climbs = names.count("..")
@@ -48,7 +70,7 @@ def check_content(path: str, content: Content, baseline: Baseline, policy: Polic
     if (reached := os.path.normpath(join(parent(path), target))) == ".":
         return
     visible = reached in baseline.folders or policy.readable(reached, baseline.tracked(reached))
-    if not (visible and is_inside(reached)):
+    if not (visible and is_inside(reached)) or baseline.restrictions.hides(reached):
         raise Refused("it is a link to a path that the policy hides")
     for step in (reached, *ancestors(reached)):
         if (entry := baseline.entry(step)) and entry.mode == LINK:

@@ -5,29 +5,28 @@ from __future__ import annotations
 import errno
 import fcntl
 import os
+import sys
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 from weakref import WeakValueDictionary
 
 from sandbox.errors import InputError, Refused, StorageError
 from sandbox.home import jev_home
-from sandbox.workspace import bulk, patch, rules
+from sandbox.policy import Policy
+from sandbox.workspace import admission, bulk, patch
 from sandbox.workspace import baseline as baselines
 from sandbox.workspace.applying import exchange
 from sandbox.workspace.baseline import Baseline
 from sandbox.workspace.capture import capture
 from sandbox.workspace.folder import storing
 from sandbox.workspace.listing import Listing, list_checkout
-from sandbox.workspace.names import is_inside, join, parent, shown
+from sandbox.workspace.names import is_inside, join
 from sandbox.workspace.reconciling import Reconciled, reconcile
 from sandbox.workspace.shelf import Collected, Shelf
-from sandbox.workspace.snapshot import LINK, Content, Entry, Snapshot, digest
+from sandbox.workspace.snapshot import Content, Entry, Snapshot, digest
 from sandbox.workspace.swap import Swap, locked
-
-if TYPE_CHECKING:
-    from sandbox.policy import Policy
 
 AnyPath = str | os.PathLike[str]
 
@@ -52,12 +51,12 @@ class Store:
         checkout = Path(workspace).resolve()
         self.recover()
         with locked(checkout, fcntl.LOCK_SH), self._draft() as draft:
-            listing = list_checkout(checkout, policy, self.home)
+            listed = list_checkout(checkout, policy, self.home)
             note = self.shelf.folder("checkouts") / digest(os.fsencode(checkout))
             last, _, known = (note.read_text() if note.exists() else "").partition(" ")
             usable = known if known and self.has_baseline(last) else None
             name, fingerprint = bulk.run(
-                len(listing.files), capture, checkout, listing, draft, usable
+                len(listed.files), capture, listed, Policy(policy.rules), draft, usable, sys.path
             )
             if name is None:
                 return self.baseline(last)
@@ -122,12 +121,20 @@ class Store:
         with storing(self.home):
             changes = patch.parse(base, text)
         for path, content in changes.items():
-            _check(path, content, base, policy)
+            admission.check_change(path, content, base, policy)
             if base.ignores(path) or policy.is_scratch(path):
                 raise Refused(f"The patch may not change {path}: it is ignored or scratch.")
         snapshot = Snapshot({p: self.keep(new) if new else None for p, new in changes.items()})
+        admission.check_git_folders(base, snapshot, policy)
         self.save(snapshot)
         return snapshot
+
+    def check(
+        self, baseline: Baseline | str, snapshot: Snapshot | str, checkout: AnyPath, policy: Policy
+    ) -> None:
+        """Raise Refused if the checkout, as it is now, must not take these changes."""
+        base, changes = self.baseline(baseline), self.snapshot(snapshot)
+        admission.check(self, base, changes, Path(checkout).resolve(), policy)
 
     def apply(
         self, baseline: Baseline | str, snapshot: Snapshot | str, checkout: AnyPath, policy: Policy
@@ -135,15 +142,7 @@ class Store:
         """Write the snapshot's changes into the checkout: all of them, or none and raise."""
         base, changes = self.baseline(baseline), self.snapshot(snapshot)
         root = Path(checkout).resolve()
-        for path, entry in changes.items():
-            link = self.content(base, changes, path) if entry and entry.mode == LINK else None
-            _check(path, link or (entry and Content(b"", entry.mode)), base, policy)
-            if self.home in (root / path).parents and root in self.home.parents:
-                raise Refused(f"The patch may not change {path}: it is inside JEV_HOME.")
-            # Ignored and hidden links are in the checkout but not in the baseline.
-            reached = link and Path(os.path.realpath(root / parent(path) / os.fsdecode(link.data)))
-            if reached and not reached.is_relative_to(root):
-                raise Refused(f"The patch may not add {path}: it links out of the workspace.")
+        admission.check(self, base, changes, root, policy)
         exchange(self, base, Snapshot(), changes, root)
 
     def undo(
@@ -152,7 +151,7 @@ class Store:
         """Take applied changes back out, by the same swap."""
         base, changes = self.baseline(baseline), self.snapshot(snapshot)
         for path in changes:
-            _check(path, None, base, policy)
+            admission.check_change(path, None, base, policy)
         exchange(self, base, changes, Snapshot(), Path(checkout).resolve())
 
     def still(self, checkout: AnyPath) -> AbstractContextManager[None]:
@@ -202,7 +201,10 @@ class Store:
             origins = {path: row.origin for path, row in base.rows.items()}
             with storing(self.home), base.open_pack() as pack:
                 files = {p: Content(base.unpack(pack, p), row.mode) for p, row in base.rows.items()}
-            packed = Listing(origins, dict(base.ignore.rules), base.ignore.prefix), files
+            packed = (
+                Listing(origins, dict(base.ignore.rules), base.ignore.prefix, base.restrictions),
+                files,
+            )
         loaded = tuple(map(self.snapshot, snapshots))
         blobs = {entry.sha256 for each in loaded for entry in each.values() if entry}
         return Parcel(packed, loaded, tuple(map(self.blob, sorted(blobs))))
@@ -248,12 +250,3 @@ class Store:
                     raise
             self.shelf.renew("baselines", name)
         return self.baseline(name)
-
-
-def _check(path: str, content: Content | None, baseline: Baseline, policy: Policy) -> None:
-    try:
-        rules.check_path(path, baseline, policy)
-        if content:
-            rules.check_content(path, content, baseline, policy)
-    except Refused as refusal:
-        raise Refused(f"The patch may not change {shown(path)}: {refusal}", refusal.rule) from None

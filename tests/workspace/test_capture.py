@@ -71,6 +71,38 @@ def test_a_folder_that_an_outer_repository_ignores_is_a_plain_folder(store, tmp_
     assert not baseline.ignores("b")
 
 
+def test_a_new_sub_folder_obeys_the_rules_of_its_repository(store, tmp_path):
+    repository(tmp_path, {".gitignore": b"local.py\n/new/conf/*.ini\n"})
+    new = write_tree(tmp_path / "new", dict.fromkeys(["app.py", "local.py", "conf/a.ini"], b""))
+    assert names(store, new) == {"app.py"}
+
+
+@pytest.mark.parametrize("all_of_it", ["*", "/new/", "new/*", "new/**", "*\n!*/\n!.bashrc"])
+def test_a_wholly_ignored_workspace_keeps_the_other_rules(store, tmp_path, all_of_it):
+    repository(tmp_path, {".gitignore": f"{all_of_it}\nlocal.py\n/new/**/*.ini\n".encode()})
+    new = write_tree(tmp_path / "new", dict.fromkeys(["app.py", "local.py", "conf/a.ini"], b""))
+    baseline = store.capture(new, ALL)
+    assert set(baseline.entries) == {"app.py"}
+    assert [baseline.ignores(path) for path in ("b.py", "b.ini")] == [False, True]
+
+
+@pytest.mark.parametrize("how", ["GLOBAL", "SYSTEM", "COUNT", "PARAMETERS"])
+def test_excludes_hold_wherever_git_finds_its_settings(store, tmp_path, monkeypatch, how):
+    checkout = write_tree(repository(tmp_path / "c", {"a": b""}), {"local.py": b""})
+    ignore, config = tmp_path / "ignore", tmp_path / "config"
+    ignore.write_text("local*\n")
+    config.write_text(f"[core]\nexcludesFile = {ignore}\n")
+    variables = {
+        "COUNT": {"COUNT": 1, "KEY_0": "core.excludesFile", "VALUE_0": ignore},
+        "PARAMETERS": {"PARAMETERS": f"'core.excludesFile={ignore}'"},
+    }
+    for name, value in variables.get(how, {how: config}).items():
+        monkeypatch.setenv(f"GIT_CONFIG_{name}", str(value))
+    baseline = store.capture(checkout, ALL)
+    assert set(baseline.entries) == {"a"}
+    assert baseline.ignores("local.txt")
+
+
 def test_linked_worktrees_and_submodules_are_captured_without_their_git_files(store, tmp_path):
     library = repository(tmp_path / "library", {"lib.py": b"", ".gitignore": b"*.o\n"})
     main = repository(tmp_path / "main", {"a": b""})
@@ -161,7 +193,8 @@ def test_a_parcel_carries_a_run_to_another_store(store, tmp_path):
 
 PATHS = [f"{a}{b}{c}" for a in ("", "a/", "b/") for b in ("", "a/", "b/") for c in ("x", "y.o")]
 GLOBS = r"""* ** *.o x /x a a/ /a a/* a/** a/**/ a/b a/b/ a/x */ **/x a/**/x b/*.o */x
-    [ [a-b] [^x] ?.o \x \* \ #x"""
+    [ [a-b] [^x] ?.o \x \* \ #x [[:alpha:]] [![:digit:]].o [[:punct:]x-] [[:no:]]
+    []x] [z-a] y[[:punct:]]o **/a/** /**/b/x [a/]"""
 PATTERNS = st.builds(
     "{}{}{}".format,
     st.sampled_from(["", "", "!"]),

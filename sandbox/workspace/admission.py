@@ -1,0 +1,98 @@
+"""Whether a patch may enter a checkout: by the baseline, and by the checkout as it is now."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from sandbox.errors import InputError, Refused
+from sandbox.policy.globs import fold
+from sandbox.wording import some
+from sandbox.workspace import bulk, rules
+from sandbox.workspace.exposure import IGNORE_FILE, exposed
+from sandbox.workspace.folder import Folder
+from sandbox.workspace.hostgit import GitFailed
+from sandbox.workspace.listing import Checkout, list_checkout
+from sandbox.workspace.names import folders_of, parent, shown
+from sandbox.workspace.snapshot import LINK, Content, Snapshot
+from sandbox.workspace.survey import survey
+
+if TYPE_CHECKING:
+    from sandbox.policy import Policy
+    from sandbox.workspace.baseline import Baseline
+    from sandbox.workspace.store import Store
+
+
+def check(store: Store, baseline: Baseline, changes: Snapshot, root: Path, policy: Policy) -> None:
+    links = {}
+    for path, entry in changes.items():
+        link = store.content(baseline, changes, path) if entry and entry.mode == LINK else None
+        check_change(path, link or (entry and Content(b"", entry.mode)), baseline, policy)
+        if store.home in (root / path).parents and root in store.home.parents:
+            raise Refused(f"The patch may not change {path}: it is inside JEV_HOME.")
+        if link:
+            links[path] = os.fsdecode(link.data)
+    if not (changes and root.is_dir()):  # a worker in a cluster has no checkout
+        return
+    for path, target in links.items():
+        # Ignored and hidden links are in the checkout but not in the baseline.
+        if not Path(os.path.realpath(root / parent(path) / target)).is_relative_to(root):
+            raise Refused(f"The patch may not add {path}: it links out of the workspace.")
+    check_git_folders(baseline, changes, policy, Folder(root))
+    checkout = list_checkout(root, policy, store.home)
+    now = bulk.run(len(checkout.files), survey, checkout, policy.paths).restrictions
+    for path in changes:
+        with _changing(path):
+            now.check_write(path, policy.paths, baseline.tracked(path))
+            if path in links:
+                now.check_link(path, policy.paths)
+    ignore_files = (path for path in changes if path.rpartition("/")[2] == IGNORE_FILE)
+    _check_ignored(checkout, {p: store.content(baseline, changes, p) for p in ignore_files}, policy)
+
+
+def check_change(path: str, content: Content | None, baseline: Baseline, policy: Policy) -> None:
+    with _changing(path):
+        rules.check_path(path, baseline, policy)
+        if content:
+            rules.check_content(path, content, baseline, policy)
+
+
+def check_git_folders(
+    baseline: Baseline, changes: Snapshot, policy: Policy, checkout: Folder | None = None
+) -> None:
+    """The checkout may hold parts that the baseline lacks: ignored files, and empty folders."""
+    written = [path for path, entry in changes.items() if entry]
+    made = set(map(fold, (*written, *folders_of(written))))
+
+    def exists(path: str) -> bool:
+        if fold(path) in made or path in changes:
+            return fold(path) in made
+        in_checkout = checkout is not None and checkout.stat(path) is not None
+        return in_checkout or path in baseline.rows or path in baseline.folders
+
+    for path in written:
+        with _changing(path):
+            rules.check_git_folder(path, exists, policy)
+
+
+def _check_ignored(checkout: Checkout, changes: dict[str, Content | None], policy: Policy) -> None:
+    try:
+        paths = exposed(checkout, changes)
+    except GitFailed as error:
+        raise InputError(f"git cannot list the files in {checkout.root}: {error}") from error
+    if paths := [shown(path) for path in paths if not policy.paths.unhide.match(path)]:
+        raise Refused(
+            f"The patch may not change {some(list(changes), 3)} in this way: git would no longer "
+            f"ignore {some(paths, 5)}, which the checkout holds and the next run could then read."
+        )
+
+
+@contextmanager
+def _changing(path: str) -> Iterator[None]:
+    try:
+        yield
+    except Refused as refusal:
+        raise Refused(f"The patch may not change {shown(path)}: {refusal}", refusal.rule) from None

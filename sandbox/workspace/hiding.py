@@ -1,0 +1,151 @@
+"""Which listed files to hide although the policy's patterns let them in."""
+
+from __future__ import annotations
+
+import os
+import stat
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from functools import cache
+from typing import TYPE_CHECKING
+
+from sandbox.errors import FileError
+from sandbox.policy.backups import originals
+from sandbox.secrets import holds_secret
+from sandbox.workspace.folder import Folder
+from sandbox.workspace.listing import Checkout
+from sandbox.workspace.names import ancestors, folders_of, shown
+from sandbox.workspace.restrictions import Restrictions, carries_over
+from sandbox.workspace.snapshot import digest
+from sandbox.workspace.survey import Survey
+
+if TYPE_CHECKING:
+    from sandbox.policy.paths import Paths
+
+Statuses = Mapping[str, os.stat_result | None]
+
+_MAX_READ = 16 << 20
+_TRIVIAL = 4
+"""Files with no more bytes than this, white space aside, are alike by chance."""
+
+
+def hide(checkout: Checkout, paths: Paths, found: Survey, statuses: Statuses) -> Restrictions:
+    """`statuses` covers the listed files and the survey's secrets."""
+    hider = _Hider(checkout, paths, statuses)
+    hider.git_folders(found.git_folders)
+    hinges = dict(hider.link_targets(found.restrictions))
+    hider.contents()
+    hider.copies(found.secrets)
+    hider.backups()
+    protected = {**hinges, **found.restrictions.protected}
+    return replace(
+        found.restrictions, hidden=dict(sorted(hider.hidden.items())), protected=protected
+    )
+
+
+class _Hider:
+    def __init__(self, checkout: Checkout, paths: Paths, statuses: Statuses) -> None:
+        self.hidden: dict[str, str] = {}
+        self._checkout, self._paths, self._statuses = checkout, paths, statuses
+        self._visible = {p: None for p in statuses if p in checkout.files and not self._wanted(p)}
+
+    def git_folders(self, folders: list[str]) -> None:
+        """They hold the remotes' passwords, and every hidden file that was ever committed."""
+        if not folders:
+            return
+        tracked = folders_of(filter(self._tracked, self._checkout.files))
+        private = {each for each in folders if each and each not in tracked}
+        lifted = folders_of(self._checkout.files.keys() - self._visible.keys())
+        for path in list(self._visible):
+            if folder := next((each for each in ancestors(path) if each in private), None):
+                del self._visible[path]
+                self.hidden[path if folder in lifted else folder] = "It belongs to a git folder."
+
+    def link_targets(self, restrictions: Restrictions) -> Iterator[tuple[str, str]]:
+        """Yields the links that must stay for those to stay hidden, each with the reason."""
+        for path in list(self._visible) if restrictions.routes else ():
+            for alias in restrictions.links.aliases(path):
+                rule = self._paths.hiding(alias.name, self._tracked(path))
+                if rule and carries_over(rule, alias) and not self._paths.not_secret.match(path):
+                    if self._is_plain(path):
+                        self._hide(path, f"The hidden link {shown(alias.name)} leads to it.")
+                        for link in alias.through:
+                            yield link, "A file is hidden through this link."
+                    break
+
+    def contents(self) -> None:
+        for path in list(self._visible):
+            if not self._tracked(path) and (data := self._read(path)) and holds_secret(path, data):
+                self._hide(path, "It is untracked and holds a key or a password.")
+
+    def copies(self, secrets: list[str]) -> None:
+        """Only files of the same size are read and compared."""
+        sizes = {status.st_size for path in self._visible if (status := self._statuses[path])}
+        by_size: dict[int, list[str]] = {}
+        by_inode: dict[tuple[int, int], str] = {}
+        for path in (*secrets, *self.hidden):
+            status = self._statuses.get(path)
+            if status and status.st_size in sizes and not self._is_installed(path):
+                by_size.setdefault(status.st_size, []).append(path)
+                by_inode[status.st_dev, status.st_ino] = path
+
+        @cache
+        def digests(size: int) -> set[str]:
+            contents = map(self._read, by_size[size])
+            return {digest(data) for data in contents if len(data.strip()) > _TRIVIAL}
+
+        for path in list(self._visible):
+            if not (status := self._statuses[path]) or status.st_size not in by_size:
+                continue
+            same = by_inode.get((status.st_dev, status.st_ino))
+            if same and (not self._tracked(path) or self._paths.hiding(same, True)):
+                self._hide(path, "It is a hard link to a hidden file.")
+            elif self._tracked(path) or self._paths.not_secret.match(path):
+                continue
+            elif digest(self._read(path)) in digests(status.st_size):
+                self._hide(path, "It is a copy of a hidden file.")
+
+    def backups(self) -> None:
+        """Of ignored files too. The policy itself knows backups of what its patterns hide."""
+        files = self._checkout.files
+        for path in [each for each in self._visible if files[each] == "untracked"]:
+            for original in originals(path):
+                left_out = original not in files and self._paths.read.match(original)
+                if original in self.hidden or (left_out and self._is_file(original)):
+                    self._hide(path, f"It is a backup of {shown(original)}, which is left out.")
+
+    def _hide(self, path: str, reason: str) -> None:
+        self._visible.pop(path, None)
+        self.hidden.setdefault(path, reason)
+
+    def _wanted(self, path: str) -> bool:
+        """Whether the policy asks for this file, whatever it holds."""
+        rule = self._checkout.files[path] == "ignored" and self._paths.ignored.match(path)
+        return bool(self._paths.unhide.match(path) or (rule and rule.text == path))
+
+    def _tracked(self, path: str) -> bool:
+        return self._checkout.files[path] == "tracked"
+
+    def _is_installed(self, path: str) -> bool:
+        """A virtual environment, even one called `.env`, holds copies of plain sources."""
+        markers = (f"{each}/pyvenv.cfg" for each in ancestors(path))
+        return any(self._paths.hiding(each, False) and self._is_file(each) for each in markers)
+
+    def _is_plain(self, path: str) -> bool:
+        status = self._statuses.get(path)
+        return status is not None and stat.S_ISREG(status.st_mode)
+
+    def _is_file(self, path: str) -> bool:
+        with suppress(OSError):
+            return (self._checkout.root / path).is_file()
+        return False
+
+    def _read(self, path: str) -> bytes:
+        """Empty for a link, for a huge file, and for one that the capture will fail to read."""
+        status = self._statuses.get(path)
+        if status and self._is_plain(path) and status.st_size <= _MAX_READ:
+            with suppress(OSError, FileError):
+                content = Folder(self._checkout.root).read(path)
+                return content.data if content else b""
+        return b""
