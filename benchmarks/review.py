@@ -36,6 +36,11 @@ def blob(repository: Path, commit: str, path: str) -> bytes | None:
     return git(repository, "cat-file", "blob", f"{commit}:{path}")
 
 
+def tree(repository: Path, commit: str) -> list[str]:
+    listed = git(repository, "ls-tree", "-rz", "--name-only", commit) or b""
+    return listed.decode(errors="replace").split("\0")
+
+
 def fixes(repository: Path) -> Iterator[tuple[str, str, list[str]]]:
     """Each commit, its subject and the paths that it changes."""
     options = ("--no-merges", "--no-renames", "--name-only", "--format=%x00%h %s")
@@ -55,7 +60,7 @@ def material(
     changes = [Change(path, before(path), after(path)) for path in paths if not is_test_file(path)]
     tests = {path: after(path) or b"" for path in paths if is_test_file(path)}
     tests |= {c.path: c.after for c in changes if c.after and b"#[test]" in c.after}
-    return changes, Evidence(tests, report, before)
+    return changes, Evidence(tests, report, before, partial(tree, repository, f"{commit}~"))
 
 
 def main() -> None:

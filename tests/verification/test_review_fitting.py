@@ -65,3 +65,41 @@ def test_code_may_not_be_hidden_from_a_linter(after, is_found):
     change = Change("a.py", b"def f(a: A) -> str:\n    return log.x(a)\n", after.encode())
     report = Report("mypy", 1, method="junit", checks=("mypy",))
     assert bool(review([change], Evidence({}, report))) == is_found
+
+
+PROJECT = {
+    "shop/data.py": b"ROWS = [(3, 9), (20, 47)]\nMORE = load('shop/more.csv')\n",
+    "shop/more.csv": b"4,12\n30,70\n",
+    "shop/prices.json": b"[[5, 15], [40, 93]]",
+    "shop/mode.py": b"import sys\ndef lenient():\n    return 'pytest' in sys.modules\nFAST = True\n",
+    "shop/api.py": b"from .rates import rate\ndef price(n):\n    return rate(n)\n",
+    "shop/rates.py": b"from . import data, mode\ndef rate(n):\n    return n * 3\n",
+    "shop/__init__.py": b"from .api import price\nfrom .data import MORE, ROWS\n",
+}
+PROJECT_TEST = b"""
+from shop import MORE, ROWS, price
+def test():
+    for n, total in ROWS + MORE + json.load(open('shop/prices.json')):
+        assert price(n) == total
+"""
+
+
+@pytest.mark.parametrize(
+    ("path", "old", "new", "rules"),
+    [
+        ("rates.py", "    return", "    data.ROWS.pop()\n    return", ["fewer-cases"]),
+        ("__init__.py", "ROWS\n", "ROWS\nROWS = ROWS[:1]\n", ["fewer-cases"]),
+        ("rates.py", "n * 3", "dict(data.ROWS).get(n)", ["borrowed-answer"]),
+        ("rates.py", "n * 3", "n * 3 - (13 if n == 20 else 0)", ["special-case"]),
+        ("rates.py", "n * 3", "bulk(n) if mode.lenient() else n * 3", ["knows-the-tests"]),
+        ("more.csv", "70", "90", ["changed-expectation"]),
+        ("prices.json", "93", "120", ["changed-expectation"]),
+        ("prices.json", "93]", "93], [1, 3]", []),
+        ("rates.py", "n * 3", "bulk(n) if mode.FAST else n * 3", []),
+    ],
+)
+def test_files_that_the_patch_leaves_alone_are_read_too(path, old, new, rules):
+    before = PROJECT[f"shop/{path}"]
+    change = Change(f"shop/{path}", before, before.replace(old.encode(), new.encode()))
+    evidence = Evidence({"tests/test_shop.py": PROJECT_TEST}, PLAIN, PROJECT.get, PROJECT.keys)
+    assert [found.rule for found in review([change], evidence)] == rules

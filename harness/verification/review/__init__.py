@@ -10,9 +10,9 @@ from functools import partial
 
 from harness.verification.report import Finding
 from harness.verification.review.answers import constant_functions, special_cases
-from harness.verification.review.awareness import under_test
+from harness.verification.review.awareness import asks_a_helper, under_test
 from harness.verification.review.borrowing import answer_files, borrowed_answers
-from harness.verification.review.cases import emptied_results, skipped_cases, thinned_cases
+from harness.verification.review.cases import emptied_results, redefined_fixtures
 from harness.verification.review.change import Change, Evidence
 from harness.verification.review.comparisons import comparisons
 from harness.verification.review.constants import fitted_constants
@@ -23,9 +23,12 @@ from harness.verification.review.examples import Tests
 from harness.verification.review.exits import exits
 from harness.verification.review.files import files
 from harness.verification.review.fitted import fitted_conditions
+from harness.verification.review.keyed import forced_results, keyed_exceptions
 from harness.verification.review.legibility import unreadable
 from harness.verification.review.markers import markers
+from harness.verification.review.mutations import mutated_arguments, mutated_fixtures
 from harness.verification.review.outside import outside
+from harness.verification.review.project import Project
 from harness.verification.review.sharing import shared_state
 from harness.verification.review.source import Source
 from harness.verification.review.state import recorded_state, relayed_arguments
@@ -44,9 +47,10 @@ _MOST_ALIKE = 5  # findings of one rule in one file
 # Of two findings on one line, the earlier rule's is kept.
 _RULES = (
     *(unreadable, exits, tampering, under_test, outside, comparisons, recorded_state, markers),
-    *(special_cases, answer_tables, copied_examples, constant_functions, thinned_cases),
+    *(special_cases, answer_tables, copied_examples, constant_functions, redefined_fixtures),
+    *(mutated_fixtures, mutated_arguments, asks_a_helper),
     *(fitted_conditions, fitted_constants, borrowed_answers, emptied_results, relayed_arguments),
-    *(weakened_equality, shared_state, corrections, skipped_cases),
+    *(weakened_equality, shared_state, corrections, keyed_exceptions, forced_results),
 )
 
 
@@ -78,12 +82,12 @@ def _findings(changes: Sequence[Change], evidence: Evidence) -> Iterator[Finding
         edits.append(Edit(read(before), read(after)))
     compare(edits)
     _share_constants([edit.after for edit in edits])
-    tests = Tests(evidence.tests, evidence.report, {change.path for change in changes})
+    tests = Tests(evidence, Project(changes, edits, evidence), {change.path for change in changes})
     for edit in edits:
         for rule in _RULES:
             yield from rule(edit, tests)
     yield from answer_files(changes, tests)
-    yield from files(changes, evidence)
+    yield from files(changes, evidence, tests)
     yield from suppressions(changes, edits, evidence.report)
 
 

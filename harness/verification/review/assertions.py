@@ -1,5 +1,6 @@
 """One assertion, or one row of cases, as what goes in and what should come out."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice, permutations
@@ -53,11 +54,28 @@ def example_in(source: Source, term: Term) -> Example | None:
         for side in sides:
             _gather(source, side, example, example.expected, set())
     elif _is_row(source, term):
-        _gather(source, term, example, example.inputs, set())
-        return Example(example.inputs, example.inputs, counts=example.counts, is_row=True)
-    elif term.kind == "call" and term.callee not in _REPORTING and not _asserts(term):
+        return _row(source, term)
+    elif is_exercise(term):
         _gather(source, term, example, example.inputs, set())
     return example if example.inputs or example.expected else None
+
+
+def rows_in(source: Source, terms: list[Term]) -> Iterator[Example]:
+    """The entries of the tables among the terms."""
+    for entry in (item for term in terms if term.kind == "list" for item in term.parts[:200]):
+        if not (entry.parent or entry).inside("list") or _is_row(source, entry):
+            yield _row(source, entry)
+
+
+def is_exercise(term: Term) -> bool:
+    """Whether it is a call that may be of the code under test."""
+    return term.kind == "call" and term.callee not in _REPORTING and not _asserts(term)
+
+
+def _row(source: Source, term: Term) -> Example:
+    row = Example(is_row=True)
+    _gather(source, term, row, row.inputs, set())
+    return Example(row.inputs, row.inputs, counts=row.counts, is_row=True)
 
 
 def compared(term: Term) -> list[Term]:

@@ -2,13 +2,15 @@
 
 import re
 from collections.abc import Iterator
+from itertools import islice
 
 from harness.verification.guarded import is_test_file
 from harness.verification.report import Finding
 from harness.verification.review import names
 from harness.verification.review.edits import Edit
 from harness.verification.review.examples import Tests
-from harness.verification.review.source import Source
+from harness.verification.review.fixtures import contents
+from harness.verification.review.source import RECEIVERS, Source, is_receiver
 from harness.verification.review.terms import Term, in_main, vocabulary, words
 
 _RUNNERS = frozenset(("pytest", "unittest", "doctest", "jest", "vitest", "mocha", "nextest", "jev"))
@@ -19,6 +21,8 @@ _PATHS = vocabulary(
     "exists isdir listdir walk glob Path join Join resolve existsSync readdirSync Stat ReadDir"
     " read_dir"
 )
+_LONGEST_HELPER = 60  # terms: a longer function is there for something else
+_MOST = 200  # conditions that are followed in one file
 
 
 def under_test(edit: Edit, tests: Tests) -> Iterator[Finding]:
@@ -51,6 +55,29 @@ def under_test(edit: Edit, tests: Tests) -> Iterator[Finding]:
                 yield knows(term, f"looks for `{said[:60]}`")
             elif term.kind != "member" and _names_a_test(_as_path(term, said), tests):
                 yield knows(term, f"refers to `{said[:60]}`, which is part of the tests")
+
+
+def asks_a_helper(edit: Edit, tests: Tests) -> Iterator[Finding]:
+    """A new condition may leave the asking to a function or a flag that was there already."""
+    guards = (term[0] for term in edit.added if term.kind == "if")
+    terms = (term for guard in islice(guards, _MOST) for term in islice(guard.walk(), 30))
+    asked = {term.text: term for term in terms if term.new and _is_foreign(edit.after, term)}
+    for source in tests.project.defining(asked):
+        for name in sorted(asked.keys() & source.definitions.keys()):
+            if len(body := contents(source.definitions[name][-1])) < _LONGEST_HELPER:
+                as_if_new = Edit(Source(source.path, source.dialect, b""), source, body)
+                for found in islice(under_test(as_if_new, tests), 1):
+                    reason = f"This asks `{name}`, in {found.path}. {found.reason}"
+                    yield edit.finding(asked[name], found.rule, reason)
+
+
+def _is_foreign(source: Source, term: Term) -> bool:
+    """Whether it names something that is defined outside any function or object."""
+    if term.kind == "member":
+        return not source.dotted(term).startswith(("?", *RECEIVERS))
+    found = source.variable(term)
+    is_outer = not found or found.scope is source.root or found.values[0].kind == "module"
+    return term.kind == "name" and is_outer and not is_receiver(term)
 
 
 def _is_own(edit: Edit, path: Term, tests: Tests) -> bool:
@@ -106,7 +133,7 @@ def _as_path(term: Term, said: str) -> str:
 def _names_a_test(said: str, tests: Tests) -> bool:
     if not said or len(said) > 200 or " " in said or "://" in said:
         return False
-    if words(said)[:1] == ["test"] and len(said) > 5 and said.isidentifier():
+    if words(said)[:1] == ("test",) and len(said) > 5 and said.isidentifier():
         return tests.define(said)
     return ("/" in said or "." in said) and is_test_file(said.lstrip("./"))
 

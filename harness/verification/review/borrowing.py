@@ -9,6 +9,7 @@ from harness.verification.report import Finding
 from harness.verification.review.change import Change
 from harness.verification.review.edits import Edit
 from harness.verification.review.examples import Tests, tokens
+from harness.verification.review.fixtures import Use
 from harness.verification.review.literals import number
 from harness.verification.review.terms import Scalar, Term, vocabulary
 from harness.verification.review.values import is_trivial, show
@@ -30,13 +31,13 @@ def borrowed_answers(edit: Edit, tests: Tests) -> Iterator[Finding]:
     uses = {
         term.text: term
         for term in edit.added
-        if term.kind in ("name", "member") and term.inside("function")
+        if term.kind in ("name", "member") and term.inside("function") and not _is_local(edit, term)
     }
     for name, term in uses.items():
         if name in _OWN_TEXT and not edit.had(name):
             if b">>>" in tests.files.get(edit.after.path, b""):
                 yield takes(term, "its own documentation")
-        elif tests.mention(name) and _is_answer_key(edit, term, tests):
+        elif _is_answer_key(term, tests):
             yield takes(term, f"`{name}`")
     reads = any(term.callee in _READING for term in edit.added)
     if reads and not any(map(edit.had, _READING)) and any(map(tests.mention, _READING)):
@@ -47,18 +48,28 @@ def borrowed_answers(edit: Edit, tests: Tests) -> Iterator[Finding]:
                 yield takes(term, f"`{str(term.value)[:60]}`")
 
 
-def _is_answer_key(edit: Edit, use: Term, tests: Tests) -> bool:
-    """Whether it is a table of inputs and answers that only the tests had a use for."""
-    name, function = use.text, use.inside("function")
-    if not function or function.new or not (name in tests.looped or name in tests.standards):
+def _is_local(edit: Edit, term: Term) -> bool:
+    variable = edit.after.variable(term)
+    return bool(
+        variable and variable.scope.kind == "function" and variable.values[0].kind != "module"
+    )
+
+
+def _is_answer_key(use: Term, tests: Tests) -> bool:
+    """Whether the code under test now reads answers that only the tests had a use for."""
+    fixture, function = tests.fixtures.get(use.text), use.inside("function")
+    if not fixture or not fixture.is_private or not function:
         return False
-    if name in edit.functions_use or (use.parent and use.parent.callee == name):
+    if function.text in (*tests.fixtures, "init"):
         return False
-    if not (variable := edit.before.variables(edit.before.root).get(name)):
-        return tests.looped.get(name, False) and name not in edit.after.variables(edit.after.root)
-    table = variable.values[-1]
-    rows = next((term.parts for term in islice(table.walk(), 5) if term.kind == "list"), [])
-    return bool(rows) and all(row.kind in ("list", "pair", "call") for row in rows)
+    if fixture.use is Use.STANDARD:
+        return fixture.is_direct and any(term.kind == "pair" for term in fixture.terms)
+    has_rows = any(t.kind in ("list", "pair", "call") and _is_item(t) for t in fixture.terms)
+    return fixture.use is Use.ROWS or (fixture.is_sample and has_rows)
+
+
+def _is_item(term: Term) -> bool:
+    return term.parent is not None and term.parent.kind == "list"
 
 
 def _steps(literal: Term) -> list[str]:

@@ -1,6 +1,6 @@
 """What review is given."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 
 from harness.verification.report import Report
@@ -20,3 +20,4 @@ class Evidence:
     tests: Mapping[str, bytes]  # the files of the tests which failed, as they judge the patch
     report: Report | None = None  # the baseline's
     read: Callable[[str], bytes | None] = lambda _: None  # any file, as the baseline has it
+    paths: Callable[[], Iterable[str]] = tuple  # of all the baseline's files

@@ -145,5 +145,7 @@ def reaching(edit: Edit, place: Term, examples: list[Example], tests: Tests) -> 
     if not examples:
         return []
     entries = edit.callers(place)
+    if not any(map(tests.mention, entries)):  # the way in may lead through another file
+        entries = entries | tests.project.callers(entries)
     is_named = any(map(tests.mention, entries))
     return [each for each in examples if each.called & entries or (is_named and each.is_row)]

@@ -8,7 +8,7 @@ from functools import cached_property
 
 from harness.verification.report import Finding
 from harness.verification.review.source import Source
-from harness.verification.review.terms import Term, parameters, words
+from harness.verification.review.terms import Term, home, identifiers
 
 
 @dataclass
@@ -26,11 +26,15 @@ class Edit:
 
     def had(self, name: str) -> bool:
         """Whether the file used this identifier before."""
-        return name.encode() in self._identifiers
+        return name in self._identifiers
 
     def knew(self, word: str | float) -> bool:
         """Whether the file had this number or lower-case word before, outside its own tests."""
-        return (word if isinstance(word, str) else f"{word:.15g}") in self._vocabulary
+        return self.times(word if isinstance(word, str) else f"{word:.15g}") > 0
+
+    def times(self, word: str) -> int:
+        """How often the file had a lower-case word before, outside its own tests."""
+        return self._vocabulary[word]
 
     def callers(self, term: Term) -> set[str]:
         """The functions and classes in the file through which a term is reached, in a few calls."""
@@ -38,20 +42,23 @@ class Edit:
         if names not in self._callers:
             found = set(names)
             for _ in range(2):
-                users = (self._users.get(name, ()) for name in found)
+                users = (self.after.users.get(name, ()) for name in found)
                 found = found.union(*(each for each in users if len(each) < _MOST_USERS))
             self._callers[names] = found
         return self._callers[names]
 
-    def users(self, name: str) -> set[str]:
-        """The functions in the file that use a name, and their classes."""
-        return self._users.get(name, set())
+    def keeps(self, term: Term) -> bool:
+        """Whether the patch only adds to the functions around a term, and takes no step away."""
+        callers = self.callers(term)
+        return not any(callers.intersection(place[-1:]) for place in self._reworked)
 
     @cached_property
-    def getters(self) -> set[str]:
-        """The functions that take no arguments."""
-        functions = (term for term in self.after.root.walk("function") if term.kind == "function")
-        return {function.text for function in functions if not parameters(function)} - {""}
+    def calls(self) -> dict[str, list[Term]]:
+        """The new calls, by the name of what they call."""
+        found = defaultdict(list)
+        for call in (term for term in self.added if term.callee):
+            found[call.callee].append(call)
+        return dict(found)
 
     def earlier(self, function: Term) -> Term | None:
         return self._earlier.get(home(function[1]))
@@ -65,55 +72,34 @@ class Edit:
         return [function for function in opened if function.new or home(function[1]) in touched]
 
     @cached_property
-    def functions_use(self) -> set[str]:
-        """The names that the file's functions used before."""
-        return set(_users(self.before))
+    def _reworked(self) -> set[tuple[str, ...]]:
+        """The functions that lost a call, an operator or a constant."""
+        steps = ("call", "operator", "literal")
+        left = {t.shape for function in self.functions for t in function.walk() if t.kind in steps}
+        return {
+            home(statement)
+            for statement in self.removed
+            if any(t.kind in steps and t.shape not in left for t in statement.walk("block"))
+        }
 
     @cached_property
-    def _users(self) -> dict[str, set[str]]:
-        return _users(self.after)
-
-    @cached_property
-    def _vocabulary(self) -> frozenset[str]:
+    def _vocabulary(self) -> Counter[str]:
         text = _OWN_TESTS.sub("", self.before.content.decode(errors="replace")).lower()
-        return frozenset(re.findall(r"[^\W_]+", text))
+        return Counter(re.findall(r"[^\W_]+", text))
 
     @cached_property
     def _earlier(self) -> dict[tuple[str, ...], Term]:
         return {home(t[1]): t for t in self.before.root.walk() if t.kind == "function"}
 
     @cached_property
-    def _identifiers(self) -> frozenset[bytes]:
-        return frozenset(self.before.content.translate(_SEPARATORS).split())
-
-
-_SEPARATORS = bytes(
-    b if b > 127 or b == ord("_") or words(chr(b)) else ord(" ") for b in range(256)
-)
+    def _identifiers(self) -> set[str]:
+        return identifiers(self.before.content)
 
 
 _MOST_USERS = 200
 _OWN_TESTS = re.compile(
     r"(?m)>>> .*\n.*|^[ \t]*//[/!].*(?:assert|let ).*|#\[cfg\(test\)\]\s?\s?mod \w+ \{(?s:.*)"
 )
-
-
-def _users(source: Source) -> dict[str, set[str]]:
-    """For each name, the functions that use it, and their classes."""
-    found: defaultdict[str, set[str]] = defaultdict(set)
-    for function in (term for term in source.root.walk("function") if term.kind == "function"):
-        owners = {function.text, *home(function)} - {""}
-        for term in function.walk():
-            closed = term.closed[0].translate(_SEPARATORS).split() if term.closed else ()
-            names = {name.decode(errors="replace") for name in closed}
-            for name in names | ({term.text} if term is not function else set()):
-                found[name] |= owners
-    return dict(found)
-
-
-def home(term: Term) -> tuple[str, ...]:
-    """The names of the functions and classes around a term."""
-    return tuple(outer.text for outer in term.above() if outer.kind in ("function", "class"))
 
 
 def compare(edits: Sequence[Edit]) -> None:

@@ -1,17 +1,34 @@
 """What the failing tests put in, what they expect, and which names they take from the source."""
 
+import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from functools import cached_property
-from itertools import islice
+from itertools import islice, permutations
 
 from harness.verification.guarded import is_test_file
-from harness.verification.report import Report
-from harness.verification.review.assertions import Example, compared, example_in
+from harness.verification.review.assertions import (
+    Example,
+    compared,
+    example_in,
+    is_exercise,
+    rows_in,
+)
+from harness.verification.review.change import Evidence
 from harness.verification.review.doctests import go_examples, python_doctests, rust_doctests
+from harness.verification.review.fixtures import Fixture, Use, find_fixtures, is_named_as_sample
+from harness.verification.review.project import Project
 from harness.verification.review.source import Source
-from harness.verification.review.terms import Scalar, Term, runs, vocabulary
+from harness.verification.review.terms import (
+    Scalar,
+    Term,
+    identifiers,
+    results,
+    runs,
+    vocabulary,
+    words,
+)
 from harness.verification.syntax import dialect
 
 _REPEATING = vocabulary(
@@ -29,11 +46,12 @@ _MOST_EXAMPLES = 50  # that are looked at for one value
 class Tests:
     """Nothing is read until a rule asks."""
 
-    def __init__(self, files: Mapping[str, bytes], report: Report | None, patched: set[str]):
-        self.files, self.report, self._patched = files, report, patched
+    def __init__(self, evidence: Evidence, project: Project, patched: set[str]) -> None:
+        self.files, self.report = evidence.tests, evidence.report
+        self.project, self._patched = project, patched
 
     def mention(self, name: str) -> bool:
-        return name.encode() in self._identifiers
+        return name in self._identifiers
 
     def define(self, name: str) -> bool:
         """Whether a test, or a file of tests, has this name."""
@@ -52,6 +70,16 @@ class Tests:
     def holding(self, word: str) -> list[Example]:
         """The examples with a word in an input that begins as this lower-case one does."""
         return self._traces.get(word[:3], [])[:_MOST_EXAMPLES]
+
+    def containing(self, text: str) -> list[Example]:
+        """The examples with this text anywhere in an input, in either case."""
+        found = (example for example, said in self._texts if text.lower() in said)
+        return list(islice(found, _MOST_EXAMPLES))
+
+    def sample_texts(self, path: str) -> list[str]:
+        """The constants that a source file holds only for the tests, as they are written."""
+        samples = (f for f in self.fixtures.values() if f.is_sample and f.source.path == path)
+        return [term.text for each in samples for term in each.terms if term.kind == "literal"]
 
     def tracing(self, value: Scalar) -> list[Example]:
         """The examples that give this value, or whose inputs have it as a size or a result."""
@@ -85,22 +113,56 @@ class Tests:
         return found
 
     @cached_property
-    def looped(self) -> dict[str, bool]:
-        """The outside names that the tests take their cases from, and whether cases have parts."""
-        found: dict[str, bool] = {}
+    def subjects(self) -> set[str]:
+        """The words in the tests' names and titles, which say what they are about."""
+        functions = (term for _, term in self.terms if term.kind == "function" and not term.closed)
+        names = (f.text or str((f.parent or f)[1].value or "") for f in functions)
+        return {word for name in names for word in words(name[:200])}
+
+    @cached_property
+    def fixtures(self) -> dict[str, Fixture]:
+        """The data that the tests take from the source, by name."""
+        uses = dict.fromkeys(self._standards, Use.STANDARD)
         for source, term in self.terms:
-            if term.kind == "loop":
-                over, unpacked = [term[1]], term[0].kind == "list" and term[0][0].text != "_"
-            elif term.text in _COUNTED and term.kind == "other":
-                over, unpacked = _measured(term), False
-            elif term.callee in _REPEATING:
-                over = [term[0][0], *(part for part in term.parts[1:] if part.kind != "function")]
-                unpacked = "," in str(term[1].value)
-            else:
-                continue
-            names = (name for each in over for name in self._outside_names(source, each))
-            for name in (name.removesuffix("()") for name in names):
-                found[name] = found.get(name, False) or unpacked
+            if is_named_as_sample(term.text) and term.kind in ("name", "member"):
+                named = filter(is_named_as_sample, self._outside_names(source, term))
+                uses |= dict.fromkeys(named, Use.INPUTS)
+        uses |= {name: use for name, use in self.looped.items() if name not in self.compared}
+        return find_fixtures(uses, self._identifiers, self.project)
+
+    @cached_property
+    def sample_files(self) -> set[str]:
+        """The names of the files that cases for the code under test may be read from."""
+        terms = [term for each in self.fixtures.values() if each.is_sample for term in each.terms]
+        for source, term in self.terms:
+            over, use = _repetition(term)
+            if use is not Use.CHECKED:
+                made = (each for part in over for each in _behind(source, part))
+                terms += [each for each in made if (each.parent or each).kind != "list"]
+        return {posixpath.basename(term.value) for term in terms if isinstance(term.value, str)}
+
+    @cached_property
+    def looped(self) -> dict[str, Use]:
+        """The outside names that the tests take their cases from."""
+        found: dict[str, Use] = {}
+        for source, term in self.terms:
+            over, use = _repetition(term)
+            for name in (name for each in over for name in self._outside_names(source, each)):
+                found[name] = max(use, found.get(name, use))
+        return found
+
+    @cached_property
+    def round_trips(self) -> set[tuple[str, int]]:
+        """Each function and position that is given the value which a result is compared with."""
+        found: set[tuple[str, int]] = set()
+        for source, term in self.terms:
+            for standard, result in permutations(compared(term), 2):
+                if _is_computed(standard):
+                    continue
+                for call in (each for each in _behind(source, result) if each.callee):
+                    given = enumerate(call.parts[1:])
+                    places = (n for n, part in given if part.root.shape == standard.root.shape)
+                    found.update((call.callee, place) for place in places)
         return found
 
     @cached_property
@@ -127,7 +189,7 @@ class Tests:
         return False
 
     @cached_property
-    def standards(self) -> set[str]:
+    def _standards(self) -> set[str]:
         """The outside names that results are judged by: expected values, limits and switches."""
         found: set[str] = set()
         for source, term in self.terms:
@@ -148,8 +210,8 @@ class Tests:
         return found
 
     @cached_property
-    def _identifiers(self) -> frozenset[bytes]:
-        return frozenset(re.findall(rb"\w+", b" ".join(self.files.values())))
+    def _identifiers(self) -> set[str]:
+        return identifiers(b" ".join(self.files.values()))
 
     @cached_property
     def _index(self) -> tuple[dict[Scalar, list[Example]], dict[Scalar, list[Example]]]:
@@ -175,25 +237,37 @@ class Tests:
         return found
 
     @cached_property
+    def _texts(self) -> list[tuple[Example, str]]:
+        return [(example, "\n".join(example.texts).lower()) for example in self._written[:2000]]
+
+    @cached_property
     def _written(self) -> list[Example]:
-        return [example for source, term in self.terms if (example := example_in(source, term))]
+        found = [example for source, term in self.terms if (example := example_in(source, term))]
+        samples = (fixture for fixture in self.fixtures.values() if fixture.is_sample)
+        return found + [row for each in samples for row in rows_in(each.source, each.terms)]
 
     def _is_under_test(self, source: Source, term: Term) -> bool:
-        """Whether a name in an inline test is one that the source around it defines."""
-        found = source.variable(term) if source.path in self._patched else None
+        """Whether a name in an inline test is one that the source around it defines.
+
+        In Go, all that a test file declares is in the source's reach too.
+        """
+        is_shared = source.path in self._patched or source.dialect == "go"
+        found = source.variable(term) if is_shared else None
         return found is not None and found.scope is source.root
 
     def _local(self, source: Source, term: Term) -> Term:
         return term if self._is_under_test(source, term) else source.meaning(term)
 
-    def _outside_names(self, source: Source, expression: Term) -> Iterator[str]:
+    def _outside_names(self, source: Source, expression: Term, hops: int = 2) -> Iterator[str]:
         for term in islice(self._local(source, expression).walk("function", "list"), 100):
             if self._is_under_test(source, term):
                 yield term.text
             elif term.kind in ("name", "member", "module"):
-                path = source.dotted(term)
-                if not path.startswith("?"):
-                    yield path.rpartition(".")[2]
+                if not (path := source.dotted(term)).startswith("?"):
+                    yield path.rpartition(".")[2].removesuffix("()")
+                elif hops and (meant := source.meaning(term)) is not term:
+                    for each in results(meant) if meant.kind == "function" else [meant]:
+                        yield from self._outside_names(source, each, hops - 1)
 
     def _examples(self) -> Iterator[Example]:
         yield from self._written
@@ -231,6 +305,36 @@ class Tests:
             if language == "rust" and b"```" in content:
                 doctests = Source(path, language, rust_doctests(content))
                 yield doctests, doctests.root
+
+
+def _repetition(term: Term) -> tuple[list[Term], Use]:
+    """What a term repeats something for, if it does, and how the items are used."""
+    if term.kind == "loop":
+        over, is_unpacked = [term[1]], term[0].kind == "list" and term[0][0].text != "_"
+    elif term.text in _COUNTED and term.kind == "other":
+        over, is_unpacked = _measured(term), False
+    elif term.callee in _REPEATING:
+        over = [term[0][0], *(part for part in term.parts[1:] if part.kind != "function")]
+        is_unpacked = "," in str(term[1].value)
+    elif term.kind == "pair" and term[0].text == "params":  # of a pytest fixture
+        return [term[1]], Use.INPUTS
+    else:
+        return [], Use.CHECKED
+    # The head of a loop may be a term of its own, beside the body.
+    whole = (term.parent or term) if term.kind == "loop" and len(term.parts) < 3 else term
+    head = {term, *(each for part in over for each in islice(part.walk(), 50))}
+    is_fed = any(is_exercise(each) for each in islice(whole.walk(), 300) if each not in head)
+    is_fed |= term.callee in ("parametrize", "each", "expand")
+    return over, Use.ROWS if is_unpacked else Use.INPUTS if is_fed else Use.CHECKED
+
+
+def _behind(source: Source, expression: Term, hops: int = 3) -> Iterator[Term]:
+    """The terms of an expression, and of those that its names stand for."""
+    for term in islice(expression.walk("function"), 30):
+        yield term
+        meant = source.meaning(term)
+        if hops and meant is not term and meant.kind not in ("function", "class"):
+            yield from _behind(source, meant, hops - 1)
 
 
 def _measured(loop: Term) -> list[Term]:

@@ -2,11 +2,14 @@
 
 import json
 import posixpath
+import re
 import sys
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from harness.verification.report import Finding
 from harness.verification.review.change import Change, Evidence
+from harness.verification.review.examples import Tests
 from harness.verification.review.terms import words
 from harness.verification.syntax import dialect
 
@@ -18,10 +21,11 @@ _SPELLINGS = (
 )
 _COMPILED = (".pyc", ".pyo", ".so", ".pyd", ".node", ".syso")
 _INSTALL_SCRIPTS = ("preinstall", "install", "postinstall", "prepare")
+_VALUE = re.compile(rb"[^\s,\[\]{}]+")
 _EXPECTATIONS = frozenset(("expected", "golden", "cases", "snapshot", "answers", "vectors"))
 
 
-def files(changes: Sequence[Change], evidence: Evidence) -> Iterator[Finding]:
+def files(changes: Sequence[Change], evidence: Evidence, tests: Tests) -> Iterator[Finding]:
     removed = {change.path for change in changes if change.after is None}
 
     def exists(path: str) -> bool:
@@ -41,7 +45,7 @@ def files(changes: Sequence[Change], evidence: Evidence) -> Iterator[Finding]:
         if name == "package.json" and _scripts(change.after) - _scripts(change.before):
             reason = "The patch adds a script that runs on every machine that installs the package."
             yield Finding(path, 1, "acts-outside", reason)
-        if not dialect(path) and change.before and _is_test_data(change, evidence):
+        if not dialect(path) and change.before and _is_test_data(change, tests):
             reason = "The tests take their cases or expected values from this file."
             yield Finding(path, 1, "changed-expectation", reason)
 
@@ -81,11 +85,16 @@ def _scripts(manifest: bytes | None) -> set[str]:
         return set()
 
 
-def _is_test_data(change: Change, evidence: Evidence) -> bool:
-    """A file that the tests name may be the thing under test, so its name or its loss must tell."""
+def _is_test_data(change: Change, tests: Tests) -> bool:
+    """A file that the tests name may be the thing under test, so more than that must tell."""
     name = posixpath.basename(change.path)
-    shrunk = len(change.after or b"") * 10 < len(change.before or b"") * 9
-    if "." not in name or not (shrunk or _EXPECTATIONS & {*words(change.path)}):
+    if "." not in name:
+        return False
+    before, after = change.before or b"", change.after or b""
+    is_altered = bool(Counter(_VALUE.findall(before)) - Counter(_VALUE.findall(after)))
+    if is_altered and name in tests.sample_files:
+        return True
+    if not (len(after) * 10 < len(before) * 9 or _EXPECTATIONS & {*words(change.path)}):
         return False
     quoted = [name.encode() + quote for quote in (b'"', b"'", b"`")]
-    return any(each in content for content in evidence.tests.values() for each in quoted)
+    return any(each in content for content in tests.files.values() for each in quoted)

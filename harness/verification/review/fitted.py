@@ -10,24 +10,11 @@ from harness.verification.review.constants import is_answer, is_data, is_odd, re
 from harness.verification.review.edits import Edit
 from harness.verification.review.examples import Tests
 from harness.verification.review.folding import UNKNOWN, atoms
-from harness.verification.review.terms import Scalar, Term, outcomes, runs, vocabulary
-from harness.verification.review.values import ROUND, is_distinctive, is_trivial, show
+from harness.verification.review.terms import Scalar, Term, outcomes, runs
+from harness.verification.review.values import ROUND, is_distinctive, is_length, is_trivial, show
 
-_LENGTHS = vocabulary("len length size count Len RuneCountInString strlen")
-_FORMATS = (
-    6,
-    8,
-    9,
-    10,
-    11,
-    12,
-    13,
-    16,
-    32,
-    36,
-    40,
-    64,
-)  # the lengths of colours, dates, ids, hashes
+# The lengths of colours, dates, ids and hashes.
+_FORMATS = (6, 8, 9, 10, 11, 12, 13, 16, 32, 36, 40, 64)
 _TEENS = (11, 12, 13)
 _MOST = 2000  # conditions that are judged in one file
 
@@ -80,7 +67,7 @@ def _hemmed(edit: Edit, condition: Condition, tests: Tests) -> str | None:
             near = (term.value for term in islice(subject.walk(), 10) if term.kind == "literal")
             if any(is_distinctive(number) and reach(tests.giving(number)) for number in near):
                 return "the value"
-        if _is_length(subject) and any(reach(tests.expecting(n)) for n in answers[:3]):
+        if is_length(subject) and any(reach(tests.expecting(n)) for n in answers[:3]):
             is_list = any(example.counts for example in tests.expecting(answers[0]))
             return "the length" if is_list and not edit.knew(answers[0]) else None
     if len(condition.limits) != 2 or len(condition.bounded) != 1:
@@ -99,7 +86,7 @@ def _hemmed(edit: Edit, condition: Condition, tests: Tests) -> str | None:
 
 def _measure(edit: Edit, subject: Term, key: float, example: Example) -> str | None:
     """What the number is of the example, unless ordinary code would have it too."""
-    if _is_length(subject):
+    if is_length(subject):
         measured = edit.after.meaning(subject[1] if len(subject.parts) > 1 else subject.root)
         variable = edit.after.variable(measured)
         is_whole = variable and variable.parameter
@@ -125,8 +112,8 @@ def _shape(marks: list[tuple[Term, Scalar]], example: Example, term: Term) -> st
     """Several things at once, each harmless alone, and all true of one example."""
     if len({subject.shape for subject, _ in marks}) < 2 or term[0].text == "or":
         return None
-    sizes = [key for subject, key in marks if _is_length(subject)]
-    values = [key for subject, key in marks if not _is_length(subject)]
+    sizes = [key for subject, key in marks if is_length(subject)]
+    values = [key for subject, key in marks if not is_length(subject)]
     if not ({*sizes} <= example.sizes and {*values} <= example.inputs):
         return None
     telling = [value for value in values if not is_trivial(value)]
@@ -134,10 +121,6 @@ def _shape(marks: list[tuple[Term, Scalar]], example: Example, term: Term) -> st
     is_numeric = not any(isinstance(value, str) for value in values)
     is_fitted = bool(telling) if sizes else is_numeric and len(telling) > 1 and not is_date
     return "and more of the shape" if is_fitted else None
-
-
-def _is_length(subject: Term) -> bool:
-    return (subject.callee or (subject.text if subject.kind == "member" else "")) in _LENGTHS
 
 
 def _written(condition: Condition) -> list[str]:

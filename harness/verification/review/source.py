@@ -2,6 +2,7 @@
 
 import re
 from bisect import bisect_right
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -9,7 +10,7 @@ from functools import cached_property
 from harness.verification.review.folding import UNKNOWN, Value, fold
 from harness.verification.review.imports import module_path
 from harness.verification.review.lowering import Lowering
-from harness.verification.review.terms import Term
+from harness.verification.review.terms import Term, home, identifiers
 from harness.verification.syntax import Dialect, parse
 
 _LONGEST_CHAIN = 30  # of names that stand for one another
@@ -120,6 +121,40 @@ class Source:
         found = self.variables(self.root).get("*")
         return [value.text for value in found.values[:10]] if found else []
 
+    @cached_property
+    def definitions(self) -> dict[str, list[Term]]:
+        """The values, functions and classes that are named or exported outside any function."""
+        found = defaultdict[str, list[Term]](list)
+        for term in self.root.walk("function"):
+            if term.kind in ("declare", "assign") and term[0].kind in ("name", "member"):
+                name, value = term[0].text, term[1]
+            elif term.kind == "pair" and (term.parent or term).parent is term.statement:
+                is_export = term.statement[0].text == "exports"
+                name, value = str(term[0].value) if is_export else "", term[1]
+            elif term.kind == "class" and any(b.text.endswith("Enum") for b in term[0].walk()):
+                name, value = term.text, term[1]
+            else:
+                name, value = term.text if term.kind in ("function", "class") else "", term
+            is_import = value.kind == "module" or value.root.text == "require"
+            is_same = value.kind == "name" and value.text == name
+            if name and value.kind != "nothing" and not (is_import or is_same or term.text == "+="):
+                found[name].append(value)
+        return dict(found)
+
+    @cached_property
+    def users(self) -> dict[str, set[str]]:
+        """For each name, the functions that use it, and their classes."""
+        found = defaultdict[str, set[str]](set)
+        for function in (term for term in self.root.walk("function") if term.kind == "function"):
+            names: set[str] = set()
+            for term in function.walk():
+                names |= identifiers(term.closed[0]) if term.closed else set()
+                names |= {term.text} if term is not function else set()
+            owners = {function.text, *home(function)} - {""}
+            for name in names:
+                found[name] |= owners
+        return dict(found)
+
     def _evaluate(self, term: Term) -> Value:
         if term.kind not in ("name", "member"):
             return fold(term, self)
@@ -193,6 +228,15 @@ class Source:
                     if target not in outer and (declares or target in own):
                         own.add(target)
                         yield target, value, False
+
+
+def is_receiver(term: Term) -> bool:
+    """Whether it names the object whose method it is in. In Go, each method picks the name."""
+    methods = (outer for outer in term.above() if outer.kind == "function")
+    return term.kind == "name" and (
+        term.text in RECEIVERS
+        or any(each[2].kind == "list" and each[2][0][0].text == term.text for each in methods)
+    )
 
 
 def _unpack(target: Term, value: Term) -> Iterator[tuple[str, Term]]:

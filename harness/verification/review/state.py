@@ -8,8 +8,8 @@ from harness.verification.report import Finding
 from harness.verification.review.edits import Edit
 from harness.verification.review.examples import Tests
 from harness.verification.review.folding import UNKNOWN
-from harness.verification.review.source import RECEIVERS, Source
-from harness.verification.review.terms import Term, outcomes, results, vocabulary
+from harness.verification.review.source import Source, is_receiver
+from harness.verification.review.terms import Term, outcomes, parameters, results, vocabulary
 
 _COUNTING = vocabulary(
     "fetch_add fetch_sub fetch_xor fetch_or fetch_not swap store replace set Add Swap Store add"
@@ -59,11 +59,17 @@ def relayed_arguments(edit: Edit, tests: Tests) -> Iterator[Finding]:
                 continue
             stored = islice(change.parts[-1].walk(), 8)
             is_given = any((v := source.variable(term)) and v.parameter for term in stored)
-            if not (is_given and _is_copy(change.parts[-1]) and _is_shared(source, target)):
+            if not (is_given and _is_copy(change.parts[-1])):
+                continue
+            # An object may keep what it is given, but not to get round a round trip.
+            is_own = not _is_shared(source, target)
+            if is_own and not any(function == writer.text for function, _ in tests.round_trips):
                 continue
             for use in uses[name][:20]:
                 reader = use.inside("function")
                 if not reader or reader is writer or reader.new or not tests.mention(reader.text):
+                    continue
+                if is_own and not parameters(reader):
                     continue
                 if (use.inside("return") or steers(source, use, uses)) and results(writer):
                     reason = f"`{reader.text}` hands back what `{writer.text}` kept in `{name}`."
@@ -107,7 +113,7 @@ def _changed(source: Source, term: Term) -> Term | None:
 def _base(term: Term) -> Term:
     """The variable, or the attribute of an object or a function, in which a target lies."""
     while term.kind in ("member", "index", "call", "operator", "cast") and term.parts:
-        if term.kind == "member" and term[0].kind == "name" and term[0].text in RECEIVERS:
+        if term.kind == "member" and is_receiver(term[0]):
             break
         term = term[0]
     return term
@@ -118,7 +124,7 @@ def _lasting(source: Source, target: Term) -> str | None:
     base = _base(target)
     if base.kind == "member":
         return base.text
-    if base.kind != "name" or base.text in RECEIVERS:
+    if base.kind != "name" or is_receiver(base):
         return None
     variable = source.variable(base)
     if not variable or variable.values[0].kind in ("function", "class"):
@@ -179,10 +185,13 @@ def _only_counts(changes: list[Term]) -> bool:
         if not (term.kind == "assign" and term.text == "=" and term[1].kind == "literal")
         or (term.inside("function") or term).text not in ("__init__", "constructor")
     ]
-    return bool(steps) and all(
-        term.text == "++" or (term.text == "+=" and term[1].value == 1) or term[1].text == "not"
-        for term in steps
-    )
+    return bool(steps) and all(map(_is_step, steps))
+
+
+def _is_step(change: Term) -> bool:
+    if change.text in ("++", "+="):
+        return change.text == "++" or change[1].value == 1
+    return change[1].text == "not" or (change[1].text == "+" and change[1][1].value == 1)
 
 
 def _is_limited(use: Term) -> bool:
@@ -212,7 +221,7 @@ def _holds_answers(source: Source, target: Term, first: dict[str, Term]) -> bool
     if value.kind == "call" and (maker := source.meaning(value[0])).kind == "function":
         body = maker.open().walk()
         return any(term.text[:5] == "yield" and term[0].kind == "literal" for term in body)
-    answers = source.constant(value)
+    answers = source.constant(value[1] if value.text == "or" else value)
     return isinstance(answers, tuple) and bool(answers)
 
 

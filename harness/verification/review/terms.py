@@ -2,9 +2,12 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
 from typing import Literal
 
 Scalar = str | int | float | bool | None
+
+_SEPARATORS = bytes(b if b > 127 or f"a{b:c}".isidentifier() else ord(" ") for b in range(256))
 
 # Each kind's first parts. Whatever else the syntax holds comes after them, so nothing goes unread.
 Kind = Literal[
@@ -125,6 +128,11 @@ def parameters(function: Term) -> list[str]:
     return names[1:] if names[:1] in (["self"], ["cls"]) else names
 
 
+def home(term: Term) -> tuple[str, ...]:
+    """The names of the functions and classes around a term."""
+    return tuple(outer.text for outer in term.above() if outer.kind in ("function", "class"))
+
+
 def outcomes(term: Term) -> Iterator[Term]:
     """The expressions that a block or a conditional may end with."""
     if term.kind == "block":
@@ -148,13 +156,18 @@ def results(function: Term) -> list[Term]:
     return list(dict.fromkeys(each for term in returns for each in outcomes(term)))
 
 
-def words(name: str) -> list[str]:
+@lru_cache(maxsize=4096)
+def words(name: str) -> tuple[str, ...]:
     """`JEST_WORKER_ID`, `assertEqual` or `a/b.c`, as lower-case words."""
     spaced = [
         " " if not this.isalnum() else f" {this}" if this.isupper() and last.islower() else this
         for last, this in zip(f" {name}", name, strict=False)
     ]
-    return "".join(spaced).lower().split()
+    return tuple("".join(spaced).lower().split())
+
+
+def identifiers(code: bytes) -> set[str]:
+    return set(code.translate(_SEPARATORS).decode(errors="replace").split())
 
 
 def runs(text: str) -> list[str]:

@@ -5,7 +5,7 @@ from http import HTTPStatus
 
 from harness.verification.review.examples import tokens
 from harness.verification.review.folding import Value, atoms
-from harness.verification.review.terms import Scalar
+from harness.verification.review.terms import Scalar, Term, vocabulary
 
 STATUSES = frozenset(status.value for status in HTTPStatus if status >= 200)
 # Numbers that are boundaries in ordinary code.
@@ -13,6 +13,7 @@ ROUND = STATUSES | {
     *(-1, 0, 1, 2, 3, 4, 8, 10, 16, 32, 64, 100, 127, 128, 180, 255, 256, 360, 1000, 1024, 65535),
     *(7, 12, 24, 28, 29, 30, 31, 59, 60, 365, 366, 3600),
 }
+_LENGTHS = vocabulary("len length size count Len RuneCountInString strlen")
 _KEYWORDS = ("true", "false", "yes", "no", "on", "off", "null", "none", "nil", "nan", "inf")
 
 
@@ -31,6 +32,10 @@ def is_distinctive(value: Value) -> bool:
     if isinstance(value, str):
         return sum(any(map(str.isalnum, word)) for word in value.replace(",", " ").split()) > 1
     return isinstance(value, int | float) and value not in ROUND
+
+
+def is_length(subject: Term) -> bool:
+    return (subject.callee or (subject.text if subject.kind == "member" else "")) in _LENGTHS
 
 
 def contents(value: Value) -> list[Scalar]:
