@@ -16,7 +16,7 @@ from harness.agent.task import BudgetSpec, Flags, load_task
 from harness.insight import tracing
 from harness.state.events import Acted, Action
 from harness.state.outcome import Outcome
-from harness.state.record import Record
+from harness.state.record import Record, check_unicode
 from harness.state.run import RunState
 from harness.state.task import Budget
 from sandbox.errors import InputError
@@ -57,6 +57,9 @@ def run(task: Source, *, home: Home = None, **options: Unpack[Options]) -> Resul
 
 def start(task: Source, *, home: Home = None, **options: Unpack[Options]) -> Run:
     """A new run, to be closed by its caller. No sandbox starts until it is stepped."""
+    if not isinstance(task, Mapping):
+        check_unicode("The task's path", task, paths=True)
+    _check_options(home=home, **options)
     flags = Flags(**options)
     flags = _checked(Flags, vars(flags) | {"budget": _budget(flags.budget)})
     started = Run.create(load_task(task, flags), home)
@@ -68,6 +71,7 @@ def resume(
     name: str, *, home: Home = None, budget: Budget | None = None, model: str | None = None
 ) -> Run:
     """A run that stopped or was killed, ready to go on. One that awaits an approval still does."""
+    _check_options(home=home, model=model)
     opened = Run.open(name, home)
     try:
         tracing.attach(opened.log)
@@ -77,6 +81,11 @@ def resume(
         opened.close()
         raise
     return opened
+
+
+def _check_options(**options: object) -> None:
+    for name, value in options.items():
+        check_unicode(f"The option {name}", value, paths=True)
 
 
 def _budget(given: object) -> Budget:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
-from sandbox.errors import StorageError
+from sandbox.errors import InputError, StorageError
 
 if TYPE_CHECKING:
     from pydantic import TypeAdapter
@@ -74,6 +74,16 @@ class RolledBack(Event):
 def encode(value: object) -> str:
     """ASCII JSON, which also carries file names that are not UTF-8."""
     return json.dumps(value, default=vars, separators=(",", ":"))
+
+
+def check_unicode(what: str, value: object, *, paths: bool = False) -> None:
+    """Refuse half of a surrogate pair. In the host's `paths`, some stand for bytes and may stay."""
+    text = json.dumps(value, ensure_ascii=False, default=str)
+    try:
+        text.encode(errors="surrogateescape" if paths else "strict")
+    except UnicodeEncodeError as error:
+        half = ascii(text[error.start])
+        raise InputError(f"{what} is not valid Unicode: {half} is half a surrogate pair.") from None
 
 
 def decode(shape: type[T], text: str) -> T:

@@ -74,6 +74,7 @@ def project(state: RunState, bench: "Bench", room: Room, with_files: bool = True
     for message in (*history, {"role": "user", "content": ending}):
         _append(messages, message)
     stable = len(messages) - 1 if ending else len(messages)
+    messages = [_sendable(message) for message in messages]
     return Prompt(messages, () if as_text else specs, seen, len(state.recent) - len(shown), stable)
 
 
@@ -139,6 +140,14 @@ def _is_shown(path: str, view: View, shown: Sequence[Turn]) -> bool:
 def _listing(path: str, content: str) -> str:
     fence = "`" * max(3, 1 + max(map(len, re.findall("`+", content)), default=0))
     return f"{path} now holds:\n{fence}\n{content.removesuffix(chr(10))}\n{fence}"
+
+
+def _sendable(message: Message) -> Message:
+    """Spell out half a surrogate pair, which a refused action may hold and UTF-8 cannot."""
+    content = message.get("content")
+    if not isinstance(content, str) or content.isascii():
+        return message
+    return {**message, "content": content.encode(errors="backslashreplace").decode()}
 
 
 def _append(messages: list[Message], message: Message) -> None:

@@ -10,7 +10,7 @@ from pydantic import BaseModel, ValidationError
 from harness.model.protocol import ToolSpec
 from harness.state.engine import Call
 from harness.state.events import Status, View
-from harness.state.record import Event
+from harness.state.record import Event, check_unicode
 from harness.state.run import RunState
 from sandbox import Sandbox
 from sandbox.errors import InputError
@@ -62,6 +62,8 @@ class Tool:
         return ToolSpec(self.name, self.description, _lean(schema))
 
     def parse(self, args: Mapping[str, Any]) -> BaseModel:
+        for name, value in args.items():
+            check_unicode(f"The argument {name[:100]!a}", [name, value])
         try:
             return self.arguments.model_validate({k: v for k, v in args.items() if v is not None})
         except ValidationError as error:
