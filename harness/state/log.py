@@ -13,9 +13,11 @@ from typing import Any, Generic, Protocol, TypeVar
 
 from harness.state import lock
 from harness.state.record import Event, Record, RolledBack, decode, encode
-from harness.state.secrets import Vault
+from harness.state.run import RunState
+from harness.state.secrets import RunFiles
 from harness.state.store import RunRow, RunStore, storage
 from sandbox.errors import InputError, StorageError
+from sandbox.secrets import Redactor
 
 CHECKPOINT_EVERY = 500  # records
 
@@ -83,7 +85,8 @@ class Log(Generic[S]):
         """Open a run, or with `first` make it."""
         self.store, self.run, self._fold = store, run, fold
         self.folder = store.folder(run.id)
-        self.vault = Vault()
+        self.vault = Redactor()
+        self._files = RunFiles(store.home, self.vault)
         self.listeners: list[Callable[[Record, S], None]] = []
         self._kept: set[str] = set()
         self._texts: deque[tuple[str, str]] = deque()  # kept, and not yet stored
@@ -93,6 +96,7 @@ class Log(Generic[S]):
         try:
             if first is None:
                 self.state = fold.replay(store, run)
+                self._follow(self.state)
             else:
                 self.run = replace(run, title=json.loads(self.vault.scrub(encode(run.title))))
                 self._append(None, (first,))
@@ -127,6 +131,10 @@ class Log(Generic[S]):
             self.publish()
             self._lock.close()
 
+    def _follow(self, state: S) -> None:
+        if isinstance(state, RunState):
+            self._files.follow(state.baseline, state.snapshot)
+
     def _append(self, state: S | None, events: tuple[Event, ...]) -> None:
         start = state.seq if state else 0
         now = time.time()
@@ -137,6 +145,7 @@ class Log(Generic[S]):
                 event = decode(type(event), clean)
             record = Record(self.run.id, self.run.trace_id, seq, now, event)
             state = self._fold.advance(self.store, self.run, state, record)
+            self._follow(state)  # the next event may show a key that this one brought
             stored.append((record, clean))
             states.append(state)
         if state is None or not stored:

@@ -1,5 +1,6 @@
 """Recognising secrets: in a file, to hide it, and in text, to redact it."""
 
 from sandbox.secrets.files import holds_secret
+from sandbox.secrets.redactor import Redactor
 
-__all__ = ["holds_secret"]
+__all__ = ["Redactor", "holds_secret"]

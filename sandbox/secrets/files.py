@@ -2,10 +2,12 @@
 
 import posixpath
 import re
+from collections.abc import Iterator
 
 from sandbox.secrets.keys import find_keys
 from sandbox.secrets.passwords import find_passwords, is_stand_in
 from sandbox.secrets.tokens import find_tokens
+from sandbox.secrets.words import Span, Words, is_opaque
 
 _CODE = re.compile(
     r"\.(?:py[ix]?|[cm]?[jt]sx?|vue|svelte|go|rs|[ch](?:pp|xx)?|cc|cs|java|kts?|scala|rb|php|swift"
@@ -17,6 +19,8 @@ _FIXTURE = re.compile(
     r"(?:^|[/._-])(?:tests?|testing|testdata|specs?|fixtures?|examples?|samples?|conftest)[/._-]"
 )
 _DER_KEY = re.compile(rb"\x30(?:\x82..|\x81.|[\x2e-\x7f])\x02\x01(?:\x00[\x02\x30]|\x01\x04)", re.S)
+_LONG_WORDS = Words("_-", shortest=32)
+_PREFIXED = re.compile(r"(?:[a-z][a-z0-9]{1,7}[_-]){1,3}[A-Za-z0-9]{30,200}")
 _SCANNED = 1 << 20  # bytes searched for tokens and passwords; a longer file is data
 
 
@@ -34,14 +38,25 @@ def holds_secret(path: str, data: bytes) -> bool:
         return True
     text = text[:_SCANNED]
     tokens = (text[start:end] for start, end in find_tokens(text))
-    if any(_looks_real(t) if is_code or is_fixture else not is_stand_in(t) for t in tokens):
+    if any(map(_looks_real if is_code or is_fixture else _may_be_real, tokens)):
         return True
     if is_fixture or (is_code and not _LOCAL_CODE.search(posixpath.basename(path))):
-        return False
+        # A provider that no pattern knows: the name says what the value is, and its shape agrees.
+        lines = (text[max(0, start - 60) : end + 1] for start, end in _prefixed(text))
+        values = (value for line in lines for value in find_passwords(line, quoted=is_code))
+        return any(_PREFIXED.fullmatch(value) and _looks_real(value) for value in values)
     return any(find_passwords(text, quoted=is_code))
+
+
+def _prefixed(text: str) -> Iterator[Span]:
+    return (span for span in _LONG_WORDS.spans(text) if _PREFIXED.fullmatch(text, *span))
+
+
+def _may_be_real(token: str) -> bool:
+    return not is_stand_in(token) and is_opaque(token)
 
 
 def _looks_real(token: str) -> bool:
     """Made-up tokens repeat themselves or say what they are. A JWT in code is test data."""
     made_up = re.search(r"(?i)^eyJ|test|fake|dummy|abcdef|123456|(.{1,4})\1{5}", token)
-    return not made_up and not is_stand_in(token)
+    return not made_up and _may_be_real(token)

@@ -1,52 +1,66 @@
-"""Private keys: finding their lines, and knowing a piece of one shown without its header."""
+"""Finding the lines of private keys, and of the certificates and public keys that go with them."""
 
 import re
 from collections.abc import Iterator
 
-from sandbox.secrets.words import Span, Words
+from sandbox.secrets.words import ESCAPE, Span, is_opaque
 
-_PRIVATE = re.compile(
-    r"BEGIN [A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)? ?-{4,5}|Private-Lines: \d+|AGE-SECRET-KEY-"
-)
+# In both tables, the key is text that comes with every match, and is far quicker to look for.
+_HEADERS = {
+    "PRIVATE KEY": re.compile(r"BEGIN [A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)? ?-{4,5}"),
+    "Private-Lines": re.compile(r"Private-Lines: \d+"),  # PuTTY
+    "IBA": re.compile(r"(?<!\\)(?=MII[A-Za-z0-9+/]{3}IBA(?:DAN|AK))"),  # RSA with no header at all
+}
+_ONE_LINE = {
+    "AGE-SECRET-KEY-": re.compile(r"AGE-SECRET-KEY-(1[0-9A-Z]{58})"),
+    "LS0tLS1CRUdJTi": re.compile(  # PEM in base64 once more, as Kubernetes keeps it
+        r"(LS0tLS1CRUdJTi\w{0,20}(?:UFJJVkFURS|BSSVZBVEUg|QUklWQVRF)[\w+/]{40,}=*)", re.ASCII
+    ),
+    "kty": re.compile(r"""["'](?:d|p|q|dp|dq|qi)\\*["']\s*:\s*\\*["']([\w-]{40,})"""),  # JWK
+}
 _PUBLIC = re.compile(r"BEGIN [A-Z0-9 ]{0,30}(?:CERTIFICATE|PUBLIC KEY)[A-Z ]{0,10}-{4,5}")
-_SSH_PUBLIC = re.compile(r"AAAA(?:B3NzaC1|C3NzaC1|E2VjZHNh)")
-_ENCODED = re.compile(r"LS0tLS1CRUdJTi[A-Za-z0-9+/]{0,20}(?:UFJJVkFURS|BSSVZBVEUg|QUklWQVRF)")
-_JWK = re.compile(r"""["'](?:d|p|q|dp|dq|qi)\\*["']\s*:\s*\\*["']([\w-]{40,})""")
-_MARKERS = ("PRIVATE KEY", "Private-Lines", "AGE-SECRET-KEY-", "LS0tLS1CRUdJTi", "kty")
+_SSH_PUBLIC = re.compile(r" (AAAA(?:B3NzaC1|C3NzaC1|E2VjZHNh)[A-Za-z0-9+/]+)")
 
-_BASE64 = r"[A-Za-z0-9+/]"
-_PUNCTUATION = r"""(?:\\+[nrt]|\b[bru]["']|[^A-Za-z0-9+/-]|[+/]{1,2}\s){0,200}+"""
-_NEXT_LINE = re.compile(rf"{_PUNCTUATION}({_BASE64}{{16,}}+=*)")
-# Between full lines there may be anything: a cipher's name, or grep's path and line number.
-_NEXT_FULL_LINE = re.compile(
-    rf"(?s:(?!----).){{0,200}}?(?:(?<=\\[nrt])|(?<![A-Za-z0-9+/\\]))"
-    rf"(?![0-9A-Fa-f]++\b)({_BASE64}{{60,}}+=*)"
-)
-_LAST_LINE = re.compile(rf"{_PUNCTUATION}({_BASE64}++=*){_PUNCTUATION}-{{4,5}} ?END")
-_ENCODED_REST = re.compile(rf"{_BASE64}*=*")
-
-_PIECES = Words("+/", shortest=12)
-_PROBE = 24  # characters at either end of a word that must be a key's, if not all of it is
+_WORD = re.compile(rf"\\++{ESCAPE}?|([A-Za-z0-9+/]++={{0,2}})")
+_BLANK = re.compile(r"(?:\s|\\+[nrt])*+")
+_REACH = 200  # characters between two lines: quotes, a cipher's name, or grep's path and number
 
 
 def find_keys(text: str) -> Iterator[Span]:
     """Where the lines of private keys are, as far as the text itself shows it."""
-    if not any(marker in text for marker in _MARKERS):
-        return
-    for header in _PRIVATE.finditer(text):
+    for marker, header in _HEADERS.items():
+        for found in header.finditer(text) if marker in text else ():
+            yield from _lines(text, found.end())
+    for marker, shape in _ONE_LINE.items():
+        if marker in text:
+            yield from (found.span(1) for found in shape.finditer(text))
+
+
+def find_public(text: str) -> Iterator[Span]:
+    """Where the lines of certificates and public keys are."""
+    for header in _PUBLIC.finditer(text) if "-BEGIN " in text else ():
         yield from _lines(text, header.end())
-    for found in _ENCODED.finditer(text):
-        if rest := _ENCODED_REST.match(text, found.start()):
-            yield rest.span()
-    if "kty" in text:
-        yield from (found.span(1) for found in _JWK.finditer(text))
+    if " AAAA" in text:
+        yield from (found.span(1) for found in _SSH_PUBLIC.finditer(text))
 
 
-def _lines(text: str, position: int) -> Iterator[Span]:
+def _lines(text: str, header_end: int) -> Iterator[Span]:
     """The lines of base64 that follow a header, however they are quoted or prefixed."""
-    start = position
-    while line := _NEXT_LINE.match(text, position) or _NEXT_FULL_LINE.match(text, position):
-        yield line.span(1)
-        position = line.end()
-    if position > start and (line := _LAST_LINE.match(text, position)):
-        yield line.span(1)
+    last = header_end
+    short: list[Span] = []  # words that are the key's only if its footer comes next
+    for word in _WORD.finditer(text, header_end):
+        start, end = word.span()
+        if start - last > _REACH:
+            return
+        if "----" in text[last:start]:
+            yield from short if last > header_end else ()
+            return
+        if not word[1]:
+            continue
+        is_base64, is_next = is_opaque(word[1].rstrip("=")), _BLANK.fullmatch(text, last, start)
+        is_line = (is_base64 or is_next) and end - start >= (16 if is_base64 and is_next else 40)
+        if is_line:
+            yield start, end
+            last, short = end, []
+        elif (is_base64 and end - start >= 8) or (word[1][-1] == "=" and len(word[1]) % 4 == 0):
+            short.append((start, end))

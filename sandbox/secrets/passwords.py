@@ -19,6 +19,7 @@ _NETRC = re.compile(r"\blogin\s+\S{1,200}\s+password\s+(\S{6,})")
 _URL = re.compile(r"://(?P<user>[^\s/:@\"']{0,200}+)(?::(?P<password>[^\s/@\"']{1,400}+))?@(\S)")
 _STAND_IN = re.compile(
     r"example|sample|change.?(?:me|this|it)|replace|placeholder|insecure|your|xxxx|\*\*\*|\.\.\."
+    r"|^[a-z_-]+[_-](?:password|secret|token|key|here)$"
     r"|^(?:my|the|top|super|not.?a)?[_-]?(?:test|dev|fake|local|pass|password|secret|token|admin|root"
     r"|postgres|mysql|guest|required|optional|include|string|default)(?:ing)?"
     r"(?:[_-]?(?:pass|password|secret|token|key|only))*[_-]?\d{0,4}$",
@@ -26,7 +27,7 @@ _STAND_IN = re.compile(
 )
 _REFERENCE = re.compile(  # a variable, a template, a call, a path, a URL, a version or a name
     r"[$%{<\[(!*&@\\/~^>]|\.\.?/|ENC\[|.*(?:\$\{|\{\{|://)|[\w.]+[(\[]|v?\d+\.[\d.x]+"
-    r"|(?:[A-Z]+_)+[A-Z]+$|(?:[A-Za-z]+[./:])+[A-Za-z_-]+$"
+    r"|(?:[a-z.]+/)?(?:[A-Z0-9]+_)+[A-Z]+$|(?:[A-Za-z]+[./:])+[A-Za-z_-]+$"
 )
 _LANGUAGE = re.compile(r"[^\W\d_]+(?:[_-][^\W\d_]+)*[.:!?]?|.*[^\0-\x7f].*")
 
@@ -36,9 +37,11 @@ def find_passwords(text: str, *, quoted: bool = False) -> Iterator[str]:
     lower = text.lower()
     if any(keyword in lower for keyword in _KEYWORDS):
         for found in _ASSIGNED.finditer(text):
-            value = found["value"]
+            value = found["value"] if found["quote"] else found["value"].rstrip(")]}")
             # After a colon, a word is more often a label or a type than a password.
-            is_label = _LANGUAGE.fullmatch(value) and (found["sign"] != "=" or value.istitle())
+            is_label = _LANGUAGE.fullmatch(value) and (
+                quoted or found["sign"] != "=" or value.istitle()
+            )
             if (found["quote"] or not quoted) and not is_label and _is_literal(value):
                 yield value
         yield from filter(_is_literal, _NETRC.findall(text))
@@ -56,4 +59,4 @@ def is_stand_in(value: str) -> bool:
 
 
 def _is_literal(value: str) -> bool:
-    return not is_stand_in(value) and not _REFERENCE.match(value)
+    return len(value) >= 6 and not is_stand_in(value) and not _REFERENCE.match(value)

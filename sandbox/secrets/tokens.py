@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from functools import cache
 
-from sandbox.secrets.words import Span, Words, is_opaque
+from sandbox.secrets.words import ESCAPE, Span, Words, is_opaque
 
 _OWN = {  # the key is a substring of every match, and far quicker to look for
     "sk-": r"sk-(?=[\w-]*\d)[\w-]{20,}",
@@ -21,11 +21,14 @@ _UNUSED = {
     "JwtTokenDetector",  # matches source maps, and takes quadratic time
     "PrivateKeyDetector",  # finds only the start of a key: see `keys`
 }
+_BACKTRACKS = r"(?:.{0,100}\n?){0,2}"  # in one pattern; it costs seconds on a lock file
 _WORD_START = r"(?:(?<![\w-])|(?<=\\[nrt]))"  # the text may be JSON, with escaped line ends
-_WORDS = Words("_-+/", shortest=20)
+_SHORTEST = 20
+_WORDS = Words("_-+/", _SHORTEST)
 _LONGEST = 400  # a longer word is encoded data
 _CONTEXT = 60  # characters on each side of a word that a pattern may need
-_WORD = re.compile(r"[\w-]*", re.ASCII)
+_WORD = re.compile(r"[\w-]+", re.ASCII)
+_BACKSLASHED = re.compile(rf"\\+{ESCAPE}?")
 
 
 def find_tokens(text: str) -> Iterator[Span]:
@@ -34,10 +37,11 @@ def find_tokens(text: str) -> Iterator[Span]:
         if marker in text:
             yield from (found.span() for found in re.finditer(_WORD_START + shape, text))
     for start, end in _windows(text):
+        window = _BACKSLASHED.sub(lambda escape: " " * len(escape[0]), text[start:end])
         for pattern in _library():
-            for found in pattern.finditer(text, start, end):
+            for found in pattern.finditer(window):
                 if span := _token(found):
-                    yield span
+                    yield start + span[0], start + span[1]
 
 
 def _windows(text: str) -> Iterator[Span]:
@@ -48,7 +52,7 @@ def _windows(text: str) -> Iterator[Span]:
             if start - _CONTEXT > last:
                 if last:
                     yield first, last
-                first = start - _CONTEXT
+                first = max(0, start - _CONTEXT)
             last = end + _CONTEXT
     if last:
         yield first, last
@@ -59,10 +63,11 @@ def _token(found: re.Match[str]) -> Span | None:
     group = found.lastindex if found.lastindex and len(found[found.lastindex]) >= 16 else 0
     text, token = found.string, found[group].strip('=:" \t\r\n')
     start = text.index(token, found.start(group))
-    if not re.compile(_WORD_START).match(text, start):
+    if start and _WORD.fullmatch(text[start - 1]):
         return None
     rest = _WORD.match(text, start + len(token))
-    return (start, rest.end()) if rest and rest.end() - start >= 20 else None
+    end = rest.end() if rest else start + len(token)
+    return (start, end) if end - start >= _SHORTEST else None
 
 
 @cache
@@ -76,4 +81,5 @@ def _library() -> tuple[re.Pattern[str], ...]:
         for detector in get_mapping_from_secret_type_to_class().values()
         if issubclass(detector, RegexBasedDetector) and detector.__name__ not in _UNUSED
         for pattern in detector().denylist
+        if _BACKTRACKS not in pattern.pattern
     )

@@ -6,6 +6,9 @@ from string import ascii_letters, digits
 
 Span = tuple[int, int]
 
+ESCAPE = r"(?:[nrtbf]|u[0-9a-f]{4})"  # what follows a backslash, in JSON or in source code
+
+_ESCAPED = re.compile(rf"(?<=\\){ESCAPE}")
 _NAME = re.compile(
     r"(?:(?:[a-z]{0,15}+(?:[A-Z]{1,5}+[a-z]{2,15}+)*+[A-Z]{0,15}+)\d{0,8}+(?:[_/+-]|\Z))++"
 )
@@ -25,8 +28,8 @@ class Words:
         masked, end = text.encode("latin-1", "replace").translate(self._mask) + b" ", 0
         while (start := masked.find(self._run, end)) >= 0:
             end = masked.find(b" ", start)
-            escaped = text[start - 1 : start + 1] in ("\\n", "\\r", "\\t")
-            yield start + escaped, end
+            escape = _ESCAPED.match(text, start)
+            yield escape.end() if escape else start, end
 
 
 def is_opaque(word: str) -> bool:

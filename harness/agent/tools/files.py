@@ -11,10 +11,10 @@ from pydantic import Field
 from harness.agent.tools import text
 from harness.agent.tools.tool import Output, Use
 from harness.state.events import Status, View
-from harness.state.secrets import Vault
 from sandbox.document import Strict
 from sandbox.errors import FileError
 from sandbox.policy.paths import relative
+from sandbox.secrets import Redactor
 from sandbox.workspace import File
 
 _LISTED = 300
@@ -99,9 +99,9 @@ def outline(paths: list[str], prefix: str, limit: int) -> str:
     return listing if len(listing) <= limit else listing[:limit].rpartition("\n")[0] + "\n[...]"
 
 
-def is_faithful(shown: str, vault: Vault) -> bool:
+def is_faithful(shown: str, redactor: Redactor) -> bool:
     """Whether typing this text back would give the file's own bytes."""
-    return "\ufffd" not in shown and "\0" not in shown and vault.scrub(shown) == shown
+    return "\ufffd" not in shown and "\0" not in shown and redactor.scrub(shown) == shown
 
 
 def _matcher(glob: str, prefix: str) -> Callable[[str], bool]:
@@ -145,6 +145,7 @@ def _show(use: Use, file: File, start: int = 1, end: int | None = None) -> Outpu
     if b"\0" in file.data[:8000]:
         return Output(f"[a binary file of {len(file.data)} bytes]", seen=_view(file, False))
     content = text.readable(file.data)
+    use.bench.log.vault.learn(content)  # an ignored file is in neither the baseline nor the patch
     if start == 1 and end is None and len(content) <= use.room.file:
         whole = is_faithful(content, use.bench.log.vault)
         return Output(content or "[an empty file]", seen=_view(file, whole))
