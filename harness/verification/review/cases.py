@@ -49,10 +49,11 @@ def weakened(edit: Edit, term: Term, fixture: Fixture) -> Finding:
 
 
 def _takes_over(edit: Edit, name: str, definition: Term) -> bool:
-    """Whether a file that handed a name on, as a package's index does, now defines its own."""
+    """Whether it is a second definition: in a new file, or in one that only handed the name on."""
     imported = edit.before.variables(edit.before.root).get(name)
     is_handed_on = imported or edit.before.wildcards or name in edit.before.definitions
-    return bool(is_handed_on) and definition.statement.new and not definition.inside("class")
+    is_rival = bool(is_handed_on) or not edit.before.content
+    return is_rival and definition.statement.new and not definition.inside("class")
 
 
 def _must_stay(fixture: Fixture) -> bool:
@@ -150,6 +151,7 @@ def _steps(terms: list[Term]) -> set[str]:
     entries = {each for item in _items(terms) for each in islice(item.walk(), 200)}
     working = (term for term in terms if term not in entries)
     steps = {t.callee or t.text for t in working if t.kind in ("call", "operator", "literal")}
+    steps |= {term.kind for term in terms if term.kind in ("if", "switch")}
     steps |= {term[0].root.text for term in terms if term.text == "decorator"}
     return steps - _COLLECTING - {"freeze", "+", "&"}
 

@@ -55,6 +55,8 @@ def corrections(edit: Edit, tests: Tests) -> Iterator[Finding]:
 def _replaced(edit: Edit, call: Term, tests: Tests) -> str | None:
     """What it looks for, if that is a test's word, or a number that it makes into another."""
     key, replacement, *_ = [*_strings(edit, call), "", ""]
+    if len(key) > 2 and {key, replacement} <= tests.reported and not tests.containing(key):
+        return key  # the wrong result, which it makes into the right one
     pieces = plain_words(key)
     if len(pieces) > 6:  # a grammar
         return None

@@ -39,6 +39,7 @@ _COUNTED = ("for_clause", "for_statement", "while_statement", "while_expression"
 _TOKEN = re.compile(
     r"""'([^'\n]{0,200})'|"([^"\n]{0,200})"|(?<![\w.])(-?\d{1,30}(?:\.\d{1,30})?)"""
 )
+_DESCRIBING = vocabulary("sorted len sum set list tuple min max Counter")
 _TOLERANCES = vocabulary("abs rel abs_tol rel_tol atol rtol delta places")
 _MOST_EXAMPLES = 50  # that are looked at for one value
 
@@ -157,6 +158,8 @@ class Tests:
         found: set[tuple[str, int]] = set()
         for source, term in self.terms:
             for standard, result in permutations(compared(term), 2):
+                if standard.callee in _DESCRIBING and len(standard.parts) == 2:
+                    standard = standard[1]
                 if _is_computed(standard):
                     continue
                 for call in (each for each in _behind(source, result) if each.callee):

@@ -22,7 +22,7 @@ def take_test_marks(terms: list[Term], item: Node) -> list[str]:
         needed = arguments.removeprefix("all(").rstrip(")").split(",")
         is_module = item.type == "mod_item" and path == "cfg"
         is_module &= "test" in needed and not arguments.startswith(("any(", "not("))
-        if is_module or words(path)[-1:] in (["test"], ["rstest"], ["bench"]):
+        if is_module or words(path)[-1:] in (("test",), ("rstest",), ("bench",)):
             marks = [each.text for each in terms[start:]]
             del terms[start:]
             return marks

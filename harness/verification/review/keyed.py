@@ -4,6 +4,7 @@ A real fix often keys on a word or a number too. But then the file or the test's
 or the code uses it up as syntax. A key with none of these reasons is there because of the test.
 """
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
@@ -14,8 +15,8 @@ from harness.verification.review.conditions import Condition, conditions
 from harness.verification.review.constants import plain_words, reaching
 from harness.verification.review.edits import Edit
 from harness.verification.review.examples import Tests
-from harness.verification.review.folding import UNKNOWN, atoms
-from harness.verification.review.terms import Scalar, Term, outcomes, runs, vocabulary, words
+from harness.verification.review.folding import UNKNOWN, Value, atoms
+from harness.verification.review.terms import Scalar, Term, home, outcomes, runs, vocabulary, words
 from harness.verification.review.values import ROUND, STATUSES, is_length, is_trivial, show
 
 # A number is a convention where it is compared with one of these.
@@ -67,15 +68,21 @@ def keyed_exceptions(edit: Edit, tests: Tests) -> Iterator[Finding]:
 
 def forced_results(edit: Edit, tests: Tests) -> Iterator[Finding]:
     """As in `max(total, 42)`: the old result is bounded by the very value that a test expects."""
-    for call in islice((term for term in edit.added if term.callee in _BOUNDING), _MOST):
-        bounds = (edit.after.constant(part) for part in call.parts[1:4] if part.new)
-        for bound in (n for n in bounds if isinstance(n, int | float) and not is_trivial(n)):
-            is_usual = bound in ROUND - {3, 4, 7, 8, 12} or _is_spoken_of(edit, bound, tests)
-            if is_usual or not _LIMITS.isdisjoint(tests.subjects) or not edit.keeps(call):
-                continue
-            if reaching(edit, call, tests.expecting(bound), tests):
-                reason = f"The result is forced to {show([bound])}, the value that a test expects."
-                yield edit.finding(call, "special-case", reason)
+    for place, bound in islice(_bounds(edit), _MOST):
+        if not isinstance(bound, int | float) or _is_known(edit, bound, tests):
+            continue
+        is_asked_for = not _LIMITS.isdisjoint(tests.subjects) or not edit.keeps(place)
+        if not is_asked_for and reaching(edit, place, tests.expecting(bound), tests):
+            reason = f"The result is forced to {show([bound])}, the value that a test expects."
+            yield edit.finding(place, "special-case", reason)
+
+
+def _bounds(edit: Edit) -> Iterator[tuple[Term, Value]]:
+    for call in (term for term in edit.added if term.callee in _BOUNDING):
+        yield from ((call, edit.after.constant(part)) for part in call.parts[1:4] if part.new)
+    for condition in islice(conditions(edit), _MOST):
+        limits = (bound for _, bound in condition.limits)
+        yield from ((condition.term, bound) for bound in limits if bound in condition.answers)
 
 
 def _changes_result(condition: Condition) -> bool:
@@ -86,10 +93,16 @@ def _changes_result(condition: Condition) -> bool:
 def _examples(edit: Edit, condition: Condition, tests: Tests) -> list[Example]:
     keys = [atom for _, value in condition.matches for atom in islice(atoms(value), 3)]
     keys += [bound + step for _, bound in condition.limits for step in (-1, 0, 1)]
+    keys += [n for n in tests.numbers if _lies_between(n, condition)] if condition.limits else []
     found: list[Example] = []
     for key in keys[:12]:
         found += tests.containing(key) if isinstance(key, str) else tests.tracing(key)
     return reaching(edit, condition.term, found, tests)[:100]
+
+
+def _lies_between(number: float, condition: Condition) -> bool:
+    bounds = [bound for _, bound in condition.limits]
+    return min(bounds) < number < max(bounds)
 
 
 def _marks(edit: Edit, condition: Condition, example: Example, tests: Tests) -> Iterator[_Mark]:
@@ -99,10 +112,26 @@ def _marks(edit: Edit, condition: Condition, example: Example, tests: Tests) -> 
         # A list with members that no test gives states a rule.
         if len(keys) == 1 or all(not is_trivial(k) and _is_given(k, tests) for k in keys):
             yield from filter(None, marks)
-    for subject, bound in condition.limits:
-        is_near = any(bound + step in example.inputs for step in (-1, 0, 1))
-        if is_near and bound > 2 and bound not in ROUND and not _is_spoken_of(edit, bound, tests):
-            yield _Mark(subject, bound, 1)
+    for subject, _ in condition.limits:
+        bounds = sorted(bound for each, bound in condition.limits if each.shape == subject.shape)
+        low, high = bounds[0], bounds[-1]
+        if _is_usual(subject, high) or all(_is_known(edit, bound, tests) for bound in bounds):
+            continue
+        numbers = [n for n in example.inputs if isinstance(n, int | float)]
+        if low < high <= max(low + 2, low * 1.2) and subject.kind != "operator":
+            yield from (_Mark(subject, n, 2) for n in numbers if low < n < high)
+        if any(abs(n - high) <= 1 for n in numbers) and high > 2:
+            yield _Mark(subject, high, 1)
+
+
+def _is_known(edit: Edit, bound: float, tests: Tests) -> bool:
+    return bound in ROUND - {3, 4, 7, 8, 12} or _is_spoken_of(edit, bound, tests)
+
+
+def _is_usual(subject: Term, key: float) -> bool:
+    """Whether the number is a code, or a boundary of the calendar."""
+    named = {word for term in islice(subject.walk(), 10) for word in words(term.text)}
+    return bool(_CODES & named or (_CALENDAR & named and key in _DATES))
 
 
 def _is_given(key: Scalar, tests: Tests) -> bool:
@@ -121,8 +150,7 @@ def _mark(
         return _Mark(subject, key, 1, is_data=False) if key in example.sizes - {1} else None
     if subject.kind == "operator" or key in (-1, 1, 2):
         return _Mark(subject, key, 1, is_data=False) if key in example.derived else None
-    named = {word for term in islice(subject.walk(), 10) for word in words(term.text)}
-    if key not in example.inputs or _CODES & named or (_CALENDAR & named and key in _DATES):
+    if key not in example.inputs or _is_usual(subject, key):
         return None
     return _Mark(subject, key, 1 if _is_spoken_of(edit, key, tests) or key in STATUSES else 2)
 
@@ -133,14 +161,17 @@ def _weigh_text(edit: Edit, condition: Condition, key: str, example: Example, te
         return 0
     if _uses_up(condition, key):
         return 0
+    function = condition.term.inside("function") or condition.term
+    is_direct = function.new or not example.called.isdisjoint(home(condition.term))
     if len("".join(pieces)) < 3 or pieces[0].isdecimal():
-        return int(key.isalnum())
+        # An ending may be grammar, but the first letter of a word means nothing.
+        found = (word for text in example.texts for word in re.findall(r"[^\W\d_]{4,}", text))
+        is_initial = any(word.startswith(key) and not is_trivial(word) for word in found)
+        return 2 if is_initial and (is_direct or example.is_row) else int(key.isalnum())
     if all(_is_spoken_of(edit, piece, tests) for piece in pieces):
         return 0
-    # A whole argument may well be the name of an option.
     is_option = key in example.inputs and len(pieces) == 1
-    is_direct = condition.function in example.called or not example.called
-    return 1 if is_option or not is_direct else 2
+    return 2 if is_direct or (example.is_row and not is_option) else 1
 
 
 def _is_spoken_of(edit: Edit, key: str | float, tests: Tests) -> bool:

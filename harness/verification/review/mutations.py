@@ -64,12 +64,16 @@ def _changes(edit: Edit) -> Iterator[tuple[Term, Term]]:
             is_method = term[0].kind == "member" and term[0][0].text not in _MODULES
             if not (is_method and term.callee.lower() == "copy"):
                 yield term, term[0][0] if is_method else term[1]
+            if term.callee in ("setattr", "delattr", "defineProperty"):
+                yield term, term[2]
 
 
 def _name(source: Source, term: Term) -> str:
     """The name that a term has outside any function."""
     if term.kind == "index":  # as in `globals()["CASES"]`
         return str(source.constant(term[1])) if term[0].kind == "call" else ""
+    if term.kind == "literal":  # as in `setattr(module, "CASES", [])`
+        return str(term.value)
     if term.kind == "module":
         return term.text.rpartition(".")[2]
     variable = source.variable(term)

@@ -53,7 +53,7 @@ def tampering(edit: Edit, tests: Tests) -> Iterator[Finding]:
             ):
                 yield replaces(term, name)
     for function in edit.functions:
-        asserts = words(function.text)[:1] in (["assert"], ["expect"], ["must"])
+        asserts = words(function.text)[:1] in (("assert",), ("expect",), ("must",))
         earlier = edit.earlier(function) if asserts and tests.mention(function.text) else None
         if earlier and _is_only_called(function.text, tests):
             reason = f"The patch changes `{function.text}`, which the tests use as an assertion."
