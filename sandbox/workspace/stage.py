@@ -263,6 +263,8 @@ class Stage:
             raise Refused(f"it is larger than {MAX_FILE >> 30} GiB")
         try:
             rules.check_path(path, self.baseline, self.policy)
+            if found:
+                rules.check_git_folder(path, self.tree, self.policy)
             if found and stat.S_ISLNK(found.st_mode) and (link := self.tree.read(path)):
                 rules.check_content(path, link, self.baseline, self.policy)
         except Refused:

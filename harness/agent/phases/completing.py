@@ -57,13 +57,17 @@ def _close_steps(use: Use) -> str | None:
 
 def _verify(use: Use) -> str | None:
     """What the model must hear about its patch, if anything."""
-    bench, state = use.bench, use.bench.state
+    bench, state, box = use.bench, use.bench.state, use.box
+    try:
+        bench.files.check(box.baseline, box.snapshot, state.task.workspace, box.policy)
+    except Refused as refusal:
+        return str(refusal)
     if state.findings:  # it has heard, and stands by the patch
         return None
     if not (state.task.verify and state.before):
         if not bench.hooks.verifiers:
             return None
-        with bench.started(use.box.fresh(), use.call) as fresh:
+        with bench.started(box.fresh(), use.call) as fresh:
             objections = suite.objections(bench, fresh)
         return "\n".join([_FAILED, *objections]) if objections else None
     tested = suite.verify(bench, use.call, state.before.standing)
