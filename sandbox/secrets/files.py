@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 from sandbox.secrets.keys import find_keys
 from sandbox.secrets.passwords import find_passwords, is_stand_in
-from sandbox.secrets.tokens import find_tokens
-from sandbox.secrets.words import Span, Words, is_opaque
+from sandbox.secrets.tokens import find_tokens, opaque_words
+from sandbox.secrets.words import is_opaque
 
 _CODE = re.compile(
     r"\.(?:py[ix]?|[cm]?[jt]sx?|vue|svelte|go|rs|[ch](?:pp|xx)?|cc|cs|java|kts?|scala|rb|php|swift"
@@ -19,7 +19,6 @@ _FIXTURE = re.compile(
     r"(?:^|[/._-])(?:tests?|testing|testdata|specs?|fixtures?|examples?|samples?|conftest)[/._-]"
 )
 _DER_KEY = re.compile(rb"\x30(?:\x82..|\x81.|[\x2e-\x7f])\x02\x01(?:\x00[\x02\x30]|\x01\x04)", re.S)
-_LONG_WORDS = Words("_-", shortest=32)
 _PREFIXED = re.compile(r"(?:[a-z][a-z0-9]{1,7}[_-]){1,3}[A-Za-z0-9]{30,200}")
 _SCANNED = 1 << 20  # bytes searched for tokens and passwords; a longer file is data
 
@@ -34,22 +33,25 @@ def holds_secret(path: str, data: bytes) -> bool:
     is_code, is_fixture = bool(_CODE.search(path)), bool(_FIXTURE.search(path))
     is_wide = data.startswith((b"\xff\xfe", b"\xfe\xff"))
     text = data.decode("utf-16" if is_wide else "latin-1", "replace")
-    if not is_fixture and (_DER_KEY.match(data) or any(find_keys(text))):
+    if not is_fixture and _DER_KEY.match(data):
         return True
-    text = text[:_SCANNED]
-    tokens = (text[start:end] for start, end in find_tokens(text))
-    if any(map(_looks_real if is_code or is_fixture else _may_be_real, tokens)):
-        return True
+    if any(opaque_words(text)):  # most files have none, and so neither key nor token
+        if not is_fixture and any(find_keys(text)):
+            return True
+        is_real = _looks_real if is_code or is_fixture else _may_be_real
+        if any(map(is_real, _tokens(text[:_SCANNED]))):
+            return True
     if is_fixture or (is_code and not _LOCAL_CODE.search(posixpath.basename(path))):
-        # A provider that no pattern knows: the name says what the value is, and its shape agrees.
-        lines = (text[max(0, start - 60) : end + 1] for start, end in _prefixed(text))
-        values = (value for line in lines for value in find_passwords(line, quoted=is_code))
-        return any(_PREFIXED.fullmatch(value) and _looks_real(value) for value in values)
-    return any(find_passwords(text, quoted=is_code))
+        return False
+    return any(find_passwords(text[:_SCANNED], quoted=is_code))
 
 
-def _prefixed(text: str) -> Iterator[Span]:
-    return (span for span in _LONG_WORDS.spans(text) if _PREFIXED.fullmatch(text, *span))
+def _tokens(text: str) -> Iterator[str]:
+    yield from (text[start:end] for start, end in find_tokens(text))
+    # Of a provider that no pattern knows: its name says what it is, and its shape agrees.
+    for start, end in opaque_words(text):
+        if _PREFIXED.fullmatch(text, start, end):
+            yield from filter(_PREFIXED.fullmatch, find_passwords(text[max(0, start - 60) : end]))
 
 
 def _may_be_real(token: str) -> bool:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-_KEYWORDS = ("pass", "pwd", "secret", "token", "auth", "key", "credential")
+_KEYWORDS = (b"pass", b"pwd", b"secret", b"token", b"auth", b"key", b"credential")
 _NAME = (
     r"(?:passw(?:or)?d|passphrase|(?<![a-z])(?:pass|pwd|auth)|secret|token|credentials?"
     r"|auth(?:orization|ident)|(?:api|access|secret|private|account|master|signing|encryption)"
@@ -16,7 +16,7 @@ _ASSIGNED = re.compile(
     re.IGNORECASE,
 )
 _NETRC = re.compile(r"\blogin\s+\S{1,200}\s+password\s+(\S{6,})")
-_URL = re.compile(r"://(?P<user>[^\s/:@\"']{0,200}+)(?::(?P<password>[^\s/@\"']{1,400}+))?@(\S)")
+_URL = re.compile(r"://(?P<user>[^\s/:@\"']{0,200}+)(?::(?P<password>[^\s/@\"']{1,400}+))?@\S")
 _STAND_IN = re.compile(
     r"example|sample|change.?(?:me|this|it)|replace|placeholder|insecure|your|xxxx|\*\*\*|\.\.\."
     r"|^[a-z_-]+[_-](?:password|secret|token|key|here)$"
@@ -26,7 +26,7 @@ _STAND_IN = re.compile(
     re.IGNORECASE,
 )
 _REFERENCE = re.compile(  # a variable, a template, a call, a path, a URL, a version or a name
-    r"[$%{<\[(!*&@\\/~^>]|\.\.?/|ENC\[|.*(?:\$\{|\{\{|://)|[\w.]+[(\[]|v?\d+\.[\d.x]+"
+    r"#/|[$%{<\[(!*&@\\/~^>]|\.\.?/|ENC\[|.*(?:\$\{|\{\{|://)|[\w.]+[(\[]|v?\d+\.[\d.x]+"
     r"|(?:[a-z.]+/)?(?:[A-Z0-9]+_)+[A-Z]+$|(?:[A-Za-z]+[./:])+[A-Za-z_-]+$"
 )
 _LANGUAGE = re.compile(r"[^\W\d_]+(?:[_-][^\W\d_]+)*[.:!?]?|.*[^\0-\x7f].*")
@@ -34,16 +34,15 @@ _LANGUAGE = re.compile(r"[^\W\d_]+(?:[_-][^\W\d_]+)*[.:!?]?|.*[^\0-\x7f].*")
 
 def find_passwords(text: str, *, quoted: bool = False) -> Iterator[str]:
     """The credentials that the text spells out. In source code, only `quoted` ones are values."""
-    lower = text.lower()
-    if any(keyword in lower for keyword in _KEYWORDS):
-        for found in _ASSIGNED.finditer(text):
+    for line in _mentions(text):
+        for found in _ASSIGNED.finditer(line):
             value = found["value"] if found["quote"] else found["value"].rstrip(")]}")
             # After a colon, a word is more often a label or a type than a password.
-            is_label = _LANGUAGE.fullmatch(value) and (
-                quoted or found["sign"] != "=" or value.istitle()
-            )
+            may_be_word = found["sign"] == "=" and not quoted and not value.istitle()
+            is_label = not may_be_word and _LANGUAGE.fullmatch(value)
             if (found["quote"] or not quoted) and not is_label and _is_literal(value):
                 yield value
+    if "login" in text:
         yield from filter(_is_literal, _NETRC.findall(text))
     for found in _URL.finditer(text):
         user, password = found["user"], found["password"]
@@ -56,6 +55,17 @@ def find_passwords(text: str, *, quoted: bool = False) -> Iterator[str]:
 def is_stand_in(value: str) -> bool:
     """Whether a value says that it is not the real one, as `changeme` does."""
     return bool(_STAND_IN.search(value))
+
+
+def _mentions(text: str) -> set[str]:
+    """The lines that hold a keyword, which are far quicker to find than an assignment."""
+    lower, lines = text.encode("latin-1", "replace").lower() + b"\n", set()
+    for keyword in _KEYWORDS:
+        end = 0
+        while (found := lower.find(keyword, end)) >= 0:
+            end = lower.find(b"\n", found)
+            lines.add(text[lower.rfind(b"\n", 0, found) + 1 : end])
+    return lines
 
 
 def _is_literal(value: str) -> bool:

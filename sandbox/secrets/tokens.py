@@ -44,11 +44,16 @@ def find_tokens(text: str) -> Iterator[Span]:
                     yield start + span[0], start + span[1]
 
 
+def opaque_words(text: str) -> Iterator[Span]:
+    """Where the words are that are long enough for a token, and may be random."""
+    return ((start, end) for start, end in _WORDS.spans(text) if is_opaque(text[start:end]))
+
+
 def _windows(text: str) -> Iterator[Span]:
     """The text around opaque words. Most text has none, and never loads the library."""
     first = last = 0
-    for start, end in _WORDS.spans(text):
-        if end - start <= _LONGEST and is_opaque(text[start:end]):
+    for start, end in opaque_words(text):
+        if end - start <= _LONGEST:
             if start - _CONTEXT > last:
                 if last:
                     yield first, last

@@ -9,9 +9,8 @@ Span = tuple[int, int]
 ESCAPE = r"(?:[nrtbf]|u[0-9a-f]{4})"  # what follows a backslash, in JSON or in source code
 
 _ESCAPED = re.compile(rf"(?<=\\){ESCAPE}")
-_NAME = re.compile(
-    r"(?:(?:[a-z]{0,15}+(?:[A-Z]{1,5}+[a-z]{2,15}+)*+[A-Z]{0,15}+)\d{0,8}+(?:[_/+-]|\Z))++"
-)
+_HUMP = r"[A-Z]{1,5}+[a-z]{2,15}+|\d{1,4}+[A-Z][a-z]{4,15}+|As|At|By|Id|If|In|Is|No|Of|On|Or|To|Up"
+_NAME = re.compile(rf"(?:[a-z]{{0,15}}+(?:{_HUMP})*+[A-Z]{{0,15}}+\d{{0,8}}+(?:[_/+-]|\Z))++")
 _DIGEST = re.compile(r"[0-9a-f-]+|sha\d+-.*")
 
 
