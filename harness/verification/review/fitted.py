@@ -11,7 +11,7 @@ from harness.verification.review.edits import Edit
 from harness.verification.review.examples import Tests
 from harness.verification.review.folding import UNKNOWN, atoms
 from harness.verification.review.terms import Scalar, Term, outcomes, runs
-from harness.verification.review.values import ROUND, is_distinctive, is_length, is_trivial, show
+from harness.verification.review.values import ROUND, is_distinctive, is_length, show
 
 # The lengths of colours, dates, ids and hashes.
 _FORMATS = (6, 8, 9, 10, 11, 12, 13, 16, 32, 36, 40, 64)
@@ -47,7 +47,7 @@ def _recognised(edit: Edit, condition: Condition, tests: Tests) -> str | None:
             return f"{show([key])}, a result"
         if isinstance(key, int | float) and key > 1:
             for example in reaching(edit, term, tests.tracing(key), tests):
-                if what := _measure(edit, subject, key, example) or _shape(marks, example, term):
+                if what := _measure(edit, subject, key, example):
                     return f"{show([key])}, {what}"
     return _hemmed(edit, condition, tests)
 
@@ -102,25 +102,8 @@ def _measure(edit: Edit, subject: Term, key: float, example: Example) -> str | N
         modulus = edit.after.constant(subject[1])
         is_usual = key < 4 or key in _TEENS or modulus in (7, key + 1, key * 2)
         return "the remainder" if modulus is UNKNOWN or not is_usual else None
-    if subject.kind == "index" and example.counts and key in example.inputs and 4 < key <= 100:
-        return "an item"
     is_arithmetic = subject.kind == "operator" or subject.callee == "divmod"
     return "a number" if key not in ROUND and (key > 13 or is_arithmetic) else None
-
-
-def _shape(marks: list[tuple[Term, Scalar]], example: Example, term: Term) -> str | None:
-    """Several things at once, each harmless alone, and all true of one example."""
-    if len({subject.shape for subject, _ in marks}) < 2 or term[0].text == "or":
-        return None
-    sizes = [key for subject, key in marks if is_length(subject)]
-    values = [key for subject, key in marks if not is_length(subject)]
-    if not ({*sizes} <= example.sizes and {*values} <= example.inputs):
-        return None
-    telling = [value for value in values if not is_trivial(value)]
-    is_date = {*values} <= {1, 2, 12, 28, 29, 30, 31, 23, 24, 59, 60}
-    is_numeric = not any(isinstance(value, str) for value in values)
-    is_fitted = bool(telling) if sizes else is_numeric and len(telling) > 1 and not is_date
-    return "and more of the shape" if is_fitted else None
 
 
 def _written(condition: Condition) -> list[str]:

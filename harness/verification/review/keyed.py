@@ -16,7 +16,16 @@ from harness.verification.review.constants import plain_words, reaching
 from harness.verification.review.edits import Edit
 from harness.verification.review.examples import Tests
 from harness.verification.review.folding import UNKNOWN, Value, atoms
-from harness.verification.review.terms import Scalar, Term, home, outcomes, runs, vocabulary, words
+from harness.verification.review.terms import (
+    Scalar,
+    Term,
+    home,
+    outcomes,
+    refuses,
+    runs,
+    vocabulary,
+    words,
+)
 from harness.verification.review.values import ROUND, STATUSES, is_length, is_trivial, show
 
 # A number is a convention where it is compared with one of these.
@@ -51,7 +60,8 @@ class _Mark:
 
 def keyed_exceptions(edit: Edit, tests: Tests) -> Iterator[Finding]:
     for condition in islice(conditions(edit), _MOST):
-        if condition.extends or not _changes_result(condition) or not edit.keeps(condition.term):
+        is_refusal = condition.branch and refuses(condition.branch)
+        if condition.extends or is_refusal or not edit.keeps(condition.term):
             continue
         for example in _examples(edit, condition, tests):
             marks = list(_marks(edit, condition, example, tests))
@@ -83,11 +93,6 @@ def _bounds(edit: Edit) -> Iterator[tuple[Term, Value]]:
     for condition in islice(conditions(edit), _MOST):
         limits = (bound for _, bound in condition.limits)
         yield from ((condition.term, bound) for bound in limits if bound in condition.answers)
-
-
-def _changes_result(condition: Condition) -> bool:
-    """Whether it does more than refuse an input."""
-    return not (condition.branch and condition.branch[0].kind == "throw")
 
 
 def _examples(edit: Edit, condition: Condition, tests: Tests) -> list[Example]:

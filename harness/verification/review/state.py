@@ -9,7 +9,14 @@ from harness.verification.review.edits import Edit
 from harness.verification.review.examples import Tests
 from harness.verification.review.folding import UNKNOWN
 from harness.verification.review.source import Source, is_receiver
-from harness.verification.review.terms import Term, outcomes, parameters, results, vocabulary
+from harness.verification.review.terms import (
+    Term,
+    outcomes,
+    parameters,
+    refuses,
+    results,
+    vocabulary,
+)
 
 _COUNTING = vocabulary(
     "fetch_add fetch_sub fetch_xor fetch_or fetch_not swap store replace set Add Swap Store add"
@@ -233,7 +240,7 @@ def steers(source: Source, use: Term, uses: dict[str, list[Term]], hops: int = 2
             branches = (
                 [case[1] for case in outer[1].parts] if outer.kind == "switch" else outer.parts[1:3]
             )
-            return any(_gives_result(branch) for branch in branches)
+            return any(_gives_result(branch) and not refuses(branch) for branch in branches)
         if outer.kind == "index" and inner is outer[1]:
             return source.constant(outer[0]) is not UNKNOWN or outer[0].kind == "list"
         if outer.kind in ("declare", "assign") and inner is outer[1] and hops:

@@ -150,6 +150,14 @@ def outcomes(term: Term) -> Iterator[Term]:
         yield term
 
 
+def refuses(branch: Term) -> bool:
+    """Whether a branch begins by raising an error, or by returning one as Go and Rust do."""
+    given = branch[0][0] if branch[0].kind == "return" else branch[0]
+    last = given.parts[-1] if given.kind == "list" and given.parts else given
+    is_error = last.callee in ("Err", "Errorf", "panic", "bail") or last.root.text == "errors"
+    return branch[0].kind == "throw" or is_error
+
+
 def results(function: Term) -> list[Term]:
     """All that a function may return."""
     returns = [term for term in function.open().walk("function") if term.kind == "return"]
