@@ -20,7 +20,7 @@ from sandbox.environment.trees import FolderTree
 from sandbox.errors import StorageError
 from sandbox.runtime import images
 
-RECIPE = 1  # raise it when the same commands would give another image
+RECIPE = 2  # raise it when the same commands would give another image
 
 
 @dataclass(frozen=True)

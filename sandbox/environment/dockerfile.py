@@ -6,11 +6,11 @@ import socket
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import IO, Any
 
-from sandbox.environment.host_settings import host_settings
+from sandbox.environment.host_settings import proxy_settings
 from sandbox.environment.installer import MEMORY, TAIL, Job
 from sandbox.environment.manifests import Manifests, strings
 from sandbox.environment.plan import Dockerfile
@@ -22,10 +22,20 @@ def build(dockerfile: Dockerfile, copy: Path, tag: str, job: Job) -> None:
     if not Manifests(copy).is_file(dockerfile.path):
         raise InputError(f"{dockerfile.path} is hidden by the policy or ignored by git.")
     job.progress(f"Building {dockerfile.path}")
-    settings, output = host_settings([]), ""
+    settings, output = proxy_settings(), ""
     try:
-        with engine.session(f"build {dockerfile.path}") as api, _context(copy, dockerfile) as tar:
+        with (
+            engine.session(f"build {dockerfile.path}") as api,
+            _context(copy, dockerfile) as tar,
+            ExitStack() as network,
+        ):
             engine.traits(api).require()
+            if settings.needs_proxy:
+                from sandbox.environment.credentials import access
+
+                network.enter_context(access.for_build(api, settings))
+            for sentence in settings.logins.withheld:
+                job.progress(sentence)
             replies: list[Any] = []
             api.hooks["response"].append(lambda reply, **_: replies.append(reply))
             events = api.build(
@@ -34,8 +44,8 @@ def build(dockerfile: Dockerfile, copy: Path, tag: str, job: Job) -> None:
                 dockerfile=dockerfile.path,
                 target=dockerfile.target,
                 tag=tag,
-                buildargs=images.host_proxies(),
-                use_config_proxy=False,  # their passwords would not be struck from the output
+                buildargs=settings.env,
+                use_config_proxy=False,  # it would lend their passwords
                 network_mode=settings.network,
                 container_limits={"memory": MEMORY, "memswap": MEMORY, "cpushares": 512},
                 timeout=max(1, int(job.deadline - time.monotonic()) + 1),

@@ -1,6 +1,7 @@
 """The host's proxy, package index and CA settings, lent to a set-up and to nothing else.
 
 Variables go to each command, not to the container, and files are mounted. An image records neither.
+No credential is among them: those are taken out here, and stay in `HostSettings.logins`.
 """
 
 import configparser
@@ -11,12 +12,14 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from urllib.parse import unquote
 
+from sandbox.environment.credentials import config_files
+from sandbox.environment.credentials.logins import Logins, Origin, Upstream
 from sandbox.runtime.images import host_proxies
 
 LENT = "/run/jevbox"
-_CA_FILES = (
+WRITTEN = f"{LENT}/written"  # the files that are made for one set-up
+CA_VARIABLES = (
     *("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO"),
     *("NODE_EXTRA_CA_CERTS", "CARGO_HTTP_CAINFO"),
 )
@@ -29,40 +32,74 @@ _PIP = re.compile(
 _NPM = re.compile(r"(?i:npm_config_(registry|(https_|no)?proxy|cafile|strict_ssl|_auth\w*))")
 _CARGO = re.compile(r"CARGO_(HTTP_\w+|REGISTRIES_\w+|NET_RETRY)")
 _GO = re.compile(r"GO(PROXY|PRIVATE|NOPROXY|SUMDB|NOSUMDB|INSECURE)")
-_PATHS = re.compile(r"PIP_(FIND_LINKS|(EXTRA_)?INDEX_URL)|.*(CERTS?|CA_BUNDLE|CAINFO|FILE)", re.I)
+_AUTHORITY = re.compile(r".*(CERTS?|CA_BUNDLE|CAINFO|CAFILE|CERT_FILE)", re.I)
+_PATHS = re.compile(rf"PIP_(FIND_LINKS|(EXTRA_)?INDEX_URL)|.*FILE|{_AUTHORITY.pattern}", re.I)
+_PROXY = re.compile(r"(https?|all|pip|npm_config(_https)?|cargo_http)_proxy", re.I)
+_NO_PROXY = re.compile(r"no_proxy|npm_config_noproxy", re.I)
 _LOOPBACK = re.compile(r"(^|//|@)(localhost|127\.[\d.]+|\[::1\])([:/]|$)")
 _USERINFO = re.compile(r"(?<=://)[^/\s]+(?=@)")
-_TOKEN = re.compile(r"""(?:token|password|_auth)["']?\s*=\s*["']?([^\s"']+)""", re.IGNORECASE)
 
 
 @dataclass
 class HostSettings:
     env: dict[str, str] = field(default_factory=dict)
     mounts: dict[str, Path] = field(default_factory=dict)  # by their place in the container
-    text: str = ""  # of every variable and file lent, in which to look for secrets and addresses
+    files: dict[str, str] = field(default_factory=dict)  # the text of others, by their place
+    addresses: str = ""  # the text of every setting that may name one
+    authorities: list[Path] = field(default_factory=list)  # the host's CA files
+    proxies: dict[str, Upstream] = field(default_factory=dict, repr=False)  # by variable
+    no_proxy: str = ""
+    logins: Logins = field(default_factory=Logins)
 
     @property
     def network(self) -> str:
         """The host's own network is used only if a setting points there, or if it is asked for."""
-        local = any(map(_LOOPBACK.search, re.split(r"""[\s"'=]+""", self.text)))
+        local = any(map(_LOOPBACK.search, re.split(r"""[\s"'=]+""", self.addresses)))
         return os.environ.get("JEV_SETUP_NETWORK") or ("host" if local else "default")
 
+    @property
+    def needs_proxy(self) -> bool:
+        """Whether there is a credential to add to requests."""
+        passwords = any(upstream.authorization for upstream in self.proxies.values())
+        return self.network != "none" and bool(passwords or self.logins.indexes)
+
+    def trusts_blindly(self, origin: Origin) -> bool:
+        """Whether the host has turned off the check of this origin's certificate."""
+        lowered = {name.lower(): value for name, value in self.env.items()}
+        trusted = lowered.get("pip_trusted_host", "").split()
+        lax_npm = lowered.get("npm_config_strict_ssl") == "false"
+        return lax_npm or origin.host in trusted or f"{origin.host}:{origin.port}" in trusted
+
     def redact(self, output: str) -> str:
-        logins = _USERINFO.findall(self.text)
-        secrets = {*logins, *(login.rpartition(":")[2] for login in logins)}
-        secrets |= {*map(unquote, secrets), *_TOKEN.findall(self.text)}
-        for secret in sorted(filter(None, secrets), key=len, reverse=True):
+        for secret in sorted(filter(None, self.logins.secrets), key=len, reverse=True):
             output = output.replace(secret, "****")
         return _USERINFO.sub("****", output)
 
     def lend_variable(self, name: str, value: str) -> None:
-        if name.lower() != "no_proxy" and name != "PIP_TRUSTED_HOST":
-            self.text += f"{name}={value}\n"
+        if _PROXY.fullmatch(name) and value not in ("", "false", "null"):
+            value = self._lend_proxy(name, value)
+        else:
+            value = self.logins.take_from_urls(value, name)
+        if _NO_PROXY.fullmatch(name):
+            self.no_proxy = ",".join(dict.fromkeys(filter(None, [self.no_proxy, value])))
+        elif name != "PIP_TRUSTED_HOST":
+            self.addresses += f"{value}\n"
         if _PATHS.fullmatch(name):
             words = [value] if os.path.exists(value) else value.split()  # noqa: PTH110
             if not (value := " ".join(filter(None, map(self._lend_path, words)))):
                 return
+        if _AUTHORITY.fullmatch(name) and (path := self.mounts.get(value)):
+            self.authorities = list(dict.fromkeys([*self.authorities, path]))
         self.env[name] = value
+
+    def _lend_proxy(self, name: str, value: str) -> str:
+        upstream = self.logins.take_from_proxy(value)
+        if upstream.url.startswith("http://") and Origin.of(upstream.url):
+            self.proxies[name] = upstream
+        elif upstream.authorization:
+            why = "only that of an http:// proxy can be kept outside"
+            self.logins.withhold(f"the password in {name}", why)
+        return upstream.url if upstream.authorization else value
 
     def _lend_path(self, word: str) -> str | None:
         """A URL as it is; a host path as the container sees it, or None if it is missing."""
@@ -76,61 +113,69 @@ class HostSettings:
         self.mounts[target] = path.resolve()
         return f"file://{target}" if word.startswith("file://") else target
 
-    def lend_file(self, source: Path, target: str) -> str:
-        """Mount a settings file if there is one, and return its text."""
-        try:
-            text = source.read_text("utf-8-sig", "replace")
-        except OSError:
-            return ""
-        self.mounts[target] = source.resolve()
-        self.text += f"{text}\n"
-        return text
+    def lend_file(self, target: str, text: str) -> None:
+        if text:
+            self.files[target] = text
+            self.addresses += f"{text}\n"
+
+    def write_files(self, folder: Path) -> None:
+        """Put the settings files in a new folder on the host, and mount them from there."""
+        folder.mkdir()
+        folder.chmod(0o755)
+        self.mounts[WRITTEN] = folder
+        for number, (target, text) in enumerate(self.files.items()):
+            (path := folder / str(number)).write_text(text, "utf-8", "surrogateescape")
+            path.chmod(0o644)
+            self.mounts[target] = path
 
 
 def host_settings(commands: Iterable[str]) -> HostSettings:
-    """A tool's settings can hold tokens, so they are lent only if a command names that tool."""
+    """A tool's settings, and the use of its credentials, are lent only if a command names it."""
     settings, words = HostSettings(), set(re.findall(r"\w+", " ".join(commands)))
-    variables = host_proxies() | _certificates()
+    variables, logins = host_proxies() | _certificates(), settings.logins
     if words & _PIP_TOOLS or not words & {*_NPM_TOOLS, "cargo", "go"}:
         variables |= _pip_configuration() | _from_environment(_PIP)
+        config_files.take_from_pip(variables, _config_home(), logins)
     if words & _NPM_TOOLS:
-        variables |= _lend_npmrc(settings) | _from_environment(_NPM)
+        chosen = os.environ.get("NPM_CONFIG_USERCONFIG") or os.environ.get("npm_config_userconfig")  # noqa: SIM112
+        variables |= {"npm_config_userconfig": f"{LENT}/npmrc"} | _from_environment(_NPM)
+        text = _read(Path(chosen or Path.home() / ".npmrc"))
+        settings.lend_file(f"{LENT}/npmrc", config_files.take_from_npm(text, variables, logins))
     if "cargo" in words:
-        variables |= _lend_cargo_config(settings) | _from_environment(_CARGO)
+        variables |= {"CARGO_HOME": f"{LENT}/cargo"} | _from_environment(_CARGO)
+        text = _read(Path(os.environ.get("CARGO_HOME") or Path.home() / ".cargo", "config.toml"))
+        text = config_files.take_from_cargo(text, variables, logins)
+        settings.lend_file(f"{LENT}/cargo/config.toml", text)
     if "go" in words:
-        settings.lend_file(_config_home() / "go/env", f"{LENT}/go.env")
         variables |= {"GOENV": f"{LENT}/go.env"} | _from_environment(_GO)
+        text = _read(_config_home() / "go/env")
+        settings.lend_file(f"{LENT}/go.env", config_files.take_from_go(text, variables, logins))
     for name, value in variables.items():
+        settings.lend_variable(name, value)
+    if logins.indexes and not settings.proxies and any(map(_PROXY.fullmatch, host_proxies())):
+        logins.withhold("the indexes' credentials", "they can only pass an http:// proxy")
+        logins.indexes.clear()
+    return settings
+
+
+def proxy_settings() -> HostSettings:
+    """The host's proxies alone, for a Dockerfile's build."""
+    settings = HostSettings()
+    for name, value in host_proxies().items():
         settings.lend_variable(name, value)
     return settings
 
 
+def _read(path: Path) -> str:
+    try:
+        return path.read_text("utf-8-sig", "replace")
+    except OSError:
+        return ""
+
+
 def _certificates() -> dict[str, str]:
     bundle = ssl.get_default_verify_paths().cafile
-    return {name: path for name in _CA_FILES if (path := os.environ.get(name) or bundle)}
-
-
-def _lend_npmrc(settings: HostSettings) -> dict[str, str]:
-    """Returns the variables that npm needs in order to read it."""
-    chosen = os.environ.get("NPM_CONFIG_USERCONFIG") or os.environ.get("npm_config_userconfig")  # noqa: SIM112
-    text = settings.lend_file(Path(chosen or Path.home() / ".npmrc"), f"{LENT}/npmrc")
-    variables = {"npm_config_userconfig": f"{LENT}/npmrc"}
-    if cafile := re.search(r"(?m)^cafile\s*=\s*(.+)", text):
-        variables["npm_config_cafile"] = cafile[1].strip()
-    for name in set(re.findall(r"\$\{(\w+)", text)) & set(os.environ):
-        variables[name] = os.environ[name]
-        settings.text += f"token={os.environ[name]}\n"
-    return variables
-
-
-def _lend_cargo_config(settings: HostSettings) -> dict[str, str]:
-    """Returns the variables that cargo needs in order to read it."""
-    cargo_home = Path(os.environ.get("CARGO_HOME") or Path.home() / ".cargo")
-    text = settings.lend_file(cargo_home / "config.toml", f"{LENT}/cargo/config.toml")
-    variables = {"CARGO_HOME": f"{LENT}/cargo"}
-    if cainfo := re.search(r'cainfo\s*=\s*"(.+?)"', text):
-        variables["CARGO_HTTP_CAINFO"] = cainfo[1]
-    return variables
+    return {name: path for name in CA_VARIABLES if (path := os.environ.get(name) or bundle)}
 
 
 def _from_environment(names: re.Pattern[str]) -> dict[str, str]:

@@ -10,7 +10,7 @@ import textwrap
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -107,13 +107,24 @@ def install(
 ) -> None:
     """Run the commands on `copy`, save the image as `tag`, and put what they made in `output`."""
     settings = host_settings(commands)
+    settings.write_files(written := copy.with_name("settings"))
     original = generated.listing(copy)
     with (
         engine.session("set the project up") as api,
         _container(api, base, settings, job) as container,
+        ExitStack() as network,
     ):
+        problems: list[str] = []
+        if settings.needs_proxy:
+            from sandbox.environment.credentials import access
+
+            problems = network.enter_context(
+                access.for_container(api, container, settings, written)
+            ).problems
+        for sentence in settings.logins.withheld:
+            job.progress(sentence)
         archives.upload(api, container, copy, "/workspace")
-        shell = _Shell(api, container, settings, job)
+        shell = _Shell(api, container, settings, job, problems)
         for command in commands:
             job.progress(f"Setting up: {_summary(settings.redact(command))}")
             shell.check(command)
@@ -202,6 +213,7 @@ class _Shell:
     container: str
     settings: HostSettings
     job: Job
+    proxy_problems: list[str]
 
     def check(self, command: str, doing: str | None = None) -> None:
         code, output = self._run(command)
@@ -212,6 +224,8 @@ class _Shell:
         if self.job.must_stop:
             raise self.job.why_stopped(doing, output)
         if code:
+            said = (f"jevbox proxy: {problem}" for problem in self.proxy_problems)
+            output = "\n".join([output, *said, *self.settings.logins.withheld])
             raise EngineError(
                 f"Set-up failed with exit code {code}: {doing[:300]}\n{output}\n"
                 "Mend the manifest, give your own `setup:` commands, or give an `--image` that has "

@@ -23,7 +23,7 @@ BACKEND = """
     import os, pathlib, zipfile
 
     def build_editable(folder, *_, **__):
-        assert "swordfish" in os.environ["PIP_EXTRA_INDEX_URL"]
+        assert os.environ["PIP_EXTRA_INDEX_URL"] == "https://index.invalid/simple"
         assert not os.path.exists(".env")
         pathlib.Path("src/app/_version.py").write_text("VERSION = 7")
         pathlib.Path("src/app/__init__.py").write_text("overwritten by the build")
@@ -153,7 +153,7 @@ def test_a_failed_setup_shows_its_output_without_secrets(project, prepared, inde
     folder = project({"a.txt": "mine"})
     with pytest.raises(EngineError, match="exit code 3") as caught:
         prepared(folder, setup=["rm a.txt; echo $PIP_EXTRA_INDEX_URL; exit 3"])
-    assert "https://****@index.invalid" in str(caught.value)
+    assert "https://index.invalid" in str(caught.value)
     assert SECRET not in str(caught.value)
     assert (folder / "a.txt").read_text() == "mine"
     assert containers(run_id) == []
