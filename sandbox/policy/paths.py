@@ -124,7 +124,7 @@ class Paths:
         """A backup is hidden along with its original."""
         if rule := self._hiding(path, tracked):
             return rule
-        for original in originals(path):
+        for original in originals(path, tracked):
             if (rule := self._hiding(original, tracked)) and not self.unhide.match(path):
                 return replace(rule, reason=f"It is named like a backup of {original}.")
         return None

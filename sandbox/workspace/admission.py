@@ -49,7 +49,15 @@ def check(store: Store, baseline: Baseline, changes: Snapshot, root: Path, polic
             now.check_write(path, policy.paths, baseline.tracked(path))
             if path in links:
                 now.check_link(path, policy.paths)
-    ignore_files = (path for path in changes if path.rpartition("/")[2] == IGNORE_FILE)
+    ignore_files = [path for path in changes if path.rpartition("/")[2] == IGNORE_FILE]
+    deleted = {path for path, entry in changes.items() if not entry}
+    if checkout.is_whitelisted() and (
+        ignore_files or all(p in deleted or p.endswith(IGNORE_FILE) for p in checkout.files)
+    ):
+        raise Refused(
+            "The patch could leave git with no file to see in the workspace, and the next run "
+            "would then be given the ignored ones. Add one of its files to git first."
+        )
     _check_ignored(checkout, {p: store.content(baseline, changes, p) for p in ignore_files}, policy)
 
 

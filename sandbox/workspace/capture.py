@@ -11,7 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from sandbox.errors import FileError, InputError
+from sandbox.errors import FileError, InputError, StorageError
 from sandbox.workspace import baseline
 from sandbox.workspace.folder import Folder, read_at
 from sandbox.workspace.hiding import hide
@@ -28,18 +28,27 @@ SETTLED = 2_100_000_000
 
 
 class Captured(NamedTuple):
-    baseline: str | None
-    """None if the fingerprint is the known one, and so nothing was read."""
-    fingerprint: str | None
-    """Of the listing and every file's status. None if a file is too new for that to be trusted."""
+    baseline: str
+    fingerprint: str
+    """Of the listing and every file's status. Empty if a file is too new for that to be trusted."""
+    rules: str
+    """A digest of the rules that decide what is hidden."""
 
 
 def capture(
-    checkout: Checkout, policy: Policy, folder: Path, known: str | None, libraries: list[str]
+    checkout: Checkout,
+    policy: Policy,
+    draft: Path,
+    last: tuple[Captured, Path] | None,
+    libraries: list[str],
 ) -> Captured:
-    """`libraries` is the caller's `sys.path`: a child process needs it for the secret patterns."""
+    """Write a baseline to `draft`, unless the `last` one, given with its folder, still holds.
+
+    `libraries` is the caller's `sys.path`: a child process needs it for the secret patterns.
+    """
     sys.path += [each for each in libraries if each not in sys.path]
     settled, root = time.time_ns() - SETTLED, checkout.root
+    rules = digest(ascii([policy.rules[k] for k in ("hide", "unhide", "include_ignored")]).encode())
     surveyed = survey(checkout, policy.paths)
     with Folder(root).beside("") as (at, _):
         real = {""}
@@ -49,18 +58,29 @@ def capture(
                 real.add(path)
         found = {p: _status(root, at, p) for p in checkout.files if _reachable(p, real)}
         statuses = found | dict(_secret_statuses(at, surveyed.secrets))
-        fingerprint = None
+        fingerprint = ""
         if all(status.st_ctime_ns < settled for status in statuses.values() if status):
-            rules = [policy.rules[key] for key in ("hide", "unhide", "include_ignored")]
             times = {path: status and _changing(status) for path, status in statuses.items()}
             facts = checkout.files, checkout.rules, checkout.prefix, surveyed, rules, times
             fingerprint = digest(ascii(facts).encode())
-        if fingerprint and fingerprint == known:
-            return Captured(None, fingerprint)
-        restrictions = hide(checkout, policy.paths, surveyed, statuses)
+        if last and fingerprint and fingerprint == last[0].fingerprint:
+            return last[0]
+        cleared = _cleared(last[1]) if last and last[0].rules == rules else {}
+        restrictions = hide(checkout, policy.paths, surveyed, statuses, cleared)
         listing = Listing(checkout.files, checkout.rules, checkout.prefix, restrictions)
         visible = [p for p in found if not (restrictions.hidden and restrictions.hides(p))]
-        return Captured(baseline.write(_read(root, at, visible), listing, folder), fingerprint)
+        return Captured(
+            baseline.write(_read(root, at, visible), listing, draft), fingerprint, rules
+        )
+
+
+def _cleared(folder: Path) -> dict[str, str]:
+    """The files of a baseline that were searched for secrets, each with its sha256."""
+    try:
+        rows = baseline.Baseline(folder).rows
+    except StorageError:
+        return {}
+    return {path: row.sha256 for path, row in rows.items() if row.origin == "untracked"}
 
 
 def _reachable(path: str, real: set[str]) -> bool:

@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING
 
 from sandbox.errors import FileError
 from sandbox.policy.backups import originals
-from sandbox.secrets import holds_secret
 from sandbox.workspace.folder import Folder
 from sandbox.workspace.listing import Checkout
 from sandbox.workspace.names import ancestors, folders_of, shown
@@ -30,18 +29,29 @@ _TRIVIAL = 4
 """Files with no more bytes than this, white space aside, are alike by chance."""
 
 
-def hide(checkout: Checkout, paths: Paths, found: Survey, statuses: Statuses) -> Restrictions:
-    """`statuses` covers the listed files and the survey's secrets."""
+def hide(
+    checkout: Checkout, paths: Paths, found: Survey, statuses: Statuses, cleared: Mapping[str, str]
+) -> Restrictions:
+    """`statuses` covers the listed files and the survey's secrets.
+
+    `cleared` has the sha256 of files in which an earlier search found no secret.
+    """
     hider = _Hider(checkout, paths, statuses)
     hider.git_folders(found.git_folders)
     hinges = dict(hider.link_targets(found.restrictions))
-    hider.contents()
+    hider.contents(cleared)
     hider.copies(found.secrets)
     hider.backups()
     protected = {**hinges, **found.restrictions.protected}
     return replace(
         found.restrictions, hidden=dict(sorted(hider.hidden.items())), protected=protected
     )
+
+
+def _holds_secret(path: str, data: bytes) -> bool:
+    from sandbox.secrets import holds_secret  # slow to import, and a clean checkout needs none
+
+    return holds_secret(path, data)
 
 
 class _Hider:
@@ -58,7 +68,7 @@ class _Hider:
         private = {each for each in folders if each and each not in tracked}
         lifted = folders_of(self._checkout.files.keys() - self._visible.keys())
         for path in list(self._visible):
-            if folder := next((each for each in ancestors(path) if each in private), None):
+            if folder := min(private.intersection(ancestors(path)), key=len, default=None):
                 del self._visible[path]
                 self.hidden[path if folder in lifted else folder] = "It belongs to a git folder."
 
@@ -74,9 +84,10 @@ class _Hider:
                             yield link, "A file is hidden through this link."
                     break
 
-    def contents(self) -> None:
-        for path in list(self._visible):
-            if not self._tracked(path) and (data := self._read(path)) and holds_secret(path, data):
+    def contents(self, cleared: Mapping[str, str]) -> None:
+        for path in [each for each in self._visible if not self._tracked(each)]:
+            data = self._read(path)
+            if data and cleared.get(path) != digest(data) and _holds_secret(path, data):
                 self._hide(path, "It is untracked and holds a key or a password.")
 
     def copies(self, secrets: list[str]) -> None:

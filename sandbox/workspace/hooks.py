@@ -41,6 +41,12 @@ _STARTER = re.compile(
 )
 _PRELUDE = re.compile(r"if|then|elif|else|do|while|until|!|\{|exec|env|command|time|\w+=.*|-.*")
 _EXPANSION = re.compile(r"\$\([^()]*\)|`[^`]*`|\$\{[^{}]*\}|\$\w+")
+_MODULE_FILES = (".py", "/__init__.py", "/__main__.py")
+_MANAGERS = {  # what a hook manager's hooks mention, and the file that lists its commands
+    ".pre-commit-config.yaml": ".pre-commit-config.yaml",
+    "lefthook": "lefthook.yml",
+}
+_MANAGED = re.compile(r"""^[- \t]*(?:entry|run): *(["']?)(.*?)\1 *$""", re.M)
 _UNKNOWN = "\ufffd"
 _MAX_SCRIPT = 1 << 16
 _MOST_HELPERS = 500
@@ -48,7 +54,7 @@ _MOST_HELPERS = 500
 
 def used_by(folder: Path, git_folder: Path | None) -> Iterator[Use]:
     """For the work tree at `folder`. With no git folder, what the user's own settings name."""
-    hook_folders, files = [], [user_file("config"), Path.home() / ".gitconfig"]
+    hook_folders, files = [], [user_file("config"), _place(folder, "~/.gitconfig")]
     files += [
         folder / os.environ[name] for name in _given("GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM")
     ]
@@ -141,6 +147,9 @@ class _Scripts:
             first = text.partition("\n")[0]
             if re.match(r"#!.*sh\b", first) or (first[:2] != "#!" and file.suffix in ("", ".sh")):
                 self.read(text, file.parent, Path(real).parent)
+            for name in (name for mention, name in _MANAGERS.items() if mention in text):
+                for _, command in _MANAGED.findall(_text(self._top / name)):
+                    self.read(command)
 
     def read(self, text: str, *homes: Path) -> None:
         """A path that starts with a variable is looked for at the top, and in each of `homes`."""
@@ -162,15 +171,15 @@ class _Scripts:
                         self.found.append(file)
             for module in re.findall(rf"(?:python[\d.]*|{_UNKNOWN}) -m ?([\w.]+)", " ".join(words)):
                 stem = module.strip(".").replace(".", "/")
-                self.found += [self._top / f"{stem}{end}" for end in (".py", "/__main__.py")]
+                self.found += [self._top / f"{stem}{end}" for end in _MODULE_FILES]
 
     def _places(self, word: str, homes: tuple[Path, ...]) -> list[Path]:
         rest = word.removeprefix(f"{_UNKNOWN}/")
         if not rest or _UNKNOWN in rest:
             return []
-        return [
-            _place(base, rest) for base in ((self._top,) if rest == word else (self._top, *homes))
-        ]
+        bases = (self._top,) if rest == word else (self._top, *homes)
+        places = [_place(base, rest) for base in bases]
+        return [*filter(_mode, places)] or places
 
 
 def _commands(text: str) -> Iterator[list[str]]:

@@ -68,7 +68,8 @@ class _Pattern:
         self.folders_only = line.endswith("/")
         self._text = line.removeprefix("!").removesuffix("/")
         self._anchored = "/" in self._text
-        globs = _SPECIAL.sub(_for_fnmatch, _bytewise(self._text)).removeprefix("/").split("/")
+        text = _SPECIAL.sub(_for_fnmatch, _bytewise(self._text.removeprefix("/")))
+        globs = re.sub(r"\*{3,}", "**", text).split("/")
         self._globs = [*globs, "*"] if self._anchored and globs[-1] == "**" else globs
 
     def matches(self, names: list[str]) -> bool:

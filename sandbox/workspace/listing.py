@@ -82,6 +82,13 @@ class Checkout(NamedTuple):
     def prefix(self) -> str:
         return self.repositories[0].prefix
 
+    def is_whitelisted(self) -> bool:
+        """Whether a few untracked files alone keep it from being ignored as a whole."""
+        if not self.prefix or "tracked" in self.files.values():
+            return False
+        outer = {each: text for each, text in self.rules.items() if not within(each, self.prefix)}
+        return Ignore(outer, self.prefix).ignores_everything()
+
 
 class _Found(NamedTuple):
     files: dict[str, Origin]

@@ -19,7 +19,7 @@ from sandbox.workspace import admission, bulk, patch
 from sandbox.workspace import baseline as baselines
 from sandbox.workspace.applying import exchange
 from sandbox.workspace.baseline import Baseline
-from sandbox.workspace.capture import capture
+from sandbox.workspace.capture import Captured, capture
 from sandbox.workspace.folder import storing
 from sandbox.workspace.listing import Listing, list_checkout
 from sandbox.workspace.names import is_inside, join
@@ -53,17 +53,21 @@ class Store:
         with locked(checkout, fcntl.LOCK_SH), self._draft() as draft:
             listed = list_checkout(checkout, policy, self.home)
             note = self.shelf.folder("checkouts") / digest(os.fsencode(checkout))
-            last, _, known = (note.read_text() if note.exists() else "").partition(" ")
-            usable = known if known and self.has_baseline(last) else None
-            name, fingerprint = bulk.run(
-                len(listed.files), capture, listed, Policy(policy.rules), draft, usable, sys.path
+            last = self._last_capture(note)
+            now = bulk.run(
+                len(listed.files), capture, listed, Policy(policy.rules), draft, last, sys.path
             )
-            if name is None:
-                return self.baseline(last)
-            baseline = self._shelve(draft, name)
-            if fingerprint:
-                self.shelf.write(note, f"{name} {fingerprint}".encode())
+            if not draft.exists():
+                return self.baseline(now.baseline)
+            baseline = self._shelve(draft, now.baseline)
+            self.shelf.write(note, " ".join(now).encode())
             return baseline
+
+    def _last_capture(self, note: Path) -> tuple[Captured, Path] | None:
+        fields = note.read_text(errors="replace").split(" ") if note.exists() else []
+        if len(fields) != len(Captured._fields) or not self.has_baseline(fields[0]):
+            return None
+        return Captured(*fields), self.shelf.path("baselines", fields[0])
 
     def baseline(self, baseline: Baseline | str) -> Baseline:
         if isinstance(baseline, Baseline):

@@ -32,9 +32,12 @@ class Survey(NamedTuple):
 def survey(checkout: Checkout, paths: Paths) -> Survey:
     root = checkout.root
     routes: dict[str, Route] = {}
-    git_folders, secrets = [], []
+    git_folders, secrets, tops = [], [], [*enclosing(root)]
     for path, entry in (*_walk(checkout), *_above(root, paths)):
         listed = path in checkout.files
+        if is_git(entry.name):
+            tops += [root / parent(path)] if parent(path) in checkout.folders else []
+            continue
         if entry.name == "HEAD" and is_git_folder(parent(path), lambda p: _exists(root, p)):
             git_folders.append(parent(path))
         if entry.is_symlink():
@@ -44,7 +47,7 @@ def survey(checkout: Checkout, paths: Paths) -> Survey:
             secrets.append(path)
     git_folders = [each for each in git_folders if each in checkout.folders]
 
-    repositories = {top: git_folder_of(top) for top in enclosing(root)}
+    repositories = {top: git_folder_of(top) for top in tops}
     repositories |= {each.top: each.git_folder for each in checkout.repositories}
     repositories |= {root / each: root / each for each in git_folders if each}
     protected: dict[str, str] = {}
@@ -93,7 +96,7 @@ def _walk(checkout: Checkout) -> Iterator[tuple[str, os.DirEntry[str]]]:
                 continue
         for entry in entries:
             path = join(folder, entry.name)
-            if not entry.is_dir(follow_symlinks=False):
+            if is_git(entry.name) or not entry.is_dir(follow_symlinks=False):
                 yield path, entry
             elif path in checkout.folders:
                 pending.append((path, 0))
@@ -112,11 +115,13 @@ def _above(root: Path, paths: Paths) -> Iterator[tuple[str, os.DirEntry[str]]]:
             path = name + entry.name
             if entry.is_symlink():
                 yield path, entry
+            elif is_git(entry.name):
+                continue
             elif entry.is_dir() and _matters(path, paths) and len(pending) < _GLANCE_FOLDER:
                 pending.append((f"{path}/", Path(entry.path)))
 
 
 def _entries(folder: str | Path) -> list[os.DirEntry[str]]:
     with suppress(OSError), os.scandir(folder) as entries:
-        return sorted((e for e in entries if not is_git(e.name)), key=lambda entry: entry.name)
+        return sorted(entries, key=lambda entry: entry.name)
     return []

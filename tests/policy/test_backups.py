@@ -21,3 +21,4 @@ def test_a_backup_of_a_plain_file_is_readable(name):
 def test_a_tracked_backup_is_judged_as_a_tracked_original_is():
     assert Policy.default().readable("server.key.bak", tracked=True)
     assert not Policy.default().readable(".env~", tracked=True)
+    assert Policy.default().hiding(["test_a.py"], "").readable("test_a_copy.py", tracked=True)

@@ -86,6 +86,14 @@ def test_what_a_live_hook_links_to_or_runs_is_protected(store, tmp_path):
     assert refused(store, tmp_path, f"{used} src/a.py comment.sh") == used.split()
 
 
+def test_what_a_hook_manager_runs_is_protected_once_it_is_installed(store, tmp_path):
+    repository(tmp_path, {".pre-commit-config.yaml": b"- id: x\n  entry: 'python tools/x.py'\n"})
+    assert not refused(store, tmp_path, "tools/x.py")
+    hook = b'#!/bin/sh\nexec "$PYTHON" -mpre_commit --config=.pre-commit-config.yaml\n'
+    write_tree(tmp_path, {".git/hooks/pre-commit": Exe(hook)})
+    assert refused(store, tmp_path, "tools/x.py pre_commit.py a") == ["tools/x.py", "pre_commit.py"]
+
+
 def test_hooks_at_the_top_leave_the_other_files_free(store, tmp_path):
     configure(repository(tmp_path, {"a": b""}), "[core]\nhooksPath = .\n")
     assert refused(store, tmp_path, "a pre-commit") == ["pre-commit"]
@@ -180,6 +188,20 @@ def test_ordinary_edits_of_ignore_files_pass(store, tmp_path):
     write_tree(tmp_path / "app", dict.fromkeys(["out/:x", "a.pyc", "a.ini", "out/é"], b""))
     assert not refusal(store, tmp_path / "app", {".gitignore": b"/out\n!keep.ini\n*.tmp\n"})
     assert "a.ini" in refusal(store, tmp_path / "app", {".gitignore": b"/out\n!*.ini\n"})
+
+
+def test_no_patch_makes_a_whitelisted_workspace_a_plain_folder(store, tmp_path):
+    repository(tmp_path, {".gitignore": b"*\n!*/\n!*.py\n"})
+    new = write_tree(tmp_path / "new", {"a.py": b"", "private.txt": b""})
+    assert "ignored ones" in refusal(store, new, {"a.py": None})
+    assert not refusal(store, new, {"a.py": b"x"})
+
+
+def test_a_file_is_searched_again_when_it_or_the_policy_changes(store, tmp_path):
+    assert store.capture(write_tree(tmp_path, {"a": b"plain"}), ALL).entries
+    assert not store.capture(write_tree(tmp_path, {"a": KEY}), ALL).entries
+    assert store.capture(tmp_path, policy(unhide=["a"])).entries
+    assert not store.capture(tmp_path, ALL).entries
 
 
 def test_the_link_through_which_a_file_is_hidden_stays(store, tmp_path):
