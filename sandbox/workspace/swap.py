@@ -20,10 +20,11 @@ from typing import NamedTuple
 
 from sandbox.errors import Conflict, InputError, StorageError
 from sandbox.wording import some
-from sandbox.workspace.access import Access, access_to
+from sandbox.workspace.access import Access, access_to, from_json
 from sandbox.workspace.folder import OPEN_FOLDER, Folder, create_at, remove_tree, storing
-from sandbox.workspace.names import ancestors, folders_of, shown
-from sandbox.workspace.snapshot import EXECUTABLE, LINK, PLAIN, Content, Entry
+from sandbox.workspace.names import ancestors, folders_of, parent, shown, within
+from sandbox.workspace.parents import Parents, folders_around
+from sandbox.workspace.snapshot import LINK, PLAIN, Content, Entry
 
 Changes = Mapping[str, tuple[Entry | None, Entry | None]]
 """For each path, what must be there and what is to replace it."""
@@ -64,53 +65,67 @@ def locked(checkout: Path, how: int = fcntl.LOCK_EX) -> Iterator[None]:
 class Swap:
     """The caller holds `locked(checkout)`."""
 
-    def __init__(self, checkout: Path, changes: Changes, journal: Path) -> None:
+    def __init__(
+        self, checkout: Path, changes: Changes, folders: Mapping[str, Access], journal: Path
+    ) -> None:
+        """`folders` are those around the changes, as they are before the swap."""
         found = checkout.stat()
         self._checkout = Folder(checkout, None if os.geteuid() else (found.st_uid, found.st_gid))
-        self._changes = changes
+        self.changes = changes
         self._steps = [_Step(n, path, *changes[path]) for n, path in enumerate(changes)]
         self._journal = journal
         self._work = f".jevbox-{journal.stem}"
-        self.former: Mapping[str, Access] = {}
-        """For the files and folders that this swap brings back, the access that they had."""
+        self.parents = Parents(self._checkout, folders, f"{self._work}-new")
 
     @classmethod
     def plan(cls, checkout: Path, changes: Changes, journals: Path) -> "Swap":
         """Leave out what is done already, and raise Conflict for what somebody else changed."""
         with storing(checkout):
             found = {path: Folder(checkout).entry(path) for path in changes}
-        if stale := [path for path, entry in found.items() if entry not in changes[path]]:
-            raise _conflict(stale)
-        pending = {path: pair for path, pair in changes.items() if found[path] != pair[1]}
-        return cls(checkout, pending, journals / f"{uuid.uuid4().hex}.json")
+            if stale := [path for path, entry in found.items() if entry not in changes[path]]:
+                raise _conflict(stale)
+            pending = {path: pair for path, pair in changes.items() if found[path] != pair[1]}
+            folders = folders_around(Folder(checkout), pending)
+        return cls(checkout, pending, folders, journals / f"{uuid.uuid4().hex}.json")
 
     @classmethod
     def resume(cls, journal: Path) -> "Swap":
         try:
-            checkout, changes = json.loads(journal.read_bytes())
+            checkout, changes, *folders = json.loads(journal.read_bytes())
         except ValueError as error:
             raise StorageError(f"The apply journal {journal} is damaged. Remove it.") from error
         pairs = {p: (a and Entry(*a), b and Entry(*b)) for p, (a, b) in changes.items()}
-        return cls(Path(checkout), pairs, journal)
+        found, wanted = map(from_json, folders or ({}, {}))  # older journals name no folders
+        swap = cls(Path(checkout), pairs, found, journal)
+        swap.parents.wanted = wanted
+        return swap
 
     @property
     def checkout(self) -> Path:
         return Path(self._checkout.root)
 
-    def at_risk(self) -> dict[str, Access]:
-        """The access to each file and folder that this swap may take away."""
-        going = [p for p, (_, after) in self._changes.items() if not after or after.mode == LINK]
-        return access_to(self._checkout, [*going, *folders_of(going)])
+    @contextmanager
+    def drafted(
+        self,
+        read: Callable[[str], bytes],
+        access: Mapping[str, Access],
+        twins: Mapping[str, str],
+        keep: Callable[[Path, bytes], None],
+    ) -> Iterator[dict[str, Access]]:
+        """Prepare the new files, yield the access that they got, and then swap them in.
 
-    def run(self, read: Callable[[str], bytes], keep: Callable[[Path, bytes], None]) -> None:
-        """`read` gives a path's new content; `keep` writes the journal atomically."""
-        if not self._changes:
-            return
-        keep(self._journal, json.dumps([self._checkout.root, self._changes]).encode())
+        `read` gives a path's new content, and `keep` writes the journal atomically. A file or
+        folder with no `access` gets what a new one would. A path in `twins` becomes a hard link
+        to the one that it names.
+        """
+        self.parents.wanted = {path: each for path, each in access.items() if each.is_folder}
+        record = [self._checkout.root, self.changes, self.parents.found, self.parents.wanted]
+        keep(self._journal, json.dumps(record).encode())
         _sync(self._journal)
         with storing(self.checkout):
             try:
-                self._draft(read)
+                self.parents.unlock()
+                yield self._draft(read, access, twins)
                 self._exchange()
                 self._commit()
             finally:
@@ -118,33 +133,47 @@ class Swap:
 
     def settle(self) -> None:
         """Go back unless the swap was committed, then tidy up. Safe to repeat."""
-        undone = self._checkout.is_folder(self._work)
-        if undone:
+        if self._checkout.is_folder(self._work):
             self._go_back()
-        gone = [step.path for step in self._steps if not (step.before if undone else step.after)]
-        for folder in sorted(folders_of(gone), reverse=True):
-            self._checkout.remove_if_empty(folder)
-        with suppress(FileNotFoundError):
             self._commit()
         remove_tree(str(self.checkout / f"{self._work}-done"))
+        self.parents.lock()
         self._journal.unlink(missing_ok=True)
 
-    def _draft(self, read: Callable[[str], bytes]) -> None:
+    def _draft(
+        self, read: Callable[[str], bytes], access: Mapping[str, Access], twins: Mapping[str, str]
+    ) -> dict[str, Access]:
         self._checkout.put(f"{self._work}/.gitignore", Content(b"*\n", PLAIN))
-        known = (*self.former.items(), *access_to(self._checkout, self._changes).items())
-        files = {path: access for path, access in known if stat.S_ISREG(access.st_mode)}
+        slots: dict[str, str] = {}
+        stand_ins: dict[str, str] = {}
         with self._checkout.beside(f"{self._work}/") as (work, _):
             # Private files pass through here, outside the folders that kept them private.
             os.fchmod(work, stat.S_IMODE(os.fstat(work).st_mode) & ~0o077)
             for number, path, _, after in self._steps:
                 if not after:
                     continue
-                name = f"{number}.new"
-                create_at(work, name, Content(read(path), after.mode), self._checkout.owner)
+                slot = slots[path] = self._slot(number, "new")
+                if path in twins and self._link(slots.get(twins[path], twins[path]), slot):
+                    continue
+                if parent(path) not in stand_ins:
+                    stand_ins[parent(path)] = self._slot(number, "in")
+                    self.parents.stand_in(path, stand_ins[parent(path)])
+                with self._checkout.beside(f"{stand_ins[parent(path)]}/file") as (at, name):
+                    create_at(at, name, Content(read(path), after.mode), self.parents.owner_in(at))
+                    if path in access and access[path].suits(after.mode):
+                        access[path].grant(at, name)
+                    os.rename(name, self.checkout / slot, src_dir_fd=at)
                 if after.mode != LINK:
-                    _sync(self.checkout / self._slot(number, "new"))
-                    if path in files:
-                        files[path].grant(work, name, executable=after.mode == EXECUTABLE)
+                    _sync(self.checkout / slot)
+        given = access_to(self._checkout, slots.values())
+        return {path: given[slot] for path, slot in slots.items()}
+
+    def _link(self, twin: str, slot: str) -> bool:
+        with suppress(OSError), self._checkout.beside(twin) as (at, name):
+            os.utime(name, dir_fd=at, follow_symlinks=False)  # or a build would miss the change
+            os.link(name, self.checkout / slot, src_dir_fd=at, follow_symlinks=False)
+            return True
+        return False
 
     def _exchange(self) -> None:
         # Deletions go first: they free the names that turn from file to folder or back.
@@ -156,26 +185,19 @@ class Swap:
                     if self._checkout.entry(self._slot(number, "old")) != before:
                         raise _conflict([path])
                 if after:
-                    self._bring_back_folders(path)
                     self._place(self._slot(number, "new"), path)
             except OSError as error:
                 if error.errno in (errno.ENOENT, errno.EEXIST, errno.ENOTDIR, errno.ELOOP):
                     raise _conflict([path]) from error
                 raise
-
-    def _bring_back_folders(self, path: str) -> None:
-        for folder in sorted(ancestors(path)):
-            access = self.former.get(folder)
-            if access and stat.S_ISDIR(access.st_mode) and not self._checkout.stat(folder):
-                self._checkout.make(folder)
-                with self._checkout.beside(folder) as (at, name):
-                    access.grant(at, name, executable=True)
+        self.parents.arrange(folders_of(step.path for step in self._steps if not step.after))
 
     def _go_back(self) -> None:
         for number, path, before, after in self._steps:
             reached = not before or self._checkout.stat(self._slot(number, "old"))
             if after and reached and self._checkout.entry(path) == after:
                 self._checkout.remove(path)
+        self.parents.restore(folders_of(self.changes))
         for number, path, before, _ in self._steps:
             old = self._slot(number, "old")
             if self._checkout.stat(old):
@@ -195,11 +217,10 @@ class Swap:
     def _place(self, slot: str, path: str) -> None:
         """Move a file out of the work folder, never over another file."""
         if self._checkout.is_folder(path):
-            for folder in sorted(folders_of(self._changes) | {path}, reverse=True):
-                if path in (folder, *ancestors(folder)):
-                    self._checkout.remove_if_empty(folder)
+            self.parents.prune(each for each in self.parents.found if within(each, path))
+        self.parents.make(ancestors(path))
         source = self.checkout / slot
-        with self._checkout.beside(path, create=True) as (at, name):
+        with self._checkout.beside(path) as (at, name):
             try:
                 os.link(source, name, dst_dir_fd=at, follow_symlinks=False)
             except OSError as error:  # some file systems have no hard links
