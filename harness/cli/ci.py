@@ -19,9 +19,11 @@ from harness.cli.options import POSITIVE, Command, json_option, shell_command, t
 from harness.cli.output import note, plain, plain_json
 from harness.fix import fix_task, outputs, verify_task, verifying
 from harness.fix.account import Account
+from harness.fix.filtered import Filtered
 from harness.fix.junit import junit
 from harness.fix.publishing import Destination
 from harness.fix.summary import markdown
+from harness.fix.withholding import withheld
 from harness.state.outcome import Outcome
 from harness.state.secrets import Vault
 from harness.state.task import Task
@@ -84,8 +86,8 @@ def verify(source: str, **options: Any) -> None:
     if job.output:
         outputs.check_spared(Path(job.output), Path("/dev/stdin" if source == "-" else source))
     with job.reporting():
-        task, patch = job.task(verify_task), _read(source)
-        verifying.check_applies(task, patch)
+        task = job.task(verify_task)
+        patch = verifying.fitted(task, _read(source))
         job.carry_out(task, lambda run: verifying.submit(run, patch))
     job.conclude()
 
@@ -103,6 +105,7 @@ class _Job:
     base: str | None
     as_json: bool
     account: Account = _UNFINISHED
+    public: Account = _UNFINISHED  # the same, but fit to leave this machine
 
     @property
     def publishes(self) -> bool:
@@ -122,18 +125,20 @@ class _Job:
         if self.publishes:
             destination = Destination.checked(task.workspace, self.branch, self.pr, self.base)
         with Run.create(task) as run:
-            follow(run, partial(work, run) if work else None)
-            self.account = Account.of(run)
-            if destination and self.account.outcome == Outcome.VERIFIED:
-                self._publish(run, destination)
+            quiet = _log_is_public() and bool(Filtered.of(run))
+            follow(run, partial(work, run) if work else None, quiet)
+            filtered, account = Filtered.of(run), Account.of(run)
+            self.account, self.public = account, withheld(account, filtered)
+            if destination and account.outcome == Outcome.VERIFIED:
+                self._publish(run, destination, filtered)
 
-    def _publish(self, run: Run, destination: Destination) -> None:
+    def _publish(self, run: Run, destination: Destination, filtered: Filtered | None) -> None:
         try:
-            commit = destination.commit(run, self.account)
+            commit = destination.commit(run, self.public, filtered)
             self._published(branch=destination.branch, commit=commit)
             if self.pr:
-                body = _shown(markdown(replace(self.account, published={})))
-                self._published(pull_request=destination.propose(commit, self.account, body))
+                body = _shown(markdown(replace(self.public, published={})))
+                self._published(pull_request=destination.propose(commit, self.public, body))
         except JevboxError as error:
             # A job that has had its run is past being `invalid`.
             outcome = Outcome.ERROR if isinstance(error, InputError) else Outcome.of(error)
@@ -142,10 +147,13 @@ class _Job:
             self._stopped(Outcome.CANCELLED, "The patch was verified, but not published.")
 
     def _published(self, **news: str) -> None:
-        self.account = replace(self.account, published={**self.account.published, **news})
+        self._update(published={**self.account.published, **news})
 
     def _stopped(self, outcome: Outcome, reason: str) -> None:
-        self.account = replace(self.account, outcome=outcome, reason=Vault().scrub(reason))
+        self._update(outcome=outcome, reason=Vault().scrub(reason))
+
+    def _update(self, **news: Any) -> None:
+        self.account, self.public = replace(self.account, **news), replace(self.public, **news)
 
     @contextmanager
     def reporting(self) -> Iterator[None]:
@@ -159,12 +167,12 @@ class _Job:
             raise
         finally:
             if page := os.environ.get("GITHUB_STEP_SUMMARY"):
-                _append(Path(page), _shown(markdown(self.account)))
+                _append(Path(page), _shown(markdown(self.public)))
             if folder:
-                folder.write(_files(self.account))
+                folder.write(_files(self.public))
 
     def conclude(self) -> NoReturn:
-        account = self.account
+        account = self.public if _log_is_public() else self.account
         if account.result is None:
             raise JevboxError(account.reason)
         if account.outcome == Outcome.VERIFIED:
@@ -172,6 +180,11 @@ class _Job:
                 note("Judged by the exit code alone: no test runner that jevbox knows was started.")
             if account.before and account.before.flaky:
                 note(f"Flaky, and not counted as fixed: {some(account.before.flaky)}")
+        if self.output and self.public.withheld:
+            note(
+                f"{outputs.PATCH} is empty, because the patch would show files under a clean "
+                f"filter. For the patch: jevbox diff {account.result.run_id}"
+            )
         for key, value in account.published.items():
             note(f"{key.replace('_', ' ')}: {value}")
         state = replace(account.result.state, outcome=account.outcome, reason=account.reason)
@@ -190,6 +203,10 @@ def _read(source: str) -> bytes:
         raise InputError(f"Cannot read the patch {source}: {error.strerror}.") from error
 
 
+def _log_is_public() -> bool:
+    return bool(os.environ.get("CI") or os.environ.get("GITHUB_STEP_SUMMARY"))
+
+
 def _shown(text: str) -> str:
     """Safe to publish, and to print in a CI log."""
     return plain(Vault().scrub(text))
@@ -197,7 +214,9 @@ def _shown(text: str) -> str:
 
 def _files(account: Account) -> dict[str, bytes]:
     return {
-        outputs.PATCH: account.patch,
+        outputs.PATCH: b""
+        if account.withheld
+        else account.patch,  # a part would pass for the whole
         outputs.JUNIT: _shown(junit(account)).encode(),
         outputs.SUMMARY: _shown(markdown(account)).encode(),
         outputs.RESULT: f"{plain_json(account.as_json(), indent=2)}\n".encode(),

@@ -26,6 +26,8 @@ class Account:
     patch: bytes = b""
     refusals: tuple[str, ...] = ()
     published: Mapping[str, str] = field(default_factory=dict)
+    # Not None once the content of filtered files is left out: then, the files that `patch` lacks.
+    withheld: tuple[str, ...] | None = None
 
     @classmethod
     def of(cls, run: Run) -> "Account":
@@ -62,6 +64,7 @@ class Account:
             "after": _counts(self.after.report) if self.after else None,
             "fixed": list(self.fixed),
             "refusals": list(self.refusals),
+            "withheld": None if self.withheld is None else list(self.withheld),
             **{key: self.published.get(key) for key in ("branch", "commit", "pull_request")},
         }
 

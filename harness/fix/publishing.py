@@ -7,12 +7,18 @@ from pathlib import Path
 from harness.agent.patches import snapshot_of
 from harness.agent.run import Run
 from harness.fix.account import Account
-from harness.fix.repository import CommandFailed, Repository
+from harness.fix.filtered import Filtered
+from harness.fix.repository import CommandFailed, Overlap, Repository
 from harness.state.outcome import Outcome
 from harness.verification import judge
 from harness.verification.running import run_tests
 from sandbox.errors import Conflict, InputError, Refused
-from sandbox.workspace import Snapshot
+from sandbox.wording import some
+from sandbox.workspace import Baseline, Snapshot
+from sandbox.workspace.attributes import filters
+from sandbox.workspace.folder import Folder
+from sandbox.workspace.names import ancestors
+from sandbox.workspace.snapshot import Content
 
 REMOTE = "origin"
 _PUSH = ("push", "--no-verify", "--no-follow-tags", "--recurse-submodules=no")
@@ -40,29 +46,36 @@ class Destination:
             raise InputError(f"A pull request cannot be opened from here. {error}") from error
         return cls(repository, branch, base, repository.is_dirty())
 
-    def commit(self, run: Run, account: Account) -> str:
+    def commit(self, run: Run, account: Account, filtered: Filtered | None) -> str:
         """Make the branch: the commit that was checked out when the job began, plus the patch."""
         state, files = run.state, run.bench.files
         if state.outcome != Outcome.VERIFIED or not state.baseline:
             raise Refused("Only a verified patch is published.")
         baseline, snapshot = files.baseline(state.baseline), snapshot_of(state, files)
+        self._check_submodules(snapshot)
+        if filtered:
+            _check_filters(filtered)
         before, after = (
             {path: files.content(baseline, side, path) for path in snapshot}
             for side in (Snapshot(), snapshot)
         )
         try:
             tree = self.repository.tree_with(before, after)
-        except CommandFailed as error:
+        except Overlap as error:
             advice = "It rests on changes that are not committed; commit those first."
             raise Conflict(f"{advice} {error}", snapshot) from error
-        if self.dirty or self.repository.git("rev-parse", "HEAD") != self.repository.head:
-            self._test(run, tree)
+        moved = self.repository.git("rev-parse", "HEAD") != self.repository.head
+        if self.dirty or moved or (not state.applied and self.repository.is_dirty()):
+            self._test(run, tree, baseline, quoting=not filtered)
         commit = self.repository.commit(tree, f"{_title(account)}\n\n{_evidence(account)}\n")
         self.repository.git("update-ref", f"refs/heads/{self.branch}", commit, "")
         return commit
 
     def propose(self, commit: str, account: Account, body: str) -> str:
         """Push the commit and open a pull request. Returns its address."""
+        changed = account.result.changed_files if account.result else ()
+        if "lfs" in filters(self.repository.top / self.repository.prefix, changed).values():
+            self.repository.git("lfs", "push", REMOTE, commit)  # as its pre-push hook would
         self.repository.git(*_PUSH, REMOTE, f"{commit}:refs/heads/{self.branch}")
         options = (f"--head={self.branch}", f"--base={self.base}", f"--title={_title(account)}")
         said = self.repository.run(
@@ -70,19 +83,46 @@ class Destination:
         )
         return said.decode(errors="replace").strip().rpartition("\n")[2]
 
-    def _test(self, run: Run, tree: str) -> None:
+    def _check_submodules(self, patch: Snapshot) -> None:
+        repository = self.repository
+        submodules = repository.submodules(repository.head)
+        for path in patch:
+            if inner := next(
+                (p for p in ancestors(repository.prefix + path) if p in submodules), ""
+            ):
+                raise Refused(
+                    f"{path} is in the submodule {inner}, and a branch of this repository cannot "
+                    "hold a change to it. Apply the patch and commit it in the submodule."
+                )
+
+    def _test(self, run: Run, tree: str, baseline: Baseline, *, quoting: bool) -> None:
         """The patch was verified beside uncommitted changes, and the branch will lack those."""
         task, before = run.state.task, run.state.before
-        with (
-            self.repository.exported(tree) as workspace,
-            run.bench.sandbox(workspace, run.bench.policy) as box,
-        ):
-            command, each = run.bench.test_command or "false", task.test_timeout
-            report = run_tests(box, command, timeout=task.suite_timeout, per_test_timeout=each)
+        command, each = run.bench.test_command or "false", task.test_timeout
+        with self.repository.exported(tree) as workspace:
+            for path, row in baseline.rows.items():
+                # No commit has the ignored files that the policy includes, nor is meant to.
+                if row.origin == "ignored" and not Folder(workspace).stat(path):
+                    Folder(workspace).put(path, Content(baseline.read(path) or b"", row.mode))
+            with run.bench.sandbox(workspace, run.bench.policy) as box:
+                report = run_tests(box, command, timeout=task.suite_timeout, per_test_timeout=each)
         judgement = judge(None, report, excused=before.standing.excused if before else ())
         if not judgement.passed:
             advice = "It passes only with changes that are not committed; commit those first."
-            raise Refused(" ".join([advice, *judgement.reasons]))
+            reasons = judgement.reasons if quoting else [f"Without them: {report.summary}."]
+            raise Refused(" ".join([advice, *reasons]))
+
+
+def _check_filters(filtered: Filtered) -> None:
+    """A commit must not hold in clear text what a filter such as git-crypt's keeps out of one."""
+    advice = "Read the patch, then apply and commit it yourself."
+    if filtered.rules:
+        raise Refused(f"It changes {some(filtered.rules)}, which could turn a filter off. {advice}")
+    if copies := [filtered.name(path) for path in filtered.copies]:
+        raise Refused(
+            f"It copies text from a file under a clean filter into {some(copies)}, "
+            f"where a commit would show it. {advice}"
+        )
 
 
 def _check_name(repository: Repository, branch: str) -> None:

@@ -17,6 +17,10 @@ _DIFF = 25_000
 _BLOCK = 3_000
 _ITEMS = 10
 _METHODS = {"junit": "each test's result", "exit code": "the exit code alone"}
+_WITHHELD = (
+    "This checkout has files under a clean filter, such as git-crypt's. Their changes are left "
+    "out, and so is all that the tests and the model wrote, because it may quote them."
+)
 
 
 def markdown(account: Account) -> str:
@@ -35,6 +39,8 @@ def _parts(account: Account) -> Iterator[str]:
     yield fenced(account.reason)
     if not (state := account.state):
         return
+    if account.withheld is not None:
+        yield _WITHHELD
     before, after = account.before, account.after
     yield from _section("Findings", map(str, state.findings))
     if before and not before.passed:
@@ -45,6 +51,7 @@ def _parts(account: Account) -> Iterator[str]:
     if account.patch:
         yield "### Patch"
         yield fenced(account.patch.decode(errors="replace"), _DIFF, "diff")
+    yield from _section("Changed, but not shown", _listed(account.withheld or ()))
     if before:
         yield from _section("Tests", [state.task.verify or ""])
         yield _table(before, after)

@@ -1,6 +1,7 @@
 """Judging a patch that was made elsewhere. No model takes part."""
 
 from contextlib import suppress
+from pathlib import Path
 from typing import BinaryIO
 
 from harness.agent.patches import policy_of
@@ -9,6 +10,7 @@ from harness.state.outcome import Outcome
 from harness.state.task import Task
 from sandbox.errors import InputError, Refused
 from sandbox.workspace import Store
+from sandbox.workspace.conversion import as_checked_out
 from sandbox.workspace.patch import MAX_PATCH
 
 
@@ -25,11 +27,17 @@ def read_patch(source: BinaryIO) -> bytes:
     return patch if patch.endswith(b"\n") else patch + b"\n"
 
 
-def check_applies(task: Task, patch: bytes) -> None:
-    """Raise `InputError` for what is no patch to this workspace, before any container starts."""
+def fitted(task: Task, patch: bytes) -> bytes:
+    """The patch for the files as they lie in the workspace, whatever git converts there.
+
+    Raises `InputError` for what is no patch to this workspace, before any container starts.
+    """
     files, policy = Store(), policy_of(task)
+    baseline = files.capture(task.workspace, policy)
+    patch = as_checked_out(Path(task.workspace), baseline, patch)
     with suppress(Refused):  # that is a verdict on the patch, which its run will record
-        files.from_patch(files.capture(task.workspace, policy), patch, policy)
+        files.from_patch(baseline, patch, policy)
+    return patch
 
 
 def submit(run: Run, patch: bytes) -> None:

@@ -32,18 +32,15 @@ def parse(baseline: Baseline, patch: bytes) -> dict[str, Content | None]:
         raise InputError(f"The patch is larger than {MAX_PATCH >> 20} MiB.")
     if not patch.strip():
         return {}
-    # git names paths from the top of the repository, of which the workspace may be a sub-folder.
-    top = os.fsencode(baseline.ignore.prefix) + b"/"
-    named = re.findall(rb'(?m)^diff --git "?a/(.*)', patch)
-    from_top = named and all(path.startswith(top) for path in named)
-    strip = f"-p{1 + top.count(b'/') if from_top else 1}"
+    strip = strip_option(baseline, patch)
     with empty_repository() as folder:
         (folder / "objects/pack").symlink_to(baseline.folder / "objects/pack")
         _git(folder, "read-tree", baseline.commit)
         try:
             _git(folder, "apply", "--cached", "--whitespace=nowarn", strip, stdin=patch)
         except GitFailed as error:
-            raise InputError(f"The patch does not apply to the workspace:\n{error}") from error
+            said = re.sub(r": @@.*", "", str(error))  # a hunk's header quotes a line of the file
+            raise InputError(f"The patch does not apply to the workspace:\n{said}") from error
         fields = _git(folder, "diff-index", "--cached", "-z", baseline.commit).split(b"\0")[:-1]
         changes: dict[str, Content | None] = {}
         wanted = {}
@@ -61,6 +58,14 @@ def parse(baseline: Baseline, patch: bytes) -> dict[str, Content | None]:
         changes[path] = Content(blobs.read(int(blobs.readline().split()[2])), bits)
         blobs.readline()
     return changes
+
+
+def strip_option(baseline: Baseline, patch: bytes) -> str:
+    """`-pN` for `git apply`. git names paths from the top, which may lie above the workspace."""
+    top = os.fsencode(baseline.ignore.prefix) + b"/"
+    named = re.findall(rb'(?m)^diff --git "?a/(.*)', patch)
+    from_top = named and all(path.startswith(top) for path in named)
+    return f"-p{1 + top.count(b'/') if from_top else 1}"
 
 
 def _git(folder: Path, *args: str, stdin: bytes = b"") -> bytes:

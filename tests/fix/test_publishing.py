@@ -7,9 +7,11 @@ import pytest
 
 from harness.fix.publishing import Destination
 from harness.fix.repository import CommandFailed, Repository
+from harness.model.scripted import call, calls
 from sandbox.errors import InputError
+from sandbox.workspace.snapshot import PLAIN, Content
 from tests.fix.jobs import GIVE_UP, PATCH, fix, verify
-from tests.rig import BUGGY, FILES, FIX, FIXED, VERIFY, tree, write
+from tests.rig import BUGGY, FILES, FIX, FIXED, VERIFY, sh, tree, write
 
 ADDRESS = "https://example.invalid/pull/1"
 GH = f"""#!/bin/sh
@@ -116,6 +118,113 @@ def test_a_patch_that_rests_on_uncommitted_work_is_kept_but_not_published(top, u
     assert (done.ending, done.json["changed_files"]) == (ending, ["src/calc.py"])
     assert "not committed" in done.json["reason"]
     assert branches(top) == ["main"]
+
+
+def add_submodule(top):
+    git(top.parent, "init", "lib")
+    commit(top.parent / "lib", {"data.txt": "1\n"})
+    git(top, "-c", "protocol.file.allow=always", "submodule", "add", top.parent / "lib", "lib")
+    commit(top, {})
+
+
+@pytest.mark.parametrize(
+    ("folder", "hide"),
+    [
+        (".", "update-index --assume-unchanged notes.txt"),
+        (".", "update-index --skip-worktree notes.txt"),
+        ("lib", "update-index --assume-unchanged data.txt"),
+        ("lib", "config --file ../.git/config submodule.lib.ignore all"),
+    ],
+)
+def test_an_edit_that_git_status_hides_counts_as_uncommitted(top, folder, hide):
+    add_submodule(top)
+    assert not Repository.holding(top).is_dirty()
+    git(top / folder, *hide.split())
+    write(top, {"lib/data.txt" if folder == "lib" else "notes.txt": "mine\n"})
+    assert git(top, "status", "--porcelain") == ""
+    assert Repository.holding(top).is_dirty()
+
+
+def test_a_commit_is_tested_with_its_submodules_and_this_checkouts_cone(top):
+    commit(top, {"far/away.txt": "", "src/kept.log": ""})
+    commit(top, {".gitignore": "*.log\n"})
+    add_submodule(top)
+    git(top, "sparse-checkout", "set", "--sparse-index", "src", "tests")
+    repository, clean = Repository.holding(top), tree(top)
+    assert not repository.is_dirty()
+    write(top, {"lib/data.txt": "mine\n", "untracked": ""})
+
+    new = repository.tree_with({"new": None}, {"new": Content(b"new", PLAIN)})
+    assert git(top, "diff", "--name-only", "HEAD", new) == "new\n"
+    with repository.exported(new) as folder:
+        exported = {path: data for path, data in tree(folder).items() if ".git/" not in path}
+        assert exported.keys() ^ clean.keys() <= {"new", "lib/.git"}
+        assert exported["lib/data.txt"] == b"1\n"
+        assert "src/kept.log" in git(folder, "ls-files").split()
+
+
+def test_a_patch_inside_a_submodule_is_refused_for_that_reason(top):
+    add_submodule(top)
+    patch = "--- a/lib/data.txt\n+++ b/lib/data.txt\n@@ -1 +1 @@\n-1\n+2\n"
+    done = verify(top, patch, "--branch", "mend", "--", "true")
+    assert (done.ending, branches(top)) == ((1, "failed"), ["main"])
+    assert "lib/data.txt is in the submodule lib" in done.json["reason"]
+
+
+def test_a_file_that_was_committed_with_crlf_keeps_it(top):
+    commit(top, {"dos": "1\r\n"})
+    git(top, "config", "core.autocrlf", "true")
+    sides = ({"dos": Content(data, PLAIN)} for data in (b"1\r\n", b"2\r\n"))
+    assert git(top, "show", f"{Repository.holding(top).tree_with(*sides)}:dos") == "2\r\n"
+
+
+@pytest.mark.parametrize("setting", ["filter.crypt.clean", "filter.other.clean"])
+def test_a_filter_that_fails_or_is_missing_does_not_let_clear_text_into_a_commit(top, setting):
+    commit(top, {".gitattributes": "plan filter=crypt\n"})
+    git(top, "config", setting, "false")
+    with pytest.raises(CommandFailed, match="crypt"):
+        Repository.holding(top).tree_with({"plan": None}, {"plan": Content(b"clear", PLAIN)})
+
+
+@pytest.fixture
+def encrypted(top):
+    """`src/calc.py` is under a stand-in for git-crypt, and a test quotes it in every way."""
+    for way in ("clean", "smudge"):
+        git(top, "config", f"filter.crypt.{way}", "tr A-Za-z N-ZA-Mn-za-m")
+    test = (
+        "import calc, pytest\n@pytest.mark.parametrize('word', [calc.PLAN])\n"
+        "def test_add(word):\n    assert calc.add(2, 3) == 5, word\n"
+    )
+    files = {"src/calc.py": f'PLAN = "walrus"\n{BUGGY}', "tests/test_calc.py": test}
+    commit(top, files | {".gitattributes": "src/calc.py filter=crypt\n"})
+    git(top, "push", "origin", "main")
+    return top
+
+
+def test_the_text_of_a_filtered_file_is_in_nothing_that_is_published(encrypted, remote, gh):
+    out, page = encrypted.parent / "out", encrypted.parent / "page"
+    note = call("write_file", path="src/note.txt", content="for everyone\n")
+    script = [sh("sudo walrus"), calls(FIX, note, call("finish", summary="It is walrus."))]
+    done = fix(encrypted, script, "--pr", "--output", out, env={"GITHUB_STEP_SUMMARY": str(page)})
+    assert done.ending == (0, "verified")
+    assert (done.json["withheld"], done.json["fixed"]) == (["src/calc.py"], ["test 1"])
+
+    body = gh.with_suffix(".body").read_text("utf-8")
+    assert "+for everyone" in body
+    assert "clean filter" in body
+    assert (out / "patch.diff").read_bytes() == b""
+    files = [path.read_text("utf-8") for path in (page, *out.iterdir())]
+    for text in (body, *files, done.log, str(done.json), git(remote, "log", "--all", "--patch")):
+        assert "walrus" not in text
+
+
+def test_a_patch_that_copies_filtered_text_into_a_plain_file_is_not_published(encrypted):
+    patch = "--- /dev/null\n+++ b/src/plain.txt\n@@ -0,0 +1 @@\n+It is walrus.\n"
+    out = encrypted.parent / "out"
+    done = verify(encrypted, patch, "--branch", "mend", "--output", out, "--", "true")
+    assert (done.ending, branches(encrypted)) == ((1, "failed"), ["main"])
+    assert "copies text" in done.json["reason"]
+    assert not any(b"walrus" in data for data in tree(out).values())
 
 
 def test_a_pull_request_is_opened_from_the_host_and_the_token_stays_there(top, remote, gh):
