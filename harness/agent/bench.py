@@ -10,7 +10,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from harness.agent.patches import policy_of
+from harness.agent.patches import name, policy_of
 from harness.agent.plugins import Hooks
 from harness.agent.tools import toolbox
 from harness.machine.agent import AGENT, Phase
@@ -25,7 +25,7 @@ from sandbox import CommandResult, Policy, Sandbox
 from sandbox.box.gate import Options
 from sandbox.environment import detect
 from sandbox.errors import InputError, SandboxLost
-from sandbox.workspace import Snapshot, Store
+from sandbox.workspace import Store
 
 NO_MODEL = "No model is set. Pass --model, or set JEV_MODEL to a name such as openai/gpt-5."
 _AUDIT_PATIENCE = 600  # seconds
@@ -47,6 +47,14 @@ class Tap:
 
     options: Options
     on_result: Callable[[CommandResult], None]
+
+
+@dataclass(frozen=True)
+class Salvaged:
+    """The files as an action that was cut short left them."""
+
+    snapshot: str
+    left_out: tuple[str, ...]
 
 
 class Bench:
@@ -125,7 +133,7 @@ class Bench:
             with self._lock:
                 self._open.discard(box)
 
-    def salvage(self) -> Snapshot | None:
+    def salvage(self) -> Salvaged | None:
         """Kill the running command, audit its edits, and `discard`. None if the sandbox is lost."""
         self.stopping.set()
         try:
@@ -142,8 +150,9 @@ class Bench:
             box.close()
 
 
-def _audited(box: Sandbox) -> Snapshot | None:
-    audit = beside(box.rescan)  # its turn comes when the command has ended
+def _audited(box: Sandbox) -> Salvaged | None:
+    # The rescan gets its turn when the command has ended.
+    audit = beside(lambda: Salvaged(name(box.rescan()), box.left_out))
     give_up = time.monotonic() + _AUDIT_PATIENCE
     while not audit.done() and time.monotonic() < give_up:
         with suppress(KeyboardInterrupt):  # a second Ctrl-C must not cost the edits

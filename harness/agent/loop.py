@@ -5,7 +5,6 @@ from collections.abc import Callable, Mapping
 from functools import partial
 
 from harness.agent.bench import Bench
-from harness.agent.patches import name
 from harness.agent.phases.acting import act
 from harness.agent.phases.completing import complete
 from harness.agent.phases.move import Move, acted, fault, stop
@@ -16,7 +15,7 @@ from harness.agent.phases.thinking import think
 from harness.agent.tools.tool import Output
 from harness.machine.agent import Phase, Signal
 from harness.state.engine import Call, Cancelled, Overdue
-from harness.state.events import Changed, Interrupted, Status
+from harness.state.events import Changed, Interrupted, LeftOut, Status
 from harness.state.outcome import Outcome
 from harness.state.run import RunState
 from harness.verification.suite import NoSuchTests
@@ -35,6 +34,7 @@ WORK: Mapping[str, Work] = {
 
 # Commands and model calls end themselves at the deadline. This much later, the engine steps in.
 GRACE = 10
+_NAMED = 200  # left-out paths that the log keeps
 
 
 def step(bench: Bench, work: Work | None = None) -> None:
@@ -62,14 +62,18 @@ def _recover(bench: Bench, error: Exception, seconds: float) -> Move:
     acting = state.phase == Phase.ACTING
     found = bench.salvage() if acting and not isinstance(error, SandboxLost) else None
     bench.discard()
-    edits = name(found) if found is not None and name(found) != state.snapshot else None
+    edits = found.snapshot if found and found.snapshot != state.snapshot else None
     if acting and isinstance(error, Overdue):
-        lost = " Its changes were undone." if found is None else ""
+        lost = "" if found else " Its changes were undone."
         output = Output(f"Timed out after {seconds:g} s.{lost}", Status.TIMED_OUT)
         move = Move(Signal.RESTART, (acted(state, output, edits),))
-        return move if edits is None else move.after(Changed(edits))
-    move = _move_for(state, error, seconds)
-    return move if edits is None else move.after(Interrupted(edits))
+        move = move if edits is None else move.after(Changed(edits))
+    else:
+        move = _move_for(state, error, seconds)
+        move = move if edits is None else move.after(Interrupted(edits))
+    if found and found.left_out:
+        return move.after(LeftOut(found.left_out[:_NAMED]))
+    return move
 
 
 def _move_for(state: RunState, error: Exception, seconds: float) -> Move:

@@ -4,11 +4,11 @@ import logging
 from contextlib import suppress
 from importlib import import_module
 from itertools import takewhile
-from typing import Any
+from typing import Any, NoReturn
 
 import click
 
-from harness.cli.output import emit, note
+from harness.cli.output import emit, line, note
 from harness.state.outcome import NO_RUN, Outcome
 from sandbox.errors import JevboxError
 from sandbox.home import home_path
@@ -84,15 +84,19 @@ class _Commands(click.Group):
             _emit_failure(ctx, Outcome.INVALID, error.format_message())
             raise
         except JevboxError as error:
-            if ctx.meta.get("debug"):
-                logging.getLogger(__name__).exception("Traceback")
-            note(f"jevbox: {error}")
-            _emit_failure(ctx, Outcome.of(error), str(error))
-            ctx.exit(Outcome.of(error).exit_code)
+            _fail(ctx, Outcome.of(error), str(error))
+        except UnicodeEncodeError as error:  # a library was handed an argument that is not text
+            _fail(ctx, Outcome.INVALID, f"{line(error.object)} is not valid {error.encoding} text.")
         except KeyboardInterrupt:
-            note("jevbox: interrupted.")
-            _emit_failure(ctx, Outcome.CANCELLED, "Interrupted.")
-            ctx.exit(Outcome.CANCELLED.exit_code)
+            _fail(ctx, Outcome.CANCELLED, "Interrupted.")
+
+
+def _fail(ctx: click.Context, outcome: Outcome, reason: str) -> NoReturn:
+    if ctx.meta.get("debug"):
+        logging.getLogger(__name__).exception("Traceback")
+    note(f"jevbox: {reason}")
+    _emit_failure(ctx, outcome, reason)
+    ctx.exit(outcome.exit_code)
 
 
 def _emit_failure(ctx: click.Context, outcome: Outcome, reason: str) -> None:

@@ -1,5 +1,6 @@
 """The command as a process: its standard streams, Ctrl-C, and its exit."""
 
+import atexit
 import gc
 import io
 import os
@@ -16,8 +17,13 @@ def run() -> None:
         signal.signal(signal.SIGINT, _interrupt)
     sys.unraisablehook = _unraisable
     _open_streams()
+    codes: list[object] = []
+    atexit.register(_leave_if_interrupted, codes)  # first, so that it runs after all the others
     try:
         _run_command()
+    except SystemExit as exiting:
+        codes.append(exiting.code)
+        raise
     finally:
         signal.signal(signal.SIGINT, signal.SIG_DFL)  # nothing would catch it from here on
         gc.freeze()  # or the interpreter spends a third of a second collecting litellm on exit
@@ -25,11 +31,14 @@ def run() -> None:
 
 def _run_command() -> None:
     import logging
+    import warnings
 
     from harness.cli.group import jevbox
     from harness.cli.output import discard, may_go_unread, note
     from harness.state.outcome import Outcome
 
+    # litellm drops its request unsent if a model call is cancelled just as it begins.
+    warnings.filterwarnings("ignore", "coroutine '.*completion.*' was never awaited")
     try:
         try:
             jevbox(prog_name="jevbox")
@@ -41,6 +50,12 @@ def _run_command() -> None:
         discard(sys.stdout)
         note(f"jevbox: {error}")
         sys.exit(Outcome.ERROR.exit_code)
+
+
+def _leave_if_interrupted(codes: list[object]) -> None:
+    """Skip the interpreter's teardown, which can crash under threads whose work was abandoned."""
+    if INTERRUPTED in codes:
+        os._exit(INTERRUPTED)
 
 
 def _interrupt(_: int, frame: FrameType | None) -> None:

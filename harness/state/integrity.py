@@ -36,9 +36,7 @@ def check(home: Path, db: sqlite3.Connection) -> None:
     run, seq, size = _head(home) or (None, 0, 0)
     if run and _size(home / DATABASE) >= size and _length(db, run) >= seq:
         return
-    (verdict,) = db.execute("PRAGMA quick_check(1)").fetchone()
-    if verdict != "ok":
-        raise damaged(home, " ".join(verdict.split()))
+    _check_pages(home, db)
     witnessed = {folder.name: _published(folder) for folder in home.glob("runs/*")}
     if run in witnessed:
         witnessed[run] = max(witnessed[run], seq)
@@ -69,6 +67,17 @@ def forget(home: Path, run: str) -> None:
     (home / "runs" / run / STATE_FILE).unlink(missing_ok=True)
     if (head := _head(home)) and head[0] == run:
         (home / _HEAD).unlink()
+
+
+def _check_pages(home: Path, db: sqlite3.Connection) -> None:
+    (verdict,) = db.execute("PRAGMA quick_check(1)").fetchone()
+    if verdict != "ok":
+        raise damaged(home, " ".join(verdict.split()))
+    # A page past the file's end reads as zeros, which is well-formed as a long value's last page.
+    for table in ("events", "texts"):
+        sql = f"SELECT run FROM {table} WHERE substr(CAST(data AS BLOB), -1) = x'00' LIMIT 1"
+        if row := db.execute(sql).fetchone():
+            raise damaged(home, f"it was cut short, inside a record of run {row[0]}")
 
 
 def _head(home: Path) -> tuple[str, int, int] | None:

@@ -92,7 +92,7 @@ class RunStore:
 
     def find(self, name: str) -> RunRow:
         """The run with this id, the one that starts with it, or the newest for `last`."""
-        name = name.strip().encode(errors="replace").decode()
+        name = name.strip()
         if name == "last":
             rows = self.runs(1)
         else:
@@ -143,11 +143,14 @@ class RunStore:
             db.execute(
                 "INSERT INTO runs VALUES (?,?,?,?,?,?,?,?,?) ON CONFLICT (id) DO UPDATE SET "
                 "updated = excluded.updated, phase = excluded.phase, outcome = excluded.outcome",
-                tuple(vars(run).values()),
+                _storable(*vars(run).values()),
             )
             db.executemany(
                 "INSERT INTO events VALUES (?,?,?,?,?,?)",
-                [(run.id, r.seq, r.at, r.event.kind, r.event.key, data) for r, data in records],
+                [
+                    (run.id, r.seq, r.at, r.event.kind, *_storable(r.event.key), data)
+                    for r, data in records
+                ],
             )
             db.executemany(
                 "INSERT OR IGNORE INTO texts VALUES (?,?,?)",
@@ -182,7 +185,7 @@ class RunStore:
 
     def _query(self, sql: str, *values: object) -> list[Any]:
         with self._guarded():
-            return self._db.execute(sql, values).fetchall()
+            return self._db.execute(sql, _storable(*values)).fetchall()
 
     @contextmanager
     def _guarded(self) -> Iterator[None]:
@@ -195,6 +198,13 @@ class RunStore:
         with self._guarded(), (self.home / "runs.lock").open("ab") as gate:
             fcntl.flock(gate, fcntl.LOCK_EX)
             yield
+
+
+def _storable(*values: object) -> list[object]:
+    """SQLite takes only valid Unicode, and a file's name need not be."""
+    return [
+        v.encode(errors="backslashreplace").decode() if isinstance(v, str) else v for v in values
+    ]
 
 
 @contextmanager
