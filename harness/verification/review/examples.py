@@ -138,9 +138,10 @@ class Tests:
         for source, term in self.terms:
             over, use = _repetition(term)
             if use is not Use.CHECKED:
-                made = (each for part in over for each in _behind(source, part))
-                terms += [each for each in made if (each.parent or each).kind != "list"]
-        return {posixpath.basename(term.value) for term in terms if isinstance(term.value, str)}
+                terms += [each for part in over for each in _behind(source, part)]
+        # A name in a table is one case, and not where the cases come from.
+        named = (term.value for term in terms if not term.inside("list"))
+        return {posixpath.basename(name) for name in named if isinstance(name, str)}
 
     @cached_property
     def looped(self) -> dict[str, Use]:

@@ -103,7 +103,7 @@ def contents(definition: Term) -> list[Term]:
 def _is_data(name: str, definition: Term) -> bool:
     """Whether it is a value, or a function that is given nothing to work on."""
     if definition.kind != "function":
-        return definition.kind != "class"
+        return definition.kind != "class" and definition.root.text != "this"
     if parameters(definition):
         return is_named_as_sample(name) and all(p.kind == "assign" for p in definition[0].parts)
     return is_named_as_sample(name) or not _is_method(definition)
