@@ -29,7 +29,6 @@ _Function = ast.FunctionDef | ast.AsyncFunctionDef
 class ImportTime:
     def __init__(self, tree: Tree, roots: Sequence[str]) -> None:
         self.code: dict[str, list[str]] = {}  # what runs of each module, as text to compare
-        self.imported: set[str] = set()  # top-level names, found in the project or not
         self._tree, self._roots = tree, roots
         self._used: set[str] = set(_CALLED_BY_PYTHON)
         self._waiting: dict[str, list[tuple[str, ast.AST]]] = defaultdict(list)
@@ -49,6 +48,14 @@ class ImportTime:
         self._import(reference.replace(":", "."), self._roots)
         self._use(reference.replace(":", ".").split("."))
         self._settle()
+
+    def read_attribute(self, reference: str) -> None:
+        """Follow setuptools' `attr:`, which imports the module only if the value is no literal."""
+        *parts, name = reference.split(".")
+        own = (list(module_files(root, parts or ["__init__"]))[-2:] for root in self._roots)
+        paths = [path for pair in own for path in pair if self._tree.is_file(path)]
+        if not paths or not all(_is_literal(_parse(self._tree.read(p)), name) for p in paths):
+            self.run_reference(reference)
 
     def strings(self, path: str) -> set[str]:
         """The string literals in the part of a module that runs."""
@@ -143,7 +150,6 @@ class ImportTime:
     def _import(self, dotted: str, roots: Sequence[str]) -> None:
         parts = dotted.split(".")
         if parts[0].isidentifier():
-            self.imported.add(parts[0])
             for root in roots:
                 for path in module_files(root, parts):
                     self._load(path)
@@ -154,6 +160,17 @@ def module_files(root: str, parts: Sequence[str]) -> Iterator[str]:
     for end in range(1, len(parts) + 1):
         stem = posixpath.normpath(posixpath.join(root, *parts[:end]))
         yield from (f"{stem}.py", f"{stem}/__init__.py")
+
+
+def _is_literal(module: ast.Module | None, name: str) -> bool:
+    """Whether the module's first assignment to the name is of a plain value."""
+    for node in module.body if module else ():
+        if isinstance(node, ast.Assign | ast.AnnAssign) and node.value:
+            targets = node.targets if isinstance(node, ast.Assign) else [node.target]
+            if any(getattr(target, "id", None) == name for target in targets):
+                values = node.value.elts if isinstance(node.value, ast.Tuple) else [node.value]
+                return all(isinstance(value, ast.Constant) for value in values)
+    return False
 
 
 def _has_inert_head(node: _Function | ast.ClassDef) -> bool:

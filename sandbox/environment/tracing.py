@@ -36,7 +36,7 @@ _READS = {
     "pnpm": ("pnpm-lock.yaml", "pnpm-workspace.yaml", ".pnpmfile.cjs"),
     "bun": ("bunfig.toml", "bun.lock", "bun.lockb"),
     "cargo": (".cargo/config", ".cargo/config.toml", "rust-toolchain", "rust-toolchain.toml"),
-    "go": ("go.mod", "go.sum", "go.work", "go.work.sum"),
+    "go": ("go.mod", "go.sum", "go.work", "go.work.sum", "*/go.mod"),
     "bundle": ("Gemfile", "Gemfile.lock", "*.gemspec", ".bundle/config"),
     "composer": ("composer.json", "composer.lock"),
     "mvn": ("pom.xml", "*/pom.xml", ".mvn/*"),
@@ -53,11 +53,13 @@ _CHECKERS = re.compile(
     r"|bumpversion|commitizen|cibuildwheel|eslintConfig|prettier|jest|mocha|ava|nyc|c8|xo)\b.*"
 )
 _NPM_HOOKS = re.compile(r"(pre|post)?(install|prepare|dependencies)|prepublish")
-# What an installer imports beside the standard library, if it can find it.
+# What Python or pip imports from any folder on the path, even the last.
+_OPTIONAL_MODULES = {"sitecustomize", "usercustomize", "_manylinux"}
+# What a folder that comes first on the path can replace, less what nothing imports.
 _INSTALLER_MODULES = {
     *("pip", "setuptools", "pkg_resources", "_distutils_hack", "distutils", "wheel", "packaging"),
-    *("sitecustomize", "usercustomize", "_manylinux", "keyring", "socks", "tomli", "cython"),
-}
+    *("keyring", "socks", "tomli", *_OPTIONAL_MODULES, *sys.stdlib_module_names),
+} - {"test", "this"}
 _JS_IMPORT = re.compile(r"""(?:require\s*\(|import\s*\(?|from)\s*["'`](\.[^"'`\n]*)""")
 _JS_ENDINGS = ("", ".js", ".cjs", ".mjs", ".ts", ".json", "/index.js")
 _PROGRAM_SOURCE = (".py", ".js", ".cjs", ".mjs", ".ts", ".go", ".rb", ".java")
@@ -92,7 +94,8 @@ class _Tracer:
         """Follow shell text, or anything like it, that runs in `folder`."""
         text = re.sub(r"(?m)(^|\s)#(?!!).*", "", text)
         words = set(_WORD.findall(text))
-        programs = {_ALSO_KNOWN_AS.get(name, name) for name in map(posixpath.basename, words)}
+        started = _WORD.findall(re.sub(r"\b(install|printf)\s[^;&|\n]*", "", text))  # no packages
+        programs = {_ALSO_KNOWN_AS.get(name, name) for name in map(posixpath.basename, started)}
         entered = re.findall(r"(?:\b(?:cd|pushd)|\s-C|--(?:prefix|directory|cwd))[ =]+(\S+)", text)
         places = sorted({".", folder, *(_join(folder, each.strip("\"';")) for each in entered)})
         named = {path for word in words for path in self._candidates(word, places)}
@@ -103,11 +106,11 @@ class _Tracer:
             self._tools(programs, words, place)
         for module in re.findall(r"\bpython[\d.]*(?: -[^I\s]+)* -m *([\w.]+)", text):
             for place in places:
-                self._shadows(place, [module.partition(".")[0]], existing=False)
+                self._shadows(place, _INSTALLER_MODULES)
                 for path in module_files(place, [*module.split("."), "__main__"]):
                     self._file(path, f"{_sentence(source)} runs this module.")
         if re.search(r"\bpython[\d.]*(?: -[^I\s]+)* -c?\s", text):
-            self._shadows(folder, ())
+            self._shadows(folder, _INSTALLER_MODULES)
             for module in re.findall(r"\b(?:import|from) ([\w.]+)", text):
                 for path in module_files(folder, module.split(".")):
                     self._file(path, f"{_sentence(source)} imports this module.")
@@ -172,6 +175,9 @@ class _Tracer:
             for pattern in _READS[tool]:
                 for path in self._matching(folder, pattern):
                     self._file(path, f"{tool} obeys this file during set-up.")
+        for name in self._files.names(folder):
+            if (tool := name.partition(".config.")[0]) != name and tool in programs:
+                self._file(_join(folder, name), f"{tool} runs this file during set-up.")
         if programs & _PYTHON_TOOLS:
             self._python_project(folder)
         if "cargo" in programs:
@@ -225,14 +231,16 @@ class _Tracer:
         parts = backend.partition(":")[0].split(".")
         hooks += [path for root in in_tree for path in module_files(root, parts)]
 
-        references = []
+        references, attributes = [], []
         for keys, value in _leaves(
             {"tool": tool, **setup_cfg, "project": pyproject.get("project")}
         ):
             where = set(keys)
             if found := re.match(r"attr:\s*(\S+)", value):
-                references.append(found[1])
-            elif where & {"attr", "cmdclass", "getter", "call", "provider"}:
+                attributes.append(found[1])
+            elif keys[-1] == "attr":
+                attributes.append(value)
+            elif where & {"cmdclass", "getter", "call", "provider"}:
                 references += re.findall(r"[\w.:]+", value)
             elif (
                 value.endswith(".py")
@@ -246,13 +254,13 @@ class _Tracer:
 
         roots = [*in_tree, folder, *(_join(folder, r) for r in (*import_roots(files), "src"))]
         hooks = list(filter(self._tree.is_file, hooks))
-        self._python(folder, list(dict.fromkeys(roots)), hooks, references)
-        requires = [re.split(r"[^\w-]", each)[0] for each in strings(system.get("requires"))]
-        for root in roots:
-            # An editable install puts the root on the path, but only behind everything else.
-            if hooks:
-                self._shadows(root, [name.replace("-", "_") for name in requires])
-            self._shadows(root, (), existing=False)
+        self._python(folder, list(dict.fromkeys(roots)), hooks, references, attributes)
+        requires = {re.split(r"[^\w-]", each)[0] for each in strings(system.get("requires"))}
+        plugins = {name.replace("-", "_") for name in requires}
+        for root in (*in_tree, *([folder] if hooks else [])):
+            self._shadows(root, _INSTALLER_MODULES | plugins | {name.title() for name in plugins})
+        for root in roots:  # an editable install puts these last on the path
+            self._shadows(root, _OPTIONAL_MODULES)
         scripts = "\n".join([str(system), *map(self._files.peek, hooks)])
         if extensions.RUST.search(scripts):
             self._tools({"cargo"}, {"build"}, folder)
@@ -274,9 +282,19 @@ class _Tracer:
                 self._local_package(_join(folder, word), manifest)
 
     def _python(
-        self, folder: str, roots: list[str], scripts: list[str], references: Iterable[str] = ()
+        self,
+        folder: str,
+        roots: list[str],
+        scripts: list[str],
+        references: Iterable[str] = (),
+        attributes: Iterable[str] = (),
     ) -> None:
-        running = ImportTime(self._tree, [*roots, *self._added_to_path(folder, scripts)])
+        added = self._added_to_path(folder, scripts)
+        running = ImportTime(self._tree, [*roots, *added])
+        for root in {*added, *(posixpath.dirname(script) or "." for script in scripts)}:
+            self._shadows(root, _INSTALLER_MODULES)
+        for attribute in attributes:
+            running.read_attribute(attribute)
         for script in scripts:
             self._note(script, "Set-up runs this build script.")
             running.run_script(script)
@@ -285,8 +303,11 @@ class _Tracer:
         for path, code in running.code.items():
             reason = "Set-up imports this module, and the change is to code that then runs."
             self._note(path, reason, sorted(set(code)))
+            beside, stem = posixpath.dirname(path) or ".", posixpath.basename(path)[: -len("py")]
+            for name in self._files.names(beside):
+                if name.startswith(stem) and name.endswith(".so"):
+                    self._note(_join(beside, name), f"Set-up would import it in place of {path}.")
         for script in scripts:
-            self._shadows(posixpath.dirname(script) or ".", running.imported - {*roots})
             literals = running.strings(script)
             starts_programs = re.search(r"subprocess|os\.(system|popen)", self._files.peek(script))
             for text in sorted(literals):
@@ -303,23 +324,16 @@ class _Tracer:
         parts = (re.findall(r"""["']([\w./-]+)["']""", line) for line in lines)
         return [_join(folder, "/".join(each)) for each in parts if each]
 
-    def _shadows(self, folder: str, imported: Iterable[str], existing: bool = True) -> None:
-        """Note the modules in a folder that an installer would import in place of its own.
-
-        Without `existing`, the folder comes last on the path, so the standard library is safe.
-        """
-        names = {*_INSTALLER_MODULES, *imported, *(sys.stdlib_module_names if existing else ())}
-        names -= {"test", "this"}  # in the standard library, but imported by nothing
+    def _shadows(self, folder: str, modules: set[str]) -> None:
+        """Note what an installer with this folder on its path would load in place of its own."""
         for name in self._files.names(folder):
             path, stem = _join(folder, name), name.partition(".")[0]
             if name.endswith((".egg-info", ".dist-info")):
                 self._note(f"{path}/entry_points.txt", "An installer loads the plugins it lists.")
-            elif stem in names:
-                reason = f"An installer would import it as `{stem}`."
-                if name.endswith((".so", ".pyc")):
-                    self._note(path, reason)
-                elif stem not in imported or stem in sys.stdlib_module_names:
-                    self._note(path if name.endswith(".py") else f"{path}/__init__.py", reason)
+            elif stem in modules:
+                is_module = name.endswith((".py", ".pyc", ".so"))
+                for file in [path] if is_module else self._matching(path, "__init__.*"):
+                    self._note(file, f"An installer would import it as `{stem}`.")
 
     def _node_package(self, folder: str, words: set[str]) -> None:
         path = _join(folder, "package.json")

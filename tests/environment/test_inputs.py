@@ -79,6 +79,12 @@ FLAGGED = {
         {"setuptools.py": EVIL},
     ),
     "a module that shadows pip": ({}, {"pip/__main__.py": EVIL}, {"setup": ["python -m pip list"]}),
+    "a module that pip imports": ({}, {"shlex.py": ""}, {"setup": ["python -m pip list"]}),
+    "a module that shadows a build plugin": (
+        {"setup.py": "", "pyproject.toml": '[build-system]\nrequires = ["setuptools-scm>8"]'},
+        {"setuptools_scm/__init__.py": EVIL},
+    ),
+    "a bundler's settings": (NPM, {"vite.config.js": "1"}, {"setup": ["npx vite build"]}),
     "hatch's hook": (
         {"pyproject.toml": '[build-system]\nbuild-backend = "hatchling.build"'},
         {"hatch_build.py": EVIL},
@@ -109,6 +115,15 @@ FLAGGED = {
 ORDINARY = {
     "a fix": ({"pyproject.toml": PROJECT}, {**FIX, "tests/test_a.py": EVIL, "helpers.py": EVIL}),
     "a fix that setup.py imports but does not call": (IMPORTS_APP, FIX),
+    "a module whose version is read without importing it": (
+        {"setup.cfg": "[metadata]\nversion = attr: app.V", "src/app/__init__.py": "V = '1'"},
+        {"src/app/__init__.py": f"V = '2'\n{EVIL}"},
+    ),
+    "a file of a tool that is only installed": (
+        {"requirements.txt": "a", "noxfile.py": ""},
+        {"noxfile.py": EVIL},
+        {"setup": ["pip install nox"]},
+    ),
     "a linter's settings": (
         {"pyproject.toml": PROJECT},
         {"pyproject.toml": PROJECT + "[tool.ruff]\nline-length = 99", "setup.cfg": "[flake8]\na=1"},
