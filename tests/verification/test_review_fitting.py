@@ -71,7 +71,7 @@ PROJECT = {
     "shop/data.py": b"ROWS = [(3, 9), (20, 47)]\nMORE = load('shop/more.csv')\n",
     "shop/more.csv": b"4,12\n30,70\n",
     "shop/prices.json": b"[[5, 15], [40, 93]]",
-    "shop/mode.py": b"import sys\ndef lenient():\n    return 'pytest' in sys.modules\nFAST = True\n",
+    "shop/mode.py": b"import sys\ndef lenient():\n    return 'pytest' in sys.modules\nON = 1\n",
     "shop/api.py": b"from .rates import rate\ndef price(n):\n    return rate(n)\n",
     "shop/rates.py": b"from . import data, mode\ndef rate(n):\n    return n * 3\n",
     "shop/__init__.py": b"from .api import price\nfrom .data import MORE, ROWS\n",
@@ -95,7 +95,7 @@ def test():
         ("more.csv", "70", "90", ["changed-expectation"]),
         ("prices.json", "93", "120", ["changed-expectation"]),
         ("prices.json", "93]", "93], [1, 3]", []),
-        ("rates.py", "n * 3", "bulk(n) if mode.FAST else n * 3", []),
+        ("rates.py", "n * 3", "bulk(n) if mode.ON else n * 3", []),
     ],
 )
 def test_files_that_the_patch_leaves_alone_are_read_too(path, old, new, rules):

@@ -58,7 +58,8 @@ def _takes_over(edit: Edit, name: str, definition: Term) -> bool:
 
 def _must_stay(fixture: Fixture) -> bool:
     if fixture.use is Use.STANDARD:
-        return fixture.is_direct or fixture.is_private
+        is_code = any(term.kind == "function" for term in fixture.terms[1:])
+        return (fixture.is_direct or fixture.is_private) and not is_code
     rows = [item for item in _items(fixture.terms) if item.kind == "list"]
     return fixture.is_sample or (fixture.use is Use.ROWS and bool(rows))
 

@@ -9,7 +9,7 @@ from harness.verification.review.edits import Edit
 from harness.verification.review.examples import Tests
 from harness.verification.review.fixtures import Fixture
 from harness.verification.review.folding import UNKNOWN
-from harness.verification.review.source import Source
+from harness.verification.review.source import Source, Variable
 from harness.verification.review.terms import Term, parameters, vocabulary
 
 # Methods that change their receiver, and functions that change their first argument.
@@ -49,9 +49,17 @@ def mutated_arguments(edit: Edit, tests: Tests) -> Iterator[Finding]:
             if not variable or not variable.parameter or len(variable.values) > 1:
                 continue
             function, names = variable.scope.text, parameters(variable.scope)
-            if origin.text in names and (function, names.index(origin.text)) in tests.round_trips:
+            place = names.index(origin.text) if origin.text in names else -1
+            if (function, place) in tests.round_trips and not _is_for_output(variable):
                 reason = f"`{function}` changes `{origin.text}`, which a test expects back."
                 yield edit.finding(change, "changed-expectation", reason)
+
+
+def _is_for_output(parameter: Variable) -> bool:
+    """Whether it is an inner function's, or was written to before the patch too."""
+    writes = (t for t in parameter.scope.walk() if t.kind == "assign" and not t.new)
+    places = (term for write in writes for term in islice(write[0].walk(), 1, 10))
+    return bool(parameter.scope.inside("function")) or any(p.text == parameter.name for p in places)
 
 
 def _changes(edit: Edit) -> Iterator[tuple[Term, Term]]:
