@@ -9,7 +9,7 @@ from typing import NamedTuple
 from sandbox.environment.detection import detect
 from sandbox.environment.plan import Dockerfile, Plan, make_plan
 from sandbox.environment.toolchains import is_toolchain
-from sandbox.environment.tracing import Input, trace
+from sandbox.environment.tracing.tracer import Input, trace
 from sandbox.environment.trees import StoredTree
 from sandbox.errors import InputError
 from sandbox.workspace import Baseline, Snapshot, Store

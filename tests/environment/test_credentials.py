@@ -8,6 +8,8 @@ import zipfile
 from base64 import b64encode
 from contextlib import ExitStack, closing
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.error import HTTPError
+from urllib.request import ProxyHandler, build_opener
 
 import pytest
 import requests
@@ -116,6 +118,15 @@ def test_an_index_that_repeats_the_login_does_not_give_it_away(serve, client, mo
     page = client().get(index.url)
     assert page.text == f'<a href="{index.url}/a">Basic ****'
     assert (page.headers["Link"], page.headers.get("Set-Cookie")) == (index.url, None)
+
+
+def test_a_path_reaches_the_index_exactly_as_it_was_sent(serve, client, monkeypatch):
+    index = serve({}, "http")
+    monkeypatch.setenv("PIP_INDEX_URL", index.login_url)
+    opener = build_opener(ProxyHandler(client().proxies))
+    with pytest.raises(HTTPError, match="404"):
+        opener.open(f"{index.url}/@own%2ftiny?a=%7e")
+    assert index.seen == [("GET", "/@own%2ftiny?a=%7e", BASIC)]
 
 
 def test_a_client_without_the_proxys_own_password_is_refused(serve, client, monkeypatch):

@@ -85,6 +85,14 @@ FLAGGED = {
         {"setuptools_scm/__init__.py": EVIL},
     ),
     "a bundler's settings": (NPM, {"vite.config.js": "1"}, {"setup": ["npx vite build"]}),
+    "files that setup.py reads or starts": (
+        {"setup.py": "open('needs.list'), open('README.md'), subprocess.run([PYTHON, 'gen.py'])"},
+        {"needs.list": "b", "gen.py": EVIL},
+    ),
+    "a decorator that only has a harmless name": (
+        IMPORTS_APP,
+        {"src/app/calc.py": "def cache(f):\n    f()\n@cache\ndef other():\n    pass"},
+    ),
     "hatch's hook": (
         {"pyproject.toml": '[build-system]\nbuild-backend = "hatchling.build"'},
         {"hatch_build.py": EVIL},

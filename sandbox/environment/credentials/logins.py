@@ -45,6 +45,10 @@ class Upstream(NamedTuple):
     url: str  # without its login
     authorization: str | None
 
+    @property
+    def headers(self) -> dict[str, str]:
+        return {"Proxy-Authorization": self.authorization} if self.authorization else {}
+
 
 @dataclass
 class Index:

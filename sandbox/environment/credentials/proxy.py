@@ -8,17 +8,19 @@ client does, and a request for another origin gets no credential.
 from __future__ import annotations
 
 import base64
+import gzip
 import hmac
+import http.client
 import re
 import secrets
 import socket
 import ssl
+import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from http import HTTPStatus
 from urllib.parse import urlsplit
 
-import urllib3
 from requests.utils import should_bypass_proxies
 
 from sandbox.environment.credentials.certificates import Authority
@@ -32,7 +34,7 @@ Dial = Callable[[str, int], socket.socket]
 
 _MOST_CLIENTS = 512  # uv and npm each keep dozens open
 _MOST_BODY = 32 << 20
-_TIMEOUT = urllib3.Timeout(connect=PATIENCE, read=600)
+_IDLE = 600  # seconds: a client keeps its connections while it builds, and a mirror may be slow
 _NOT_SENT = {*FOR_THE_PROXY, "accept-encoding", "content-length", "expect", "te", "upgrade"}
 # A session's cookie is as good as the password.
 _NOT_RETURNED = {*FOR_THE_PROXY, "transfer-encoding", "set-cookie", "authorization", "alt-svc"}
@@ -49,7 +51,6 @@ class CredentialProxy:
         self.problems: list[str] = []  # clients show little of an error's text
         self._password = secrets.token_hex(16)
         self._routes: list[Upstream | None] = [None, *dict.fromkeys(settings.proxies.values())]
-        self._pools: dict[tuple[Origin, Upstream | None], urllib3.PoolManager] = {}
         self._trust = {origin: self._client_context(origin) for origin in settings.logins.indexes}
 
     def serve(self, listener: socket.socket) -> None:
@@ -58,8 +59,6 @@ class CredentialProxy:
 
     def close(self) -> None:
         self.connections.close()
-        for pool in list(self._pools.values()):
-            pool.clear()
 
     def url(self, upstream: Upstream | None) -> str:
         """What to give a tool in place of that proxy of the host's. The user name selects it."""
@@ -78,19 +77,19 @@ class CredentialProxy:
         exempt, url = self.settings.no_proxy, f"{origin.scheme}://{origin.authority}"
         return exempt == "*" or bool(exempt and should_bypass_proxies(url, exempt))
 
-    def pool(self, origin: Origin, upstream: Upstream | None) -> urllib3.PoolManager:
-        if pool := self._pools.get((origin, upstream)):
-            return pool
-        context = self._trust[origin]
-        options = {"ssl_context": context, "cert_reqs": context.verify_mode, "maxsize": 64}
-        if upstream:
-            login = (
-                {"Proxy-Authorization": upstream.authorization} if upstream.authorization else {}
-            )
-            pool = urllib3.ProxyManager(upstream.url, 1, None, login, **options)  # type: ignore[arg-type]
+    def connect(self, origin: Origin, upstream: Upstream | None) -> http.client.HTTPConnection:
+        """Open a connection for requests to an index. It sends each path exactly as it is given."""
+        _, host, port = (Origin.of(upstream.url) if upstream else None) or origin
+        if origin.scheme == "http":
+            connection = http.client.HTTPConnection(host, port, PATIENCE)
         else:
-            pool = urllib3.PoolManager(1, None, **options)
-        return self._pools.setdefault((origin, upstream), pool)
+            trust = self._trust[origin]
+            connection = http.client.HTTPSConnection(host, port, timeout=PATIENCE, context=trust)
+            if upstream:
+                connection.set_tunnel(origin.host, origin.port, upstream.headers)
+        connection.connect()
+        connection.sock.settimeout(_IDLE)
+        return connection
 
     def without_secrets(self, data: bytes, origin: Origin, shortest: int) -> bytes:
         """An index may repeat a login in its links, or in an error."""
@@ -109,7 +108,6 @@ class CredentialProxy:
                 context.load_verify_locations(*((None, path) if path.is_dir() else (path,)))
         if self.settings.trusts_blindly(origin):
             context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
-            urllib3.disable_warnings(urllib3.exceptions.InsecureRequestWarning)
         if files := self.settings.logins.indexes[origin].client_certificate:
             try:
                 context.load_cert_chain(*files, password="")
@@ -122,7 +120,7 @@ class _Client(Exchange):
     """A connection to the proxy or, if `inside` is given, the decrypted tunnel to an index."""
 
     protocol_version = "HTTP/1.1"
-    timeout = 600  # a client keeps its connections while it builds
+    timeout = _IDLE
 
     def __init__(
         self,
@@ -131,7 +129,12 @@ class _Client(Exchange):
         inside: tuple[Origin, Upstream | None] | None = None,
     ) -> None:
         self._proxy, self._inside = proxy, inside
-        super().__init__(client)
+        self._open: dict[tuple[Origin, Upstream | None], http.client.HTTPConnection] = {}
+        try:
+            super().__init__(client)
+        finally:
+            for connection in self._open.values():
+                connection.close()
 
     def do_CONNECT(self) -> None:
         try:
@@ -207,36 +210,48 @@ class _Client(Exchange):
                 headers["authorization"] = authorization
         elif index.client_certificate:
             return self.send_error(HTTPStatus.FORBIDDEN, explain="set-up may only download")
+        if upstream and origin.scheme == "http":
+            target, headers = f"http://{origin.authority}{target}", headers | upstream.headers
         try:
-            response = self._proxy.pool(origin, upstream).urlopen(
-                self.command,
-                f"{origin.scheme}://{origin.authority}{target}",
-                body=self.rfile.read(size) or None,
-                headers=headers,
-                redirect=False,
-                retries=False,
-                preload_content=False,
-                timeout=_TIMEOUT,
-            )
-        except urllib3.exceptions.HTTPError as error:
+            response = self._send_to_index(origin, upstream, target, self.rfile.read(size), headers)
+        except (OSError, http.client.HTTPException) as error:
             return self._fail(origin, error)
         try:
-            self._return(response, origin)
-        except urllib3.exceptions.HTTPError:
+            with response:
+                self._return(response, origin)
+        except (http.client.HTTPException, EOFError, zlib.error):
             self.close_connection = True  # the client sees that the answer was cut short
-        finally:
-            response.close()
         return None
 
-    def _return(self, response: urllib3.BaseHTTPResponse, origin: Origin) -> None:
+    def _send_to_index(
+        self,
+        origin: Origin,
+        upstream: Upstream | None,
+        target: str,
+        body: bytes,
+        headers: dict[str, str],
+    ) -> http.client.HTTPResponse:
+        def send() -> http.client.HTTPResponse:
+            self._open[origin, upstream].request(self.command, target, body or None, headers)
+            return self._open[origin, upstream].getresponse()
+
+        if (earlier := self._open.get((origin, upstream))) and earlier.sock:
+            with suppress(OSError, http.client.HTTPException):  # the index may have hung up since
+                return send()
+            earlier.close()
+        self._open[origin, upstream] = self._proxy.connect(origin, upstream)
+        return send()
+
+    def _return(self, response: http.client.HTTPResponse, origin: Origin) -> None:
         headers = {k.lower(): v for k, v in response.headers.items()}
         headers = {name: value for name, value in headers.items() if name not in _NOT_RETURNED}
         has_body = self.command != "HEAD" and response.status not in (204, 304)
         failed, page = response.status >= 400, None
         if has_body and (failed or _PAGE.search(headers.get("content-type", ""))):
-            page = response.read(decode_content=True)
+            page = response.read()
+            if headers.pop("content-encoding", None) == "gzip":
+                page = gzip.decompress(page)
             page = self._proxy.without_secrets(page, origin, 1 if failed else _UNMISTAKABLE)
-            headers.pop("content-encoding", None)
             headers["content-length"] = str(len(page))
         if chunked := has_body and "content-length" not in headers:
             headers["transfer-encoding"] = "chunked"
@@ -248,8 +263,10 @@ class _Client(Exchange):
         if page is not None:
             self.wfile.write(page)
             return
-        for part in response.stream(wire.CHUNK, decode_content=False):
+        while part := response.read(wire.CHUNK):
             self.wfile.write(b"%x\r\n%s\r\n" % (len(part), part) if chunked else part)
+        if response.length:
+            raise http.client.IncompleteRead(b"")
         if chunked:
             self.wfile.write(b"0\r\n\r\n")
 

@@ -7,6 +7,7 @@ too much counts as run rather than too little.
 
 import ast
 import posixpath
+import sys
 import warnings
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -116,7 +117,8 @@ class ImportTime:
 
     def _wait(self, path: str, node: ast.AST, *names: str) -> None:
         for name in names:
-            (self._pending if name in self._used else self._waiting[name]).append((path, node))
+            is_used = name in self._used or (name in _WRAPPERS and not _is_standard_import(node))
+            (self._pending if is_used else self._waiting[name]).append((path, node))
 
     def _use(self, names: Iterable[str]) -> None:
         for name in names:
@@ -160,6 +162,13 @@ def module_files(root: str, parts: Sequence[str]) -> Iterator[str]:
     for end in range(1, len(parts) + 1):
         stem = posixpath.normpath(posixpath.join(root, *parts[:end]))
         yield from (f"{stem}.py", f"{stem}/__init__.py")
+
+
+def _is_standard_import(node: ast.AST) -> bool:
+    """A wrapper is trusted by its name, so any other way to bind that name counts as run."""
+    if not isinstance(node, ast.ImportFrom) or node.level:
+        return False
+    return node.module in sys.stdlib_module_names and not any(a.asname for a in node.names)
 
 
 def _is_literal(module: ast.Module | None, name: str) -> bool:

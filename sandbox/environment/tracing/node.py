@@ -1,0 +1,54 @@
+"""What an npm install would execute or obey."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from typing import TYPE_CHECKING
+
+from sandbox.environment.manifests import Manifests, table
+from sandbox.environment.tracing.names import WORD, for_installers, join, leaves
+
+if TYPE_CHECKING:
+    from sandbox.environment.tracing.tracer import Tracer
+
+_NPM_HOOKS = re.compile(r"(pre|post)?(install|prepare|dependencies)|prepublish")
+_JS_IMPORT = re.compile(r"""(?:require\s*\(|import\s*\(?|from)\s*["'`](\.[^"'`\n]*)""")
+_JS_ENDINGS = ("", ".js", ".cjs", ".mjs", ".ts", ".json", "/index.js")
+
+
+def follow_package(tracer: Tracer, folder: str, words: set[str]) -> None:
+    path = join(folder, "package.json")
+    files = Manifests(tracer.tree)
+    package = for_installers(table(files.json(path)))
+    scripts = {name: str(text) for name, text in table(package, "scripts").items()}
+    run = {
+        name: text
+        for name, text in scripts.items()
+        if _NPM_HOOKS.fullmatch(name) or {name, re.sub("^(pre|post)", "", name)} & words
+    }
+    if not (package or files.malformed) or not tracer.first("node", path, *run):
+        return
+    reason = "It tells set-up what to install, and which scripts to run."
+    tracer.note(path, reason, None if files.malformed else {**package, "scripts": run})
+    for text in run.values():
+        tracer.commands(text, path, folder)
+        follow_package(tracer, folder, words | set(WORD.findall(text)))
+        for module in re.findall(r"\bnode\s+([\w./-]+)", text):
+            for ending in _JS_ENDINGS:
+                tracer.file(join(folder, module + ending), f"{path} runs it during set-up.")
+    for keys, value in leaves(package):
+        if keys[0] == "workspaces":
+            for member in tracer.matching(folder, f"{value}/package.json"):
+                tracer.tools({"npm"}, set(), posixpath.dirname(member))
+        elif keys[0].lower().endswith("dependencies") and re.match(r"file:|link:|\.", value):
+            local = join(folder, re.sub("^(file|link):", "", value))
+            tracer.note(local, f"{path} has set-up install it.")
+            tracer.tools({"npm"}, set(), local)
+
+
+def follow_imports(tracer: Tracer, script: str) -> None:
+    for module in _JS_IMPORT.findall(tracer.files.peek(script)):
+        for ending in _JS_ENDINGS:
+            path = join(posixpath.dirname(script), module + ending)
+            tracer.file(path, f"{script} loads it during set-up.")

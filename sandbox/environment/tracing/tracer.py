@@ -1,0 +1,190 @@
+"""Following a plan's commands to the files that they would execute or obey. It only reads.
+
+Each command leads to the files that it names and to the tools that it starts. A tool leads to its
+manifests, and those to more commands and scripts.
+"""
+
+from __future__ import annotations
+
+import fnmatch
+import json
+import posixpath
+import re
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from sandbox.environment import extensions
+from sandbox.environment.manifests import Manifests
+from sandbox.environment.plan import Dockerfile, Plan
+from sandbox.environment.tracing import native, node, python
+from sandbox.environment.tracing.import_time import module_files
+from sandbox.environment.tracing.names import WORD, is_source, join
+from sandbox.environment.trees import StoredTree
+
+_PYTHON_TOOLS = {"pip", "pip3", "uv", "poetry", "pdm", "hatch", "pipenv", "maturin", "tox", "nox"}
+_NODE_TOOLS = {"npm", "npx", "yarn", "pnpm", "bun"}
+# What each tool reads from the folder where it runs, without being told to.
+_READS = {
+    "uv": ("uv.toml", "uv.lock", ".python-version"),
+    "poetry": ("poetry.toml", "poetry.lock"),
+    "pdm": ("pdm.toml", "pdm.lock", ".pdm-python"),
+    "hatch": ("hatch.toml",),
+    "pipenv": ("Pipfile", "Pipfile.lock"),
+    "tox": ("tox.ini", "tox.toml", "toxfile.py"),
+    "nox": ("noxfile.py",),
+    "npm": (".npmrc", "package-lock.json", "npm-shrinkwrap.json", "yarn.lock", "binding.gyp"),
+    "yarn": (".yarnrc", ".yarnrc.yml", ".yarn/releases/*", ".yarn/plugins/*"),
+    "pnpm": ("pnpm-lock.yaml", "pnpm-workspace.yaml", ".pnpmfile.cjs"),
+    "bun": ("bunfig.toml", "bun.lock", "bun.lockb"),
+    "cargo": (".cargo/config", ".cargo/config.toml", "rust-toolchain", "rust-toolchain.toml"),
+    "go": ("go.mod", "go.sum", "go.work", "go.work.sum", "*/go.mod"),
+    "bundle": ("Gemfile", "Gemfile.lock", "*.gemspec", ".bundle/config"),
+    "composer": ("composer.json", "composer.lock"),
+    "mvn": ("pom.xml", "*/pom.xml", ".mvn/*"),
+    "gradle": ("*.gradle", "*.gradle.kts", "gradle.properties", "gradle/*", "buildSrc/*"),
+    "cmake": ("CMakeLists.txt", "*/CMakeLists.txt", "*.cmake"),
+    "meson": ("meson.build", "*/meson.build", "meson.options", "meson_options.txt", "*.wrap"),
+    "just": ("justfile", "Justfile", ".justfile"),
+}
+_ALSO_KNOWN_AS = {"gradlew": "gradle", "mvnw": "mvn", "mesonpy": "meson", "skbuild": "cmake"}
+
+
+class Input(NamedTuple):
+    reason: str
+    content: str  # equal for two versions of the file that set-up cannot tell apart
+
+
+def trace(tree: StoredTree, plans: Iterable[Plan], kind: str | None) -> dict[str, Input]:
+    """The files that these plans would execute or obey, by the names that they use for them."""
+    tracer = Tracer(tree)
+    # Even if nothing is installed today, one line of ordinary source can change that.
+    tracer.commands({"python": "pip", None: ""}.get(kind, kind or ""), "set-up")
+    for plan in plans:
+        if isinstance(plan.base, Dockerfile):
+            tracer.dockerfile(plan.base.path)
+        tracer.commands("\n".join(plan.commands), "set-up")
+    return {path: found for path, found in tracer.found.items() if found.content}
+
+
+class Tracer:
+    """Collects the inputs of one tree. The modules beside this one each know one kind of tool."""
+
+    def __init__(self, tree: StoredTree) -> None:
+        self.found: dict[str, Input] = {}
+        self.tree, self.files = tree, Manifests(tree)
+        self._done: set[tuple[str, ...]] = set()
+        self._moved = False  # a Dockerfile may have copied files to other folders
+
+    def commands(self, text: str, source: str, folder: str = ".") -> None:
+        """Follow shell text, or anything like it, that runs in `folder`."""
+        text = re.sub(r"(?m)(^|\s)#(?!!).*", "", text)
+        words = set(WORD.findall(text))
+        started = WORD.findall(re.sub(r"\b(install|printf)\s[^;&|\n]*", "", text))  # no packages
+        programs = {_ALSO_KNOWN_AS.get(name, name) for name in map(posixpath.basename, started)}
+        entered = re.findall(r"(?:\b(?:cd|pushd)|\s-C|--(?:prefix|directory|cwd))[ =]+(\S+)", text)
+        places = sorted({".", folder, *(join(folder, each.strip("\"';")) for each in entered)})
+        named = {path for word in words for path in self._candidates(word, places)}
+        for path in sorted(filter(self.tree.is_file, named)):
+            if not extensions.is_source(path):
+                self.file(path, f"{_sentence(source)} names this file.")
+        for place in sorted({*places, *filter(self.tree.is_folder, named)}):
+            self.tools(programs, words, place)
+        for module in re.findall(r"\bpython[\d.]*(?: -[^I\s]+)* -m *([\w.]+)", text):
+            for place in places:
+                python.note_shadows(self, place, python.INSTALLER_MODULES)
+                for path in module_files(place, [*module.split("."), "__main__"]):
+                    self.file(path, f"{_sentence(source)} runs this module.")
+        if re.search(r"\bpython[\d.]*(?: -[^I\s]+)* -c?\s", text):
+            python.note_shadows(self, folder, python.INSTALLER_MODULES)
+            for module in re.findall(r"\b(?:import|from) ([\w.]+)", text):
+                for path in module_files(folder, module.split(".")):
+                    self.file(path, f"{_sentence(source)} imports this module.")
+
+    def dockerfile(self, path: str) -> None:
+        self.note(path, "Set-up builds this Dockerfile.")
+        self.note(".dockerignore", f"It decides which files the build of {path} gets.")
+        text = self.files.peek(path).replace("\\\n", " ")
+        self._moved = True
+        for arguments in re.findall(r"(?im)^\s*(?:COPY|ADD)\s(.*)", text):
+            for word in WORD.findall(arguments)[:-1]:
+                for copied in self.matching(".", word):
+                    if not is_source(copied):
+                        self.file(copied, f"{path} copies this file into its build.")
+        run = re.sub(r"(?im)^\s*(COPY|ADD|CMD|ENTRYPOINT|LABEL|HEALTHCHECK|FROM)\s.*", "", text)
+        self.commands(run, path)
+        self._moved = False
+
+    def _candidates(self, word: str, places: Iterable[str]) -> Iterator[str]:
+        word = re.sub(r"^(/workspace/|-[rce](?=\w))", "", word)
+        for place in places:
+            yield from self.matching(place, word)
+        # What comes before a slash may be a variable, or a folder that only the image has.
+        parts = word.split("/")
+        tails = ("/".join(parts[start:]) for start in range(1, len(parts)))
+        yield from filter(self.tree.is_file, (join(p, tail) for tail in tails for p in places))
+        if self._moved and "." in parts[-1].strip(".") and not self.tree.is_file(word):
+            yield from (path for path in self.tree.entries if path.endswith(f"/{parts[-1]}"))
+
+    def matching(self, folder: str, pattern: str) -> list[str]:
+        path = join(folder, pattern)
+        if "*" not in pattern:
+            return [path]
+        return fnmatch.filter(self.tree.entries, path) if pattern.strip("*./") else []
+
+    def file(self, path: str, reason: str) -> None:
+        """Note a file, and follow it by its kind."""
+        if not self.tree.is_file(path) or not self.first("file", path):
+            return
+        folder, name = posixpath.dirname(path) or ".", posixpath.basename(path)
+        if name in ("pyproject.toml", "setup.cfg"):
+            python.follow_project(self, folder)
+            return
+        self.note(path, reason)
+        text = self.files.peek(path)
+        if name.endswith(".py") or re.match(r"#!.*python", text):
+            python.follow_scripts(self, folder, [folder], [path])
+        elif name.endswith((".js", ".cjs", ".mjs", ".ts")) or re.match(r"#!.*node", text):
+            node.follow_imports(self, path)
+        elif name.endswith((".txt", ".in", ".pip")) and name != "CMakeLists.txt":
+            python.follow_requirements(self, path, text)
+        elif not name.endswith((".lock", ".json", ".sum", ".md", ".rst")) and "\0" not in text:
+            self.commands(text, path, folder)
+
+    def tools(self, programs: set[str], words: set[str], folder: str) -> None:
+        if programs & _NODE_TOOLS:
+            programs = programs | {"npm"}
+            node.follow_package(self, folder, words)
+        for tool in sorted(programs & _READS.keys()):
+            for pattern in _READS[tool]:
+                for path in self.matching(folder, pattern):
+                    self.file(path, f"{tool} obeys this file during set-up.")
+        for name in self.files.names(folder):
+            if (tool := name.partition(".config.")[0]) != name and tool in programs:
+                self.file(join(folder, name), f"{tool} runs this file during set-up.")
+        if programs & _PYTHON_TOOLS:
+            python.follow_project(self, folder)
+        if "cargo" in programs:
+            native.follow_crates(
+                self, folder, builds=bool(words & {"build", "test", "check", "install", "run"})
+            )
+        if "make" in programs:
+            for name in ("GNUmakefile", "makefile", "Makefile"):
+                native.follow_makefile(self, join(folder, name), words)
+
+    def note(self, path: str, reason: str, part: object = None) -> None:
+        """Record a file. If `part` is given, set-up depends on no more of it than that."""
+        if not (digest := self.tree.digest(path)):
+            return
+        content = digest if part is None else json.dumps(part, default=str) if part else ""
+        earlier = self.found.get(path, Input(reason, ""))
+        if content not in earlier.content:
+            self.found[path] = Input(earlier.reason, earlier.content + content)
+
+    def first(self, *visit: str) -> bool:
+        is_new = visit not in self._done
+        self._done.add(visit)
+        return is_new
+
+
+def _sentence(source: str) -> str:
+    return "A set-up command" if source == "set-up" else f"Set-up runs {source}, which"
