@@ -1,10 +1,11 @@
 """`jevbox fix` and `jevbox verify`."""
 
+import io
 import os
 import shlex
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext, redirect_stderr
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -125,8 +126,8 @@ class _Job:
         if self.publishes:
             destination = Destination.checked(task.workspace, self.branch, self.pr, self.base)
         with Run.create(task) as run:
-            quiet = _log_is_public() and bool(Filtered.of(run))
-            follow(run, partial(work, run) if work else None, quiet)
+            with _unlogged() if _log_is_public() and Filtered.of(run) else nullcontext():
+                follow(run, partial(work, run) if work else None)
             filtered, account = Filtered.of(run), Account.of(run)
             self.account, self.public = account, withheld(account, filtered)
             if destination and account.outcome == Outcome.VERIFIED:
@@ -205,6 +206,13 @@ def _read(source: str) -> bytes:
 
 def _log_is_public() -> bool:
     return bool(os.environ.get("CI") or os.environ.get("GITHUB_STEP_SUMMARY"))
+
+
+@contextmanager
+def _unlogged() -> Iterator[None]:
+    note("jevbox: progress is not shown, because it may quote a file under a clean filter.")
+    with redirect_stderr(io.StringIO()):
+        yield
 
 
 def _shown(text: str) -> str:
