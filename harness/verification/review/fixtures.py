@@ -55,21 +55,22 @@ def find_fixtures(
 ) -> dict[str, Fixture]:
     """The definitions of the names that the tests use, and of all that those draw on."""
     found: dict[str, tuple[Use, Source, Term]] = {}
-    wanted, called = dict(uses), set[str]()
+    wanted, called = dict(uses), set[tuple[Source, str]]()
     for depth in range(_DEEPEST):
         behind: dict[str, Use] = {}
         for source in project.defining(wanted):
             for name in wanted.keys() & source.definitions.keys() - found.keys():
                 definition = source.definitions[name][-1]
                 is_code = definition.kind in ("function", "class")
-                is_helper = name in called - tested and wanted[name] is not Use.STANDARD
+                is_helper = (source, name) in called and name not in tested
+                is_helper &= wanted[name] is not Use.STANDARD
                 if not ((is_helper or not is_code) if depth else _is_data(name, definition)):
                     continue
                 found[name] = wanted[name], source, definition
                 if is_test_file(source.path):
                     continue
                 behind |= dict.fromkeys(_drawn_on(source, definition), wanted[name])
-                called |= {term.callee for term in contents(definition)}
+                called |= {(source, term.callee) for term in contents(definition)}
         wanted = {name: use for name, use in behind.items() if name not in found}
 
     def is_private(name: str, source: Source, seen: frozenset[str] = frozenset()) -> bool:
