@@ -4,9 +4,9 @@ from collections.abc import Collection, Sequence
 
 
 def some(names: Sequence[str], most: int = 10) -> str:
-    """The first few, and how many are left out."""
+    """The first few, and how many are left out. One with a control character is escaped."""
     more = f" and {len(names) - most} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + more
+    return ", ".join(name if name.isprintable() else repr(name) for name in names[:most]) + more
 
 
 def advice(name: str, known: Collection[str]) -> str:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 from sandbox.errors import StorageError
+from sandbox.workspace import packcheck
 from sandbox.workspace.folder import storing
 from sandbox.workspace.gitpack import PACK, PackWriter, unpack
 from sandbox.workspace.ignore import Ignore
@@ -34,6 +35,8 @@ class Baseline:
             manifest = json.loads((folder / "manifest.json").read_bytes())
         except (OSError, ValueError) as error:
             raise self._damaged() from error
+        if not packcheck.is_whole(folder):
+            raise self._damaged()
         self.commit: str = manifest["commit"]
         self.ignore = Ignore(manifest["rules"], manifest["prefix"])
         self.restrictions = Restrictions.from_json(manifest.get("restrictions", {}))

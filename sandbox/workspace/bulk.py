@@ -22,11 +22,11 @@ MANY = 300
 
 _P = ParamSpec("_P")
 _T = TypeVar("_T")
-_CHILD = "import sys; sys.path.append(sys.argv[1]); import sandbox.workspace.bulk as b; b.serve()"
+_CHILD = "import sys; sys.path += sys.argv[1:]; import sandbox.workspace.bulk as b; b.serve()"
 
 
 def run(files: int, work: Callable[_P, _T], *args: _P.args, **kwargs: _P.kwargs) -> _T:
-    """Call `work`, which must need only the standard library and this package."""
+    """Call `work`, whose arguments and result must be fit to pickle."""
     if files < MANY:
         return work(*args, **kwargs)
     with _request(work, args, kwargs) as exchange:
@@ -63,8 +63,9 @@ def _request(*call: object) -> Iterator[IO[bytes]]:
 
 def _start(exchange: IO[bytes], stderr: int, keep: tuple[int, ...] = ()) -> subprocess.Popen[bytes]:
     encoding = f"-Xutf8={sys.flags.utf8_mode}"  # file names must decode alike on both sides
+    path = [str(Path(__file__).parents[2]), *filter(None, sys.path)]
     return subprocess.Popen(
-        [sys.executable, "-I", "-S", encoding, "-c", _CHILD, str(Path(__file__).parents[2])],
+        [sys.executable, "-I", "-S", encoding, "-c", _CHILD, *path],
         stdin=exchange,
         stdout=subprocess.DEVNULL,
         stderr=stderr,

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import stat
-import sys
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -40,13 +39,8 @@ def capture(
     policy: Policy,
     draft: Path,
     last: tuple[Captured, Path] | None,
-    libraries: list[str],
 ) -> Captured:
-    """Write a baseline to `draft`, unless the `last` one, given with its folder, still holds.
-
-    `libraries` is the caller's `sys.path`: a child process needs it for the secret patterns.
-    """
-    sys.path += [each for each in libraries if each not in sys.path]
+    """Write a baseline to `draft`, unless the `last` one, given with its folder, still holds."""
     settled, root = time.time_ns() - SETTLED, checkout.root
     rules = digest(ascii([policy.rules[k] for k in ("hide", "unhide", "include_ignored")]).encode())
     surveyed = survey(checkout, policy.paths)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import errno
 import fcntl
 import os
-import sys
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
@@ -54,9 +53,7 @@ class Store:
             listed = list_checkout(checkout, policy, self.home)
             note = self.shelf.folder("checkouts") / digest(os.fsencode(checkout))
             last = self._last_capture(note)
-            now = bulk.run(
-                len(listed.files), capture, listed, Policy(policy.rules), draft, last, sys.path
-            )
+            now = bulk.run(len(listed.files), capture, listed, Policy(policy.rules), draft, last)
             if not draft.exists():
                 return self.baseline(now.baseline)
             baseline = self._shelve(draft, now.baseline)
