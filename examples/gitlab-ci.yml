@@ -50,6 +50,10 @@ jevbox-propose:
         echo "There is no verified patch: $outcome"
         exit 0
       fi
+      if [ ! -s jevbox-results/patch.diff ]; then
+        echo "The patch is withheld, as it would show a file under a clean filter."
+        exit 0
+      fi
       git apply --cached jevbox-results/patch.diff
       git -c core.hooksPath=/dev/null -c user.name=jevbox -c user.email=jevbox@localhost \
         commit --message "Fix the failing tests"

@@ -31,7 +31,9 @@ class Filtered:
     def __init__(self, workspace: Path, store: Store, baseline: Baseline, patch: Snapshot) -> None:
         self.store, self.baseline, self.patch = store, baseline, patch
         paths = {*self.baseline.rows, *self.patch}
-        self.files = frozenset(filters(workspace, paths))
+        # Git LFS hides nothing from a repository's readers, so its files count only once changed.
+        found = filters(workspace, paths).items()
+        self.files = frozenset(path for path, name in found if name != "lfs" or path in patch)
         # An applied patch has changed the checkout's attributes already, so both sides count.
         changed = sorted(filter(_is_attributes, self.patch))
         texts = self._versions(filter(_is_attributes, paths))

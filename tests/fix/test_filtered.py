@@ -60,6 +60,12 @@ def test_a_checkout_with_no_filter_has_nothing_to_withhold(filtered):
     assert not (found.files or found.rules)
 
 
+def test_a_large_file_is_withheld_only_if_the_patch_changes_it(filtered):
+    files = FILES | {".gitattributes": b"plans/** filter=lfs\n"}
+    assert not filtered({"app.py": b""}, files).files
+    assert filtered({"plans/a.py": b""}, files).files == {"plans/a.py"}
+
+
 def test_the_attributes_of_a_nested_repository_count(filtered, tmp_path):
     repository(tmp_path, {"top": b""})
     repository(tmp_path / "inner", FILES)
