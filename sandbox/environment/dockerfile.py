@@ -21,7 +21,6 @@ from sandbox.runtime import engine, images
 def build(dockerfile: Dockerfile, copy: Path, tag: str, job: Job) -> None:
     if not Manifests(copy).is_file(dockerfile.path):
         raise InputError(f"{dockerfile.path} is hidden by the policy or ignored by git.")
-    job.progress(f"Building {dockerfile.path}")
     settings, output = proxy_settings(), ""
     try:
         with (
@@ -34,8 +33,7 @@ def build(dockerfile: Dockerfile, copy: Path, tag: str, job: Job) -> None:
                 from sandbox.environment.credentials import access
 
                 network.enter_context(access.for_build(api, settings))
-            for sentence in settings.logins.withheld:
-                job.progress(sentence)
+            job.progress(". ".join([f"Building {dockerfile.path}", *settings.logins.withheld]))
             replies: list[Any] = []
             api.hooks["response"].append(lambda reply, **_: replies.append(reply))
             events = api.build(
@@ -57,6 +55,7 @@ def build(dockerfile: Dockerfile, copy: Path, tag: str, job: Job) -> None:
                 for event in events:
                     output = settings.redact(output + event.get("stream", ""))[-TAIL:]
                     if cause := images.failure(event):
+                        output = "\n".join([output, *settings.logins.withheld])
                         raise EngineError(
                             f"{dockerfile.path} did not build: {settings.redact(cause)}\n"
                             f"{output}\nMend it, or give `setup:` or an `--image` in its place."

@@ -64,8 +64,10 @@ def changed_inputs(
         for name in sorted(new.inputs.keys() - old.inputs.keys() - found.keys()):
             for path in causes(partial(_uses, name), 0, len(paths)):
                 found.setdefault(path, f"It makes set-up execute or obey {name}.")
-    except RecursionError:
-        return dict.fromkeys(paths, "The project's build files nest too deeply to be followed.")
+    except (RecursionError, ValueError):  # such as a number with more digits than Python prints
+        return dict.fromkeys(
+            paths, "The project's build files are too deep or too large to be followed."
+        )
     return dict(sorted(found.items()))
 
 

@@ -121,8 +121,6 @@ def install(
             problems = network.enter_context(
                 access.for_container(api, container, settings, written)
             ).problems
-        for sentence in settings.logins.withheld:
-            job.progress(sentence)
         archives.upload(api, container, copy, "/workspace")
         shell = _Shell(api, container, settings, job, problems)
         for command in commands:
@@ -137,7 +135,7 @@ def install(
         except (OSError, tarfile.TarError, ValueError) as error:
             raise EngineError(f"Cannot keep what set-up made in /workspace: {error}") from error
         archives.upload(api, container, output, _KEPT)
-        job.progress("Saving the environment")
+        job.progress(". ".join(["Saving the environment", *settings.logins.withheld]))
         _commit(api, container, base, tag)
 
 

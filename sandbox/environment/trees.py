@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from sandbox.workspace import Baseline, Snapshot, Store
 
 MAX_BYTES = 64 << 20
-_MOST_LINKS = 40  # in one path, as in Linux
+_MOST_LINKS, _LONGEST_PATH = 40, 4096  # as in Linux
 
 
 class Tree(Protocol):
@@ -89,7 +89,7 @@ class StoredTree:
         """The links that a name leads through, then where it ends: `/` if that is outside."""
         links: list[str] = []
         here, ahead = "", name.split("/")
-        outside = name.startswith("/")
+        outside = name.startswith("/") or len(name) > _LONGEST_PATH
         while ahead and not outside:
             part = ahead.pop(0)
             if part == "..":

@@ -92,7 +92,7 @@ class Logins:
         return f"Basic {encoded}"
 
     def withhold(self, what: str, why: str) -> None:
-        if (sentence := f"Set-up does not get {what}: {why}.") not in self.withheld:
+        if (sentence := f"Set-up does not get {what}: {why}") not in self.withheld:
             self.withheld.append(sentence)
 
     def take_from_urls(self, text: str, source: str) -> str:

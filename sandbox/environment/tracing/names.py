@@ -9,7 +9,7 @@ from typing import Any
 
 from sandbox.environment import extensions
 
-WORD = re.compile(r"[\w./@+*-]+")
+WORD = re.compile(r"[\w./@+*-]{1,300}")
 
 # Sections of a shared manifest that no installer reads. Any other may be a build plugin's.
 _CHECKERS = re.compile(
