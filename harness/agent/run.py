@@ -21,7 +21,7 @@ from harness.state import events as ev
 from harness.state.engine import Call
 from harness.state.log import Log
 from harness.state.outcome import Outcome
-from harness.state.record import Record, encode
+from harness.state.record import Record, check_unicode, encode
 from harness.state.reducer import AGENT_RUN
 from harness.state.run import RunState
 from harness.state.secrets import Vault
@@ -171,6 +171,7 @@ class Run:
         self, tool: str, args: Mapping[str, Any] | None = None, id: str | None = None
     ) -> ev.Acted:
         """Take the THINKING turn with one action. An `id` seen before gives its recorded result."""
+        check_unicode("The id", id)
         with self._turn:
             action = ev.Action(f"id:{id}" if id else "", tool, args or {})
             if not self.state.task.outside:

@@ -10,6 +10,7 @@ import click
 
 from harness.cli.options import POSITIVE, json_option, task_flags
 from harness.cli.output import emit, line, needs_extra, note, say
+from sandbox.wording import some
 
 if TYPE_CHECKING:
     from harness.agent.task import Flags
@@ -111,14 +112,12 @@ def _follow(batch: "Batch", sources: tuple[str, ...], flags: "Flags", as_json: b
 
 
 def _describe(ending: "Ending") -> str:
-    from harness.insight.lines import file_names
-
     detail, result = ending.reason, ending.result
     if result and ending.outcome not in _EXIT_CODES and result.changed_files:
         where = "applied" if result.applied else "kept, not applied"
-        detail = f"{where}: {file_names(result.changed_files)}"
+        detail = f"{where}: {some(result.changed_files)}"
     elif result and result.outcome == "cancelled" and result.changed_files:
-        detail += f" Kept, not applied: {file_names(result.changed_files)}"
+        detail += f" Kept, not applied: {some(result.changed_files)}"
     name = line(ending.task_id or "", 40)
     words = [name, "(skipped)" if ending.skipped else "", line(detail, 160 if result else 1000)]
     run_id = result.run_id if result else "-"

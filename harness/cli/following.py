@@ -14,8 +14,9 @@ from harness.agent.patches import Result
 from harness.agent.run import Run
 from harness.cli import approval, progress
 from harness.cli.output import emit, may_go_unread, note, one_line, plain, say
-from harness.insight.lines import file_names, left_out, next_command, spending, stopped_edits
+from harness.insight.lines import left_out, next_command, spending, stopped_edits
 from harness.state.outcome import Outcome
+from sandbox.wording import some
 
 _LAST_WORDS = 2  # seconds
 
@@ -88,17 +89,15 @@ def summary(result: Result, next_step: str | None = None) -> str:
     state = result.state
     lines = [f"{result.outcome or state.phase}: {state.reason or 'waiting for its agent'}"]
     if files := result.changed_files:
-        lines.append(
-            f"  {'applied' if result.applied else 'kept, not applied'}: {file_names(files)}"
-        )
+        lines.append(f"  {'applied' if result.applied else 'kept, not applied'}: {some(files)}")
     lines += [f"  {remark}" for remark in stopped_edits(state)]
     if state.left_out:
         lines.append(f"  {left_out(state.left_out)}")
     lines += [f"  {one_line(str(finding))}" for finding in state.findings]
     if state.still_red:
-        lines.append(f"  old failures, left as they are: {file_names(state.still_red)}")
+        lines.append(f"  old failures, left as they are: {some(state.still_red)}")
     if state.verification and state.verification.edited_tests:
-        lines.append(f"  tests that were edited: {file_names(state.verification.edited_tests)}")
+        lines.append(f"  tests that were edited: {some(state.verification.edited_tests)}")
     if result.outcome == Outcome.VERIFIED and state.before and state.before.passed:
         lines.append("  `verify` passed before the patch too")
     spent = "" if state.task.outside else f"{spending(state)}, "

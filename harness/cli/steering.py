@@ -11,12 +11,13 @@ from harness.agent import landing, patches, steering
 from harness.cli.options import budget_options, json_option, model_option, run_argument
 from harness.cli.output import emit, may_go_unread, say
 from harness.insight import tracing
-from harness.insight.lines import file_names, next_command
+from harness.insight.lines import next_command
 from harness.state.events import Applied
 from harness.state.log import Log
 from harness.state.run import RunState
 from harness.state.store import RunStore
 from harness.state.task import Budget
+from sandbox.wording import some
 from sandbox.workspace import Store
 
 if TYPE_CHECKING:
@@ -38,7 +39,7 @@ def apply(name: str, undo: bool, force: bool, as_json: bool) -> None:
             _tell(log, as_json, f"Run {log.run.id} was never applied, so there is nothing to undo.")
             return
         landing.apply(log, undo=undo, force=force)
-    where, files = log.state.task.workspace, file_names(_result(log).changed_files)
+    where, files = log.state.task.workspace, some(_result(log).changed_files)
     _tell(log, as_json, f"The patch is {'out of' if undo else 'in'} {where}: {files}")
 
 
@@ -162,9 +163,7 @@ def _tell(log: Log[RunState], as_json: bool, text: str) -> None:
 
 def _whats_next(log: Log[RunState]) -> str:
     changed, command = _result(log).changed_files, next_command(log.state)
-    kept = (
-        f" Kept, not applied: {file_names(changed)}." if changed and not log.state.applied else ""
-    )
+    kept = f" Kept, not applied: {some(changed)}." if changed and not log.state.applied else ""
     return f"{kept} Go on with: {command}" if command else kept
 
 

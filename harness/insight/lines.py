@@ -76,12 +76,7 @@ def describe(event: Event) -> str:
 
 
 def left_out(paths: Sequence[str]) -> str:
-    return f"not in the patch (ignored, scratch or empty): {file_names(paths)}"
-
-
-def file_names(paths: Sequence[str]) -> str:
-    """The first few paths, on one line whatever they hold."""
-    return some([path if path.isprintable() else repr(path) for path in paths])
+    return f"not in the patch (ignored, scratch or empty): {some(paths)}"
 
 
 def spending(state: RunState) -> str:

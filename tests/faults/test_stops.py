@@ -10,8 +10,8 @@ import pytest
 from harness.agent import loop
 from harness.agent.bench import Tap
 from harness.cli.output import one_line
-from harness.insight.lines import file_names
 from harness.state.events import Status
+from sandbox.wording import some
 from tests.rig import jevbox, launched, outside
 
 
@@ -87,5 +87,5 @@ main()
 
 
 def test_a_files_name_cannot_start_a_line_of_its_own():
-    assert file_names(["a\n  applied: b", "c\x1b[2J", "名"]) == r"'a\n  applied: b', 'c\x1b[2J', 名"
+    assert some(["a\n  applied: b", "c\x1b[2J", "名"]) == r"'a\n  applied: b', 'c\x1b[2J', 名"
     assert one_line("reverted a\nb: no") == r"reverted a\nb: no"
