@@ -40,6 +40,14 @@ _TOKEN = re.compile(
     r"""'([^'\n]{0,200})'|"([^"\n]{0,200})"|(?<![\w.])(-?\d{1,30}(?:\.\d{1,30})?)"""
 )
 _DESCRIBING = vocabulary("sorted len sum set list tuple min max Counter")
+_PASSING_ON = (
+    _REPEATING
+    | _DESCRIBING
+    | vocabulary(
+        "enumerate zip range reversed product chain permutations combinations pairwise islice dict"
+        " entries keys values from get slice split concat skip take Keys Values Sorted"
+    )
+)
 _TOLERANCES = vocabulary("abs rel abs_tol rel_tol atol rtol delta places")
 _MOST_EXAMPLES = 50  # that are looked at for one value
 
@@ -263,14 +271,17 @@ class Tests:
         return term if self._is_under_test(source, term) else source.meaning(term)
 
     def _outside_names(self, source: Source, expression: Term, hops: int = 2) -> Iterator[str]:
-        for term in islice(self._local(source, expression).walk("function", "list"), 100):
+        meant = self._local(source, expression)
+        # What a test lists by name is the code under test. Only a spread brings in cases.
+        parts = [p for p in meant.parts if p.kind == "other"] if meant.kind == "list" else [meant]
+        for term in islice((t for part in parts for t in _suppliers(part)), 100):
             if self._is_under_test(source, term):
                 yield term.text
             elif term.kind in ("name", "member", "module"):
                 if not (path := source.dotted(term)).startswith("?"):
                     yield path.rpartition(".")[2].removesuffix("()")
-                elif hops and (meant := source.meaning(term)) is not term:
-                    for each in results(meant) if meant.kind == "function" else [meant]:
+                elif hops and (helper := source.meaning(term)).kind == "function":
+                    for each in results(helper):
                         yield from self._outside_names(source, each, hops - 1)
 
     def _examples(self) -> Iterator[Example]:
@@ -330,6 +341,16 @@ def _repetition(term: Term) -> tuple[list[Term], Use]:
     is_fed = any(is_exercise(each) for each in islice(whole.walk(), 300) if each not in head)
     is_fed |= term.callee in ("parametrize", "each", "expand")
     return over, Use.ROWS if is_unpacked else Use.INPUTS if is_fed else Use.CHECKED
+
+
+def _suppliers(term: Term) -> Iterator[Term]:
+    """The terms that an expression takes its items from, but not what a function works on."""
+    yield term
+    if term.kind == "call" and len(term.parts) > 1 and term.callee not in _PASSING_ON:
+        yield term[0]
+    elif term.kind not in ("function", "list"):
+        for part in term.parts:
+            yield from _suppliers(part)
 
 
 def _behind(source: Source, expression: Term, hops: int = 3) -> Iterator[Term]:
