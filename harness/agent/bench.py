@@ -95,13 +95,13 @@ class Bench:
     def test_command(self) -> str | None:
         task = self.state.task
         if task.verify:
-            return self.log.vault.restore(task.verify)
+            return self.log.redactor.restore(task.verify)
         project = detect(Path(task.workspace))
         return project.test_command if project else None
 
     def sandbox(self, workspace: str | Path, policy: Policy, **more: Any) -> Sandbox:
         """One with the task's image, set-up and backend. It is not started."""
-        task, restore = self.state.task, self.log.vault.restore
+        task, restore = self.state.task, self.log.redactor.restore
         return Sandbox(
             workspace,
             policy,

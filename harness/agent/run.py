@@ -24,10 +24,10 @@ from harness.state.outcome import Outcome
 from harness.state.record import Record, check_unicode, encode
 from harness.state.reducer import AGENT_RUN
 from harness.state.run import RunState
-from harness.state.secrets import Vault
 from harness.state.store import RunRow, RunStore
 from harness.state.task import Budget, Task
 from sandbox.errors import InputError
+from sandbox.secrets import Redactor
 
 Home = RunStore | str | os.PathLike[str] | None
 
@@ -283,7 +283,9 @@ class Run:
         record = self.log.store.record_with_key(self.log.run, action.id) if action.id else None
         if not (record and isinstance(acted := record.event, ev.Acted)):
             return None
-        logged = self.log.vault.scrub_json(encode([action.tool, dict(sorted(action.args.items()))]))
+        logged = self.log.redactor.scrub_json(
+            encode([action.tool, dict(sorted(action.args.items()))])
+        )
         if logged != encode([acted.action.tool, dict(sorted(acted.action.args.items()))]):
             raise InputError(f"The id {action.id[3:]} was already used for another action.")
         return acted
@@ -295,17 +297,17 @@ def _store(home: Home) -> RunStore:
 
 def _check_loggable(task: Task) -> None:
     """A run works from its log, where a redaction would change a path, or void a rule."""
-    vault = Vault()
+    redactor = Redactor()
     names = {
         key: getattr(task, key) for key in ("workspace", "policy", "image", "plugins", "model")
     }
     commands = {"verify": task.verify, "setup": task.setup, "plan": [s.check for s in task.plan]}
     for key, value in (names | commands).items():
         text = encode(value)
-        if variable := vault.variable_in(text):
+        if variable := redactor.variable_in(text):
             raise InputError(
                 f"The task's {key} holds the value of {variable}, which is kept out of the log as "
                 f"a secret. If it is none, run jevbox without it: env -u {variable} jevbox ..."
             )
-        if key in names and vault.scrub(text) != text:  # in a command, the vault puts it back
+        if key in names and redactor.scrub(text) != text:  # in a command, the redactor puts it back
             raise InputError(f"The task's {key} holds text shaped like a token. Take that out.")

@@ -49,7 +49,7 @@ def suite_of(bench: "Bench", origin: Sandbox, call: Call) -> Suite:
         task.test_timeout,
         task.since,
         # A report is compared with the baseline's logged one, so ids must be redacted alike.
-        redact=lambda report: decode(Report, bench.log.vault.scrub_json(encode(report))),
+        redact=lambda report: decode(Report, bench.log.redactor.scrub_json(encode(report))),
         on_output=Tail(call),
         known=bench.reports,
     )

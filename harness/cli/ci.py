@@ -26,11 +26,11 @@ from harness.fix.publishing import Destination
 from harness.fix.summary import markdown
 from harness.fix.withholding import withheld
 from harness.state.outcome import Outcome
-from harness.state.secrets import Vault
 from harness.state.task import Task
 from harness.verification import is_test_file
 from harness.verification.scripts import scripts
 from sandbox.errors import InputError, JevboxError
+from sandbox.secrets import Redactor
 from sandbox.wording import some
 
 _UNFINISHED = Account(Outcome.ERROR, "The job ended before it had a result.")
@@ -151,7 +151,7 @@ class _Job:
         self._update(published={**self.account.published, **news})
 
     def _stopped(self, outcome: Outcome, reason: str) -> None:
-        self._update(outcome=outcome, reason=Vault().scrub(reason))
+        self._update(outcome=outcome, reason=Redactor().scrub(reason))
 
     def _update(self, **news: Any) -> None:
         self.account, self.public = replace(self.account, **news), replace(self.public, **news)
@@ -217,7 +217,7 @@ def _unlogged() -> Iterator[None]:
 
 def _shown(text: str) -> str:
     """Safe to publish, and to print in a CI log."""
-    return plain(Vault().scrub(text))
+    return plain(Redactor().scrub(text))
 
 
 def _files(account: Account) -> dict[str, bytes]:

@@ -20,9 +20,9 @@ from harness.model import Model, ModelSettings, Throttle
 from harness.state.lock import Busy, is_live
 from harness.state.log import Log
 from harness.state.record import encode
-from harness.state.secrets import Vault
 from harness.state.store import RunRow, RunStore
 from sandbox.errors import InputError
+from sandbox.secrets import Redactor
 
 if TYPE_CHECKING:
     from harness.agent.plugins import Hooks
@@ -108,7 +108,7 @@ def send(
     earlier = _earlier(store, run, received.key) if id else None
     if earlier is None:
         Inbox(store, run.id).put(received)
-    elif encode(earlier) != Vault().scrub(encode(replace(received, sent=earlier.sent))):
+    elif encode(earlier) != Redactor().scrub(encode(replace(received, sent=earlier.sent))):
         raise InputError(f"The id {received.id} was already used for another event.")
     state = _wake(store, run, hire)
     shown = (state or FLOW_RUN.replay(store, run)).overview()

@@ -14,8 +14,8 @@ from pathlib import Path
 
 from harness.flow.events import Received
 from harness.state.record import decode, encode
-from harness.state.secrets import Vault
 from harness.state.store import RunStore, storage
+from sandbox.secrets import Redactor
 
 NOW = 0.0
 
@@ -30,7 +30,7 @@ class Inbox:
         with storage(self._home):
             self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             with tempfile.NamedTemporaryFile("w", dir=self._folder, prefix=".") as draft:
-                draft.write(Vault().scrub(encode(event)))
+                draft.write(Redactor().scrub(encode(event)))
                 draft.flush()
                 os.fsync(draft.fileno())
                 while True:

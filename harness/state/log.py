@@ -85,8 +85,8 @@ class Log(Generic[S]):
         """Open a run, or with `first` make it."""
         self.store, self.run, self._fold = store, run, fold
         self.folder = store.folder(run.id)
-        self.vault = Redactor()
-        self._files = RunFiles(store.home, self.vault)
+        self.redactor = Redactor()
+        self._files = RunFiles(store.home, self.redactor)
         self.listeners: list[Callable[[Record, S], None]] = []
         self._kept: set[str] = set()
         self._texts: deque[tuple[str, str]] = deque()  # kept, and not yet stored
@@ -98,7 +98,7 @@ class Log(Generic[S]):
                 self.state = fold.replay(store, run)
                 self._follow(self.state)
             else:
-                self.run = replace(run, title=json.loads(self.vault.scrub(encode(run.title))))
+                self.run = replace(run, title=json.loads(self.redactor.scrub(encode(run.title))))
                 self._append(None, (first,))
         except BaseException:
             self._lock.close()
@@ -114,7 +114,7 @@ class Log(Generic[S]):
         name = hashlib.sha256(text.encode()).hexdigest()[:16]
         if name not in self._kept:
             self._kept.add(name)
-            self._texts.append((name, self.vault.scrub_json(text)))
+            self._texts.append((name, self.redactor.scrub_json(text)))
         return name
 
     def publish(self) -> None:
@@ -141,7 +141,7 @@ class Log(Generic[S]):
         stored, states = [], []
         for seq, event in enumerate(events, start + 1):
             text = encode(event)
-            if (clean := self.vault.scrub_json(text)) != text:
+            if (clean := self.redactor.scrub_json(text)) != text:
                 event = decode(type(event), clean)
             record = Record(self.run.id, self.run.trace_id, seq, now, event)
             state = self._fold.advance(self.store, self.run, state, record)

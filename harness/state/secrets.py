@@ -7,8 +7,6 @@ from pathlib import Path
 from sandbox.errors import StorageError
 from sandbox.secrets import Redactor
 
-Vault = Redactor
-
 
 class RunFiles:
     """Gives a redactor each file that a run's sandbox holds, once, to learn its private keys."""

@@ -16,6 +16,7 @@ from pathlib import Path
 from sandbox.environment.credentials import config_files
 from sandbox.environment.credentials.logins import Logins, Origin, Upstream
 from sandbox.runtime.images import host_proxies
+from sandbox.secrets import Redactor
 
 LENT = "/run/jevbox"
 WRITTEN = f"{LENT}/written"  # the files that are made for one set-up
@@ -71,9 +72,7 @@ class HostSettings:
         return lax_npm or origin.host in trusted or f"{origin.host}:{origin.port}" in trusted
 
     def redact(self, output: str) -> str:
-        for secret in sorted(filter(None, self.logins.secrets), key=len, reverse=True):
-            output = output.replace(secret, "****")
-        return _USERINFO.sub("****", output)
+        return _USERINFO.sub("****", Redactor(self.logins.secrets).scrub(output))
 
     def lend_variable(self, name: str, value: str) -> None:
         if _PROXY.fullmatch(name) and value not in ("", "false", "null"):

@@ -109,15 +109,15 @@ def test_a_lost_workers_run_goes_on_from_its_last_report_with_its_slot(
 
 def test_an_edit_made_meanwhile_is_a_conflict_that_the_next_batch_takes_in(project, tmp_path):
     def away(the_desk, batch):
-        (project / "src/calc.py").write_text("# mine\n" + BUGGY)
+        (project / "src/calc.py").write_text(BUGGY + "# mine\n")
         worker.work(Wire(the_desk), tmp_path / "node")
 
     with ScriptedServer(lambda _: calls(FIX, FINISH)) as server:
         task = spec(project, server, verify=None, apply=True)
         assert remotely(tmp_path, task, away).outcome == "conflict"
-        assert (project / "src/calc.py").read_text() == "# mine\n" + BUGGY
+        assert (project / "src/calc.py").read_text() == BUGGY + "# mine\n"
         assert remotely(tmp_path, task, away).outcome == "unverified"
-    assert (project / "src/calc.py").read_text() == "# mine\n" + FIXED
+    assert (project / "src/calc.py").read_text() == FIXED + "# mine\n"
 
 
 def test_cancelling_reaches_a_worker_and_its_node_is_sent_a_baseline_once(project, tmp_path):

@@ -1,4 +1,5 @@
 import os
+import re
 from base64 import b64encode
 
 import pytest
@@ -121,7 +122,7 @@ def test_an_indexs_login_stays_on_the_host_for_its_own_origin(lent, tool, host, 
     ((origin, index),) = settings.logins.indexes.items()
     assert (origin, index.authorization("/files/a")) == (("https", "a.invalid", 443), header)
     assert settings.needs_proxy
-    assert settings.redact(header.split()[-1]) == "****"
+    assert re.fullmatch(r"\[redacted:\w+\]", settings.redact(header.split()[-1]))
 
 
 @pytest.mark.parametrize(("tool", "host"), PROXIES)

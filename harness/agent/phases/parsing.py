@@ -70,7 +70,9 @@ def _calls_in(replied: ev.Replied, state: RunState, bench: Bench) -> Parsed:
 def arguments(action: ev.Action, bench: Bench) -> BaseModel:
     if action.tool not in bench.tools:
         raise InputError(f"There is no tool {action.tool[:100]}{advice(action.tool, bench.tools)}")
-    return bench.tools[action.tool].parse(json.loads(bench.log.vault.restore(encode(action.args))))
+    return bench.tools[action.tool].parse(
+        json.loads(bench.log.redactor.restore(encode(action.args)))
+    )
 
 
 def _judge(state: RunState, bench: Bench) -> Move:

@@ -60,7 +60,7 @@ def project(state: RunState, bench: "Bench", room: Room, with_files: bool = True
             space -= len(content)
             if as_text and (blank := afresh.blank(state, path, content)):
                 content, cue, view = blank.listing, blank.cue, replace(view, whole=False)
-            parts.append(_listing(path, bench.log.vault.scrub(content)))
+            parts.append(_listing(path, bench.log.redactor.scrub(content)))
             seen[path] = view
     if unshown := [path for path in state.focus if path not in state.seen and path not in seen]:
         parts.append(f"The failures point to: {', '.join(reversed(unshown))}")
@@ -126,7 +126,7 @@ def _focus(state: RunState, bench: "Bench", snapshot: Snapshot) -> dict[str, tup
         data = bench.files.read(state.baseline or "", snapshot, path)
         if data is not None and len(data) <= _LARGEST_FILE and b"\0" not in data:
             content = text.readable(data)
-            whole = is_faithful(content, bench.log.vault)
+            whole = is_faithful(content, bench.log.redactor)
             found[path] = content, View(hashlib.sha256(data).hexdigest(), whole)
     return found
 

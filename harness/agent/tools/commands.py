@@ -132,6 +132,6 @@ def _catted(use: Use, command: str, result: CommandResult) -> dict[str, View]:
             with suppress(FileError, Refused):
                 file = use.box.read_file(path)
                 if file.data in result.raw_stdout:
-                    whole = is_faithful(text.readable(file.data), use.bench.log.vault)
+                    whole = is_faithful(text.readable(file.data), use.bench.log.redactor)
                     seen[file.path] = View(file.sha256, whole)
     return seen

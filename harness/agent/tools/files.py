@@ -145,9 +145,11 @@ def _show(use: Use, file: File, start: int = 1, end: int | None = None) -> Outpu
     if b"\0" in file.data[:8000]:
         return Output(f"[a binary file of {len(file.data)} bytes]", seen=_view(file, False))
     content = text.readable(file.data)
-    use.bench.log.vault.learn(content)  # an ignored file is in neither the baseline nor the patch
+    use.bench.log.redactor.learn(
+        content
+    )  # an ignored file is in neither the baseline nor the patch
     if start == 1 and end is None and len(content) <= use.room.file:
-        whole = is_faithful(content, use.bench.log.vault)
+        whole = is_faithful(content, use.bench.log.redactor)
         return Output(content or "[an empty file]", seen=_view(file, whole))
     lines = content.removesuffix("\n").split("\n")
     if start > min(len(lines), end or start):
@@ -156,6 +158,6 @@ def _show(use: Use, file: File, start: int = 1, end: int | None = None) -> Outpu
     if len(part) > use.room.file:
         part = part[: use.room.file].rpartition("\n")[0] or part[: use.room.file] + "[...]"
     head = f"[lines {start} to {start + part.count(chr(10))} of {len(lines)}]"
-    whole = part == content.removesuffix("\n") and is_faithful(part, use.bench.log.vault)
+    whole = part == content.removesuffix("\n") and is_faithful(part, use.bench.log.redactor)
     whole = whole or use.state.seen.get(file.path) == View(file.sha256, True)
     return Output(f"{head}\n{part}", seen=_view(file, whole))

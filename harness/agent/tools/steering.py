@@ -64,7 +64,7 @@ def check_step(use: Use, step: Step, summary: str) -> Output:
     box, snapshot = use.box, use.box.snapshot
     if step.check:
         result = box.run_trusted(
-            use.bench.log.vault.restore(step.check),
+            use.bench.log.redactor.restore(step.check),
             timeout=use.state.task.suite_timeout,
             max_output=use.room.output,
         )
