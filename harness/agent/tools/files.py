@@ -145,9 +145,7 @@ def _show(use: Use, file: File, start: int = 1, end: int | None = None) -> Outpu
     if b"\0" in file.data[:8000]:
         return Output(f"[a binary file of {len(file.data)} bytes]", seen=_view(file, False))
     content = text.readable(file.data)
-    use.bench.log.redactor.learn(
-        content
-    )  # an ignored file is in neither the baseline nor the patch
+    use.bench.log.redactor.learn(content)  # an ignored file is in no baseline or patch
     if start == 1 and end is None and len(content) <= use.room.file:
         whole = is_faithful(content, use.bench.log.redactor)
         return Output(content or "[an empty file]", seen=_view(file, whole))
