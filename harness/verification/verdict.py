@@ -101,7 +101,7 @@ class Verifier:
         paths = [path for path in _files_of_tests(report) if path in baseline.rows][:_EVIDENCE]
         judges = patch if self.editable else Snapshot()
         tests = {path: store.read(baseline, judges, path) or b"" for path in paths}
-        return review(changes, Evidence(tests, report, baseline.read))
+        return review(changes, Evidence(tests, report, baseline.read, lambda: baseline.rows))
 
 
 def _skipped_parts(before: Report, after: Report, fixed: Collection[str]) -> list[Finding]:
