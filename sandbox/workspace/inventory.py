@@ -92,13 +92,15 @@ class Inventory:
         self._root, self._tops, self._clock = root, tops, clock
         self.seen = seen
         self.cost = sum(each.cost for each in seen.values())
+        self.renamed: dict[str, int] = {}
+        """The inode that left each path without being seen deleted. The audit clears this."""
         self._notifier = Notifier(root)
         self._recent: set[str] = set()
         self._notice(set(seen))
 
     def update(self, *, full: bool = False) -> dict[str, int]:
         """Each path that may have changed since the last call, with its growth in bytes."""
-        touched, complete = self._notifier.drain()
+        touched, complete, unlinked = self._notifier.drain()
         if complete and not touched and not full:
             return {}
         folder = Folder(self._root)
@@ -114,6 +116,8 @@ class Inventory:
             before, after = self.seen.pop(path, None), now.get(path)
             if after:
                 self.seen[path] = after
+            if before and path not in unlinked and not (after and after.inode == before.inode):
+                self.renamed.setdefault(path, before.inode)
             growth[path] = (after.cost if after else 0) - (before.cost if before else 0)
         self.cost += sum(growth.values())
         self._notice(touched)

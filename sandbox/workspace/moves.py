@@ -1,59 +1,103 @@
-"""Tells a deletion from a move whose other half would not reach the patch."""
+"""Tells a deletion from a move whose other half would not reach the patch.
 
+A file that was renamed is known by its inode. A copy may be a move too, as `mv` between mounts
+makes one, but builds, backups and logs also hold copies of files that are then honestly deleted.
+"""
+
+import stat
+from bisect import bisect_left
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Set
 from functools import cache
 from posixpath import basename, splitext
 
-from sandbox.workspace.names import parent, within
+from sandbox.workspace import likeness
+from sandbox.workspace.folder import MAX_FILE, Folder
+from sandbox.workspace.inventory import Inventory
+from sandbox.workspace.names import ancestors, folders_of, parent
 from sandbox.workspace.snapshot import digest
 
-_COMPARED = 1 << 20  # a larger file must be the same to count as a copy
-_COMMON = 20  # a line that more deleted files share than this says nothing
 
+class Vanished:
+    """The checkout's files that a command took away. `read` gives what one of them held."""
 
-class Deleted:
-    """Deleted files, indexed by what they held."""
+    def __init__(
+        self, paths: Set[str], read: Callable[[str], bytes], tree: Folder, inventory: Inventory
+    ) -> None:
+        self._tree, self._seen = tree, inventory.seen
+        self._renamed = {path: inventory.renamed[path] for path in inventory.renamed.keys() & paths}
+        self._names = set(map(basename, paths))
+        self._sizes: set[int] = set()
+        self._equal: dict[str, list[str]] = defaultdict(list)
+        self._weights: dict[str, int] = {}
+        self._index = likeness.Index()
+        for path in sorted(paths):
+            self._sizes.add(len(data := read(path)))
+            self._equal[_identity(path, data)].append(path)
+            self._weights[path] = likeness.weight(lines := likeness.lines(data))
+            self._index.add(path, lines)
 
-    def __init__(self, files: Iterable[tuple[str, bytes]]) -> None:
-        self._same: dict[str, list[str]] = defaultdict(list)
-        self._holders: dict[bytes, list[str]] = defaultdict(list)
-        self._lengths: dict[str, int] = {}
-        self.sizes: set[int] = set()
-        for path, data in files:
-            self._same[_identity(path, data)].append(path)
-            self.sizes.add(len(data))
-            lines = _lines(data)
-            self._lengths[path] = len(lines)
-            for line in lines:
-                self._holders[line].append(path)
+    def renamed_to(self, strays: Iterable[str]) -> dict[str, str]:
+        """Each vanished file that is now one of `strays`, by its inode."""
+        by_inode = {inode: path for path, inode in self._renamed.items()}
+        pairs = ((by_inode.get(self._seen[new].inode), new) for new in strays)
+        # The number of an inode that is freed is soon given to another file.
+        return {old: new for old, new in pairs if old and old in self._sources(new)}
 
-    def copies(self, files: Iterable[tuple[str, bytes]]) -> Mapping[str, str]:
-        """Each deleted path that one of `files` equals, or shares most of its lines with."""
+    def copied_to(self, strays: Iterable[str], fresh: Set[str]) -> dict[str, str]:
+        """Each vanished file that one of `strays` seems to be. A backup beside it is not.
+
+        Only a `fresh` one, which the last command touched, can be a renamed file that was edited.
+        """
         found: dict[str, str] = {}
-        for path, data in files:
-            lines = _lines(data)
-            holders = (self._holders.get(line, ()) for line in lines)
-            shared = Counter(old for each in holders if len(each) <= _COMMON for old in each)
-            for old, count in shared.items():
-                if 2 * count > max(len(lines), self._lengths[old]):
-                    found.setdefault(old, path)
-            found |= dict.fromkeys(self._same.get(_identity(path, data), ()), path)
+        for new in sorted(strays):
+            alike = self._seen[new].size in self._sizes or basename(new) in self._names
+            if alike or (self._renamed and new in fresh):
+                for old, equal in self._sources(new).items():
+                    kept_name = basename(old) == basename(new)
+                    if old in self._renamed or kept_name or (equal and not _is_backup(old, new)):
+                        found.setdefault(old, new)
         return found
 
+    def surviving_in(self, paths: Iterable[str]) -> set[str]:
+        return {old for new in paths if new in self._seen for old in self._sources(new)}
 
-def moved(
-    copies: Mapping[str, str], remaining: Collection[str], made: Collection[str]
-) -> dict[str, str]:
-    """The `copies` that are not among those `made` of `remaining` files, as a build's are."""
+    def _sources(self, path: str) -> dict[str, bool]:
+        """The vanished files that share most of their lines with `path`, and if each equals it."""
+        seen = self._seen[path]
+        plain = stat.S_ISREG(seen.mode) and seen.mode & stat.S_IRUSR and seen.size <= MAX_FILE
+        if not ((plain or stat.S_ISLNK(seen.mode)) and (content := self._tree.read(path))):
+            return {}
+        weight = likeness.weight(lines := likeness.lines(content.data))
+        shared = self._index.shared(lines).items()
+        alike = {old: False for old, both in shared if 2 * both > max(weight, self._weights[old])}
+        return alike | dict.fromkeys(self._equal.get(_identity(path, content.data), ()), True)
+
+
+def not_built(copies: Mapping[str, str], remaining: Set[str], made: Set[str]) -> dict[str, str]:
+    """The `copies` that no build seems to have made. `made` are all files that will not last.
+
+    A build's copy lies among those of files that remain, or in a folder mostly of other output.
+    """
+    targets = set(copies.values())
+    others, sources = sorted(made - targets), sorted(remaining)
+    lead = Counter(folder for path in others for folder in ancestors(path))
+    lead.subtract(folder for path in targets for folder in ancestors(path))
+    lasting = folders_of((*remaining, *copies))
+
+    @cache
+    def outputs(folder: str) -> set[str]:
+        return set(_stems(others, folder))
 
     @cache
     def mirrors(source: str, target: str) -> bool:
-        stems = {_stem(path, target) for path in made if within(path, target) and path not in new}
-        return any(_stem(path, source) in stems for path in remaining if within(path, source))
+        return not outputs(target).isdisjoint(_stems(sources, source))
 
-    new = set(copies.values())
-    return {old: copy for old, copy in copies.items() if not mirrors(*_roots(old, copy))}
+    def is_built(old: str, new: str) -> bool:
+        crowded = any(lead[folder] > 1 for folder in ancestors(new) if folder not in lasting)
+        return crowded or mirrors(*_roots(old, new))
+
+    return {old: new for old, new in copies.items() if not is_built(old, new)}
 
 
 def _roots(old: str, new: str) -> tuple[str, str]:
@@ -64,13 +108,16 @@ def _roots(old: str, new: str) -> tuple[str, str]:
     return source, target
 
 
-def _stem(path: str, folder: str) -> str:
-    return splitext(path[len(folder) :].lstrip("/"))[0]
+def _stems(ordered: list[str], folder: str) -> Iterator[str]:
+    """The paths under `folder`, from there and without their extensions."""
+    if folder:  # "0" is the character after "/"
+        ordered = ordered[bisect_left(ordered, f"{folder}/") : bisect_left(ordered, f"{folder}0")]
+    return (splitext(path[len(folder) :].lstrip("/"))[0] for path in ordered)
+
+
+def _is_backup(old: str, new: str) -> bool:
+    return parent(old) == parent(new) and new.startswith(old)
 
 
 def _identity(path: str, data: bytes) -> str:
     return digest(data) if data else basename(path)
-
-
-def _lines(data: bytes) -> set[bytes]:
-    return {*map(bytes.strip, data.splitlines())} - {b""} if len(data) <= _COMPARED else set()

@@ -6,6 +6,7 @@ import os
 import struct
 import threading
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 from sandbox.workspace.names import join, within
 
@@ -14,6 +15,14 @@ _CREATE, _DELETE, _DONT_FOLLOW, _IS_DIR = 0x100, 0x200, 0x2000000, 0x40000000
 # A write through mmap raises no _MODIFY, but it does end in _CLOSE_WRITE.
 _WATCHED = _MODIFY | _ATTRIB | _CLOSE_WRITE | _MOVED_FROM | _MOVED_TO | _CREATE | _DELETE
 _EVENT = struct.Struct("iIII")
+
+
+class Noticed(NamedTuple):
+    """What happened since the last `drain`."""
+
+    touched: set[str]
+    complete: bool  # no other file can have changed
+    unlinked: set[str]  # those of `touched` that were deleted at some point, and not just renamed
 
 
 class Notifier:
@@ -40,9 +49,9 @@ class Notifier:
                 self.close()
             self._folders[watch] = folder
 
-    def drain(self) -> tuple[set[str], bool]:
-        """The files named since the last call, and whether no other can have changed."""
+    def drain(self) -> Noticed:
         touched: set[str] = set()
+        unlinked: set[str] = set()
         new: set[str] = set()
         moving: set[int] = set()
         complete = self._queue is not None
@@ -52,6 +61,8 @@ class Notifier:
                 complete = False
                 continue
             touched.add(path := join(self._folders[watch], name))
+            if mask & _DELETE:
+                unlinked.add(path)
             if within(path, ".git"):  # a mount of its own, which no hard link can cross
                 continue
             # A name that came and went may have been a hard link, and a write through that is
@@ -63,7 +74,7 @@ class Notifier:
                 moving.add(cookie)
             if mask & _CREATE or (mask & _MOVED_TO and cookie in moving):
                 new.add(path)
-        return touched, complete
+        return Noticed(touched, complete, unlinked)
 
     def close(self) -> None:
         queue, self._queue = self._queue, None

@@ -5,14 +5,16 @@ A snapshot does not say, and a patch from outside need not, so this goes by cont
 
 import os
 import stat
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import cache
+from posixpath import splitext
 
 from sandbox.workspace.access import ACL, Access, access_to
 from sandbox.workspace.baseline import Baseline
 from sandbox.workspace.folder import Folder
+from sandbox.workspace.likeness import HEAD, Index, fragments, lines, weight
 from sandbox.workspace.names import ancestors, folders_of, parent
 from sandbox.workspace.snapshot import LINK, Entry, digest
 from sandbox.workspace.swap import Changes
@@ -21,10 +23,7 @@ Pieces = Callable[[bytes], set[bytes]]
 
 _READABLE = 0o044
 _EMPTY = digest(b"")
-_HEAD = 1 << 20  # of each file, this much is compared
-_SHORT = 1 << 10
 _BUDGET = 16 << 20  # of private files, this much is searched for edited copies
-_COMMON = 50  # a piece that this many new files share says nothing of where any came from
 
 
 class Renames:
@@ -87,23 +86,27 @@ class Renames:
         changed = [path for path in self._old if self._old[path].sha256 != self._content(path)]
         self._match_equal(sorted(changed, key=lambda path: self._private.get(path, (_READABLE,))))
         self._match_equal(path for path in private if self._baseline.rows[path].sha256 != _EMPTY)
-        left = sorted(self._removed - set(self._sources.values()))
-        candidates = [path for path in left if self._old[path].mode != LINK]
+        candidates = [path for path in self._left() if self._old[path].mode != LINK]
         budget = _BUDGET
         for path in private:
-            if (budget := budget - min(self._private[path][1], _HEAD)) < 0:
+            if (budget := budget - min(self._private[path][1], HEAD)) < 0:
                 break
             candidates.append(path)
         candidates = list(dict.fromkeys(candidates))
-        self._match_similar(candidates, _lines, partly=True)
-        self._match_similar(candidates, _fragments, partly=False)
-        self._match_named(sorted(self._removed - set(self._sources.values())))
+        self._match_similar(candidates, lines, partly=True)
+        self._match_similar(candidates, fragments, partly=False)
+        self._match_named(self._left())
+        self._match_replaced(path for path in self._left() if path in self._private)
         for path, source in list(self._sources.items()):
             if self._is_edited(path) and not self._replaces_access(path, source):
                 del self._sources[path]
 
     def _content(self, path: str) -> str | None:
         return self._new[path].sha256 if path in self._new else None
+
+    def _left(self) -> list[str]:
+        """The removed files that no new one is known to come from."""
+        return sorted(self._removed - set(self._sources.values()))
 
     def _unmatched(self) -> dict[str, Entry]:
         return {path: entry for path, entry in self._new.items() if path not in self._sources}
@@ -125,22 +128,17 @@ class Renames:
 
     def _match_similar(self, sources: Collection[str], pieces: Pieces, *, partly: bool) -> None:
         """Two files match if they share half of the larger, or `partly`, half of the smaller."""
-        holders, sizes = defaultdict[bytes, list[str]](list), {}
+        index, sizes = Index(), {}
         for path, entry in self._unmatched().items() if sources else ():
             if entry.mode != LINK:
-                sizes[path] = sum(map(len, own := pieces(self._read(path))))
+                sizes[path] = weight(own := pieces(self._read(path)))
                 if self._is_edited(path):
                     own -= pieces(self._baseline.read(path) or b"")
-                for piece in own:
-                    holders[piece].append(path)
+                index.add(path, own)
         best: dict[str, float] = {}
-        for source in sources if holders else ():
-            size = sum(map(len, theirs := pieces(self._baseline.read(source) or b"")))
-            shared = Counter[str]()
-            for piece in theirs & holders.keys():
-                if len(holders[piece]) <= _COMMON:
-                    shared.update(dict.fromkeys(holders[piece], len(piece)))
-            for path, count in shared.items():
+        for source in sources if index else ():
+            size = weight(theirs := pieces(self._baseline.read(source) or b""))
+            for path, count in index.shared(theirs).items():
                 small, large = sorted((size, sizes[path]))
                 needed = small if partly and not self._is_edited(path) else large
                 if 2 * count >= needed and count / large > best.get(path, 0):
@@ -154,6 +152,16 @@ class Renames:
             alike = source and (self._old[source].mode == LINK) == (entry.mode == LINK)
             if source and alike and not self._is_edited(path):
                 self._sources[path] = source
+
+    def _match_replaced(self, sources: Iterable[str]) -> None:
+        """Renamed and rewritten, a private file is the one new file of its kind in its folder."""
+        new = defaultdict[tuple[str, str], list[str]](list)
+        for path, entry in self._unmatched().items():
+            if path not in self._old and entry.mode != LINK:
+                new[parent(path), splitext(path)[1]].append(path)
+        for source in sources:
+            if len(alike := new[parent(source), splitext(source)[1]]) == 1:
+                self._sources.setdefault(alike[0], source)
 
     def _replaces_access(self, path: str, source: str) -> bool:
         """A file that is written over keeps its own access, unless the source's is narrower."""
@@ -189,12 +197,3 @@ def _endings(path: str) -> list[str]:
     """`a/b/c`, `b/c` and `c`."""
     names = path.split("/")
     return ["/".join(names[start:]) for start in range(len(names))]
-
-
-def _lines(data: bytes) -> set[bytes]:
-    return {line.strip() for line in data[:_HEAD].splitlines()} - {b""}
-
-
-def _fragments(data: bytes) -> set[bytes]:
-    """For a short file, in which one edit can touch every line."""
-    return {data[at : at + 4] for at in range(len(data) - 3)} if len(data) <= _SHORT else set()

@@ -7,9 +7,8 @@ from __future__ import annotations
 
 import os
 import stat
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
-from posixpath import basename
 from typing import TYPE_CHECKING, NamedTuple
 
 from sandbox.errors import Refused
@@ -107,7 +106,7 @@ class Stage:
             self._look()
             changed = self._record()
             self.leftovers.update(self._unjudged, self.snapshot, self.is_throwaway)
-        self._unjudged.clear()  # not before: a full disk must not let a change slip by
+        self._settle()  # not before: a full disk must not let a change slip by
         return Audit(changed, tuple((shown(p), why) for p, why in sorted(reverted.items())), limit)
 
     def change(self, path: str, content: Content | None) -> Audit:
@@ -138,8 +137,12 @@ class Stage:
                 layout.reset_git(self.baseline, self.tree, self._folder / "index")
             self._look()
         self.leftovers.update(self._unjudged, snapshot, self.is_throwaway)
-        self._unjudged.clear()
+        self._settle()
         self._git_used = False
+
+    def _settle(self) -> None:
+        self._unjudged.clear()
+        self._inventory.renamed.clear()
 
     def _remove_empty_folders(self) -> None:
         """Those that the run made: no snapshot holds them."""
@@ -203,43 +206,34 @@ class Stage:
     def _lost_in_moves(self, refused: set[str]) -> dict[str, str]:
         """Files of the checkout that are gone, each with its only copy, which will not last."""
         seen, judged = self._inventory.seen, self._unjudged - refused
-        gone = {
-            path: entry
-            for path in judged - seen.keys()
-            if path in self.baseline.rows and not self.is_throwaway(path)
-            if (entry := self.baseline.entry(path, self.snapshot)) and entry.mode != LINK
-        }
+        gone = set(filter(self._is_gone, judged & self.baseline.rows.keys()))
         if not gone:
             return {}
         kept = {path for path in judged if not self.is_throwaway(path)}
         strays = {
             path
             for path in (self._unjudged - kept) | self.leftovers.paths
-            if path in seen and not (within(path, ".git") or self.leftovers.is_installed(path))
+            if path in seen and not (self._inventory.is_folder(path) or within(path, ".git"))
         }
         if not strays:
             return {}
-        deleted = moves.Deleted(
-            (path, self.store.read(self.baseline, self.snapshot, path) or b"") for path in gone
-        )
-        names = set(map(basename, gone))
-        likely = (
-            path
-            for path in sorted(strays)
-            if path in self._unjudged or seen[path].size in deleted.sizes or basename(path) in names
-        )
-        copies = deleted.copies(self._read(likely))
-        renamed = deleted.copies(self._read(kept)) if copies else {}
-        remaining = self.baseline.rows.keys() - gone.keys()
-        return moves.moved({o: n for o, n in copies.items() if o not in renamed}, remaining, strays)
+        vanished = moves.Vanished(gone, self._recorded, self.tree, self._inventory)
+        made = {path for path in strays if not self.leftovers.is_installed(path)}
+        copies = vanished.copied_to(made, self._unjudged)
+        lost = moves.not_built(copies, self.baseline.rows.keys() - gone, made) if copies else {}
+        lost |= vanished.renamed_to(strays)
+        safe = vanished.surviving_in(kept) if lost else ()
+        return {old: new for old, new in lost.items() if old not in safe}
 
-    def _read(self, paths: Iterable[str]) -> Iterator[tuple[str, bytes]]:
-        """Those of `paths` that are plain files which we can read."""
-        for path in paths:
-            seen = self._inventory.seen.get(path)
-            readable = seen and stat.S_ISREG(seen.mode) and seen.mode & stat.S_IRUSR
-            if seen and readable and seen.size <= MAX_FILE and (content := self.tree.read(path)):
-                yield path, content.data
+    def _is_gone(self, path: str) -> bool:
+        """Whether the snapshot has a file or link here, and the stage nothing, or a new link."""
+        entry, seen = self.baseline.entry(path, self.snapshot), self._inventory.seen.get(path)
+        if not entry or self.is_throwaway(path):
+            return False
+        return not seen or (stat.S_ISLNK(seen.mode) and entry.mode != LINK)
+
+    def _recorded(self, path: str) -> bytes:
+        return self.store.read(self.baseline, self.snapshot, path) or b""
 
     def _mend_mode(self, path: str) -> bool:
         """Clear a file's setuid bits, and let us read one that may last. True if it had any."""

@@ -86,6 +86,14 @@ def test_a_private_file_stays_private(apply, tmp_path, old, after):
     assert access(tmp_path / "unrelated")[::2] == (0o644, {})
 
 
+def test_a_private_file_that_is_renamed_and_rewritten_stays_private(apply, tmp_path):
+    write_tree(tmp_path, {"db.conf": TEXT})
+    expected = restrict(tmp_path / "db.conf")
+    apply({"database.conf": b"all new\n", "app.py": b"pass\n"})
+    assert access(tmp_path / "database.conf") == expected
+    assert facts(tmp_path / "app.py").mode == 0o644
+
+
 def test_equal_files_that_move_together_each_keep_their_own_mode(apply, tmp_path):
     write_tree(tmp_path, {"a/one": TEXT, "a/two": TEXT})
     (tmp_path / "a/two").chmod(0o600)

@@ -4,12 +4,14 @@ import subprocess
 
 import pytest
 
-from tests.workspace.trees import policy, read_tree, staged, write_tree
+from tests.workspace.trees import Link, policy, read_tree, staged, write_tree
 
 TOOL = b"#!/bin/sh\necho one\necho two\necho three\n"
 FILES = {
-    ".gitignore": b"lib/\ndist/\n*.log\n",
+    ".gitignore": b"lib/\ndist/\n*.log\n*.bak\n",
     "tool.sh": TOOL,
+    "public/logo.svg": b"<svg/>\n",
+    "pkg/link.py": Link("core.py"),
     "src/app.js": b"app\n",
     "src/old.js": b"old\n",
     "pkg/__init__.py": b"",
@@ -38,6 +40,12 @@ def run(stage, *commands):
         (["mkdir lib; mv tool.sh lib/t; echo echo four >> lib/t"], "lib/t, which is ignored"),
         (["mkdir out; cp tool.sh out/t", "rm tool.sh"], "out/t, which is ignored or scratch"),
         (["mkdir ci; mv tool.sh ci"], "ci/tool.sh, which may not be written"),
+        (["mv tool.sh tool.sh.bak"], "tool.sh.bak"),
+        (["mkdir lib; cp -r src pkg lib; mv tool.sh lib"], "lib/tool.sh"),
+        (["mkdir lib; mv tool.sh lib/t; sed -i s/one/1/ lib/t"], "lib/t"),
+        (["mkdir lib; mv tool.sh lib; ln -s lib/tool.sh ."], "lib/tool.sh"),
+        (["mkdir lib; cp tool.sh lib; touch lib/__init__.py; rm tool.sh"], "lib/tool.sh"),
+        (["mkdir node_modules; mv tool.sh node_modules"], "node_modules/tool.sh"),
         (["mv tool.sh .env"], ".env, which may not be written"),
     ],
 )
@@ -47,8 +55,9 @@ def test_a_move_to_where_nothing_lasts_deletes_nothing(stage, commands, target):
     assert read_tree(stage.tree.root)["tool.sh"] == TOOL
 
 
-def test_a_moved_folder_keeps_its_empty_files_too(stage):
-    assert set(run(stage, "mkdir lib; mv pkg lib")) == {"pkg/__init__.py", "pkg/core.py"}
+@pytest.mark.parametrize("command", ["mv pkg lib", "cp -a pkg lib; rm -r pkg"])
+def test_a_moved_folder_keeps_its_links_and_empty_files_too(stage, command):
+    assert set(run(stage, command)) == {"pkg/__init__.py", "pkg/core.py", "pkg/link.py"}
 
 
 @pytest.mark.parametrize(
@@ -56,6 +65,9 @@ def test_a_moved_folder_keeps_its_empty_files_too(stage):
     [
         "echo hello > a.log; rm src/old.js",
         "cp -r src dist; rm src/old.js",
+        "sed -i.bak s/old/older/ src/old.js; rm src/old.js",
+        "(cat tool.sh; echo ok) > a.log; rm tool.sh src/old.js",
+        "cp -r public dist; touch dist/{a.js,b.css,index.html}; rm -r public src/old.js",
         "mkdir -p lib/x; cp -r src pkg lib/x; rm -r src",
         "mkdir dist; cp src/old.js dist; mv src/old.js src/new.js",
         "mkdir node_modules; cp src/old.js node_modules; rm src/old.js",
