@@ -5,7 +5,7 @@ import time
 from contextlib import closing, suppress
 
 from harness.state import lock
-from harness.state.events import Changed, Staged
+from harness.state.events import Changed, Interrupted, Staged
 from harness.state.reducer import AGENT_RUN
 from harness.state.store import RunRow, RunStore
 from sandbox import environment
@@ -25,7 +25,7 @@ def collect(store: RunStore, older_than: float, unapplied: bool) -> dict[str, in
         if run.updated < time.time() - older_than and _remove(store, run, unapplied):
             removed += 1
             continue
-        for record in store.records(run, kinds=[Staged.kind, Changed.kind]):
+        for record in store.records(run, kinds=[Staged.kind, Changed.kind, Interrupted.kind]):
             if isinstance(record.event, Staged):
                 baselines.add(record.event.baseline)
             if isinstance(record.event, Staged | Changed) and record.event.snapshot:
@@ -52,4 +52,4 @@ def _is_spent(store: RunStore, run: RunRow) -> bool:
     if run.kind != AGENT_RUN.kind:
         return run.outcome == "finished"
     state = AGENT_RUN.replay(store, run)
-    return state.applied or not (state.snapshot or state.approval)
+    return state.applied or not (state.snapshot or state.partial or state.approval)

@@ -23,10 +23,10 @@ def describe(event: Event) -> str:
         case ev.Staged():
             taken = f", taking in {', '.join(event.taken)}" if event.taken else ""
             return f"the sandbox is up{taken}"
-        case ev.Changed():
-            return f"snapshot {event.snapshot[:12]}" if event.snapshot else "no file is changed"
         case ev.Interrupted():
             return "the action was stopped, and its edits so far are kept"
+        case ev.Changed():
+            return f"snapshot {event.snapshot[:12]}" if event.snapshot else "no file is changed"
         case ev.Piped():
             return f"{event.size:,} bytes of standard input, which are not logged"
         case ev.LeftOut():

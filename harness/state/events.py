@@ -67,10 +67,8 @@ class Changed(Event):
 
 
 @dataclass(frozen=True)
-class Interrupted(Event):
+class Interrupted(Changed):
     """The action that is due was stopped part-way, and had left the files at this snapshot."""
-
-    snapshot: str
 
 
 @dataclass(frozen=True)

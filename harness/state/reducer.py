@@ -80,13 +80,13 @@ def _changes(state: RunState, record: Record) -> Changes:
             return {"since": record.at}
         case ev.Staged():
             return _staged(state, event)
+        case ev.Interrupted():
+            partial = Partial(state.baseline or "", state.snapshot, event.snapshot, record.seq)
+            return _set_aside(state) | {"partial": partial, "snapshot": event.snapshot}
         case ev.Changed():
             flips = state.flips + 1 if event.snapshot == state.former else 0
             changes = {"snapshot": event.snapshot, "former": state.snapshot, "flips": flips}
             return changes | {"cached": ()}
-        case ev.Interrupted():
-            partial = Partial(state.baseline or "", state.snapshot, event.snapshot, record.seq)
-            return _set_aside(state) | {"partial": partial, "snapshot": event.snapshot}
         case ev.Piped():
             return {"piped": True}
         case ev.LeftOut():

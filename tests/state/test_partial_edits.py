@@ -1,9 +1,11 @@
 """What a run's patch is once an action has been stopped part-way."""
 
+import os
 from dataclasses import replace
 
 import pytest
 
+from harness.agent import upkeep
 from harness.insight.lines import next_command
 from harness.machine.agent import Phase
 from harness.state import events as ev
@@ -13,6 +15,8 @@ from harness.state.record import Moved, RolledBack
 from harness.state.reducer import AGENT_RUN
 from harness.state.store import RunRow, RunStore
 from harness.state.task import Task
+from sandbox.workspace import Store
+from tests.workspace.trees import snapshot_of
 
 ACTION = ev.Action("1", "run_command", {"command": "agent"})
 STOP = ev.Stopped(Outcome.CANCELLED, ""), Moved("", "wait", Phase.WAITING, None)
@@ -55,6 +59,21 @@ def test_a_rollback_to_the_stop_goes_on_from_the_edits(log):
     log.record(RolledBack(log.state.partial.seq), *STOP)
     log.record(*RESUME)
     assert (log.state.snapshot, log.state.pending) == ("half", ())
+
+
+@pytest.mark.parametrize("killed_while_resuming", [False, True])
+def test_gc_keeps_the_edits(log, killed_while_resuming):
+    files = Store()
+    edits = snapshot_of(files, {}, {"a.py": b"an hour of work"})
+    log.record(*RESUME, ev.Acted(ACTION, ev.Status.OK, "", ""))
+    log.record(ev.Changed(""), ev.Proposed((ACTION,)), ev.Interrupted(edits.id), *STOP)
+    if killed_while_resuming:
+        log.record(*RESUME)
+    log.close()
+    for path in (*files.home.glob("snapshots/*"), *files.home.glob("blobs/*")):
+        os.utime(path, (0, 0))
+    assert upkeep.collect(log.store, 0, unapplied=False)["runs"] == 0
+    assert Store().blob(Store().snapshot(edits.id)["a.py"].sha256) == b"an hour of work"
 
 
 def test_resume_is_advised_only_where_it_would_work(log):
