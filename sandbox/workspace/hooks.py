@@ -1,19 +1,18 @@
-"""The files that the host's git runs or obeys: hooks, settings, and the programs that they name.
+"""The files that tools on the host run or obey: hooks, settings, and the programs that they name.
 
-Every value of every setting counts, even one that another overrides, and so does every included
+Every value of git's settings counts, even one that another overrides, and so does every included
 file, even one whose condition is false: a change of branch can bring either to life.
 """
 
 import os
 import re
-import shlex
-import stat
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import islice, pairwise
+from itertools import islice
 from pathlib import Path
 
 from sandbox.workspace.hostgit import GitFailed, git, user_file
+from sandbox.workspace.scripts import Scripts, place, text_of
 
 Use = tuple[Path, str]
 """An absolute path, which need not exist, and why it matters."""
@@ -36,25 +35,17 @@ _COMMAND = re.compile(
         | cmd | command | hook )""",
     re.S | re.X,
 )
-_STARTER = re.compile(
-    r"\.|source|(ba|da|z|k|fi)?sh|python[\d.]*|node|deno|bun|tsx|ts-node|ruby|perl|php|pwsh|run"
-)
-_PRELUDE = re.compile(r"if|then|elif|else|do|while|until|!|\{|exec|env|command|time|\w+=.*|-.*")
-_EXPANSION = re.compile(r"\$\([^()]*\)|`[^`]*`|\$\{[^{}]*\}|\$\w+")
-_MODULE_FILES = (".py", "/__init__.py", "/__main__.py")
-_MANAGERS = {  # what a hook manager's hooks mention, and the file that lists its commands
-    ".pre-commit-config.yaml": ".pre-commit-config.yaml",
-    "lefthook": "lefthook.yml",
-}
-_MANAGED = re.compile(r"""^[- \t]*(?:entry|run): *(["']?)(.*?)\1 *$""", re.M)
-_UNKNOWN = "\ufffd"
-_MAX_SCRIPT = 1 << 16
 _MOST_HELPERS = 500
+_AGENT_SETTINGS = (".claude/settings.json", ".claude/settings.local.json", ".cursor/hooks.json")
+_AGENT_COMMAND = re.compile(r'"command"\s*:\s*"((?:[^"\\]|\\.)*)"')
+_HG_INCLUDE = re.compile(r"^%include\s+(.*\S)", re.M)
+_HG_PROGRAMS = re.compile(r"^\[(?:hooks|extensions)\](.*?)(?=^\[|\Z)", re.M | re.S)
+_HG_COMMAND = re.compile(r"^[\w.-]+ *= *(?:python:)?(.*?)(?::\w+)?$", re.M)
 
 
 def used_by(folder: Path, git_folder: Path | None) -> Iterator[Use]:
     """For the work tree at `folder`. With no git folder, what the user's own settings name."""
-    hook_folders, files = [], [user_file("config"), _place(folder, "~/.gitconfig")]
+    hook_folders, files = [], [user_file("config"), place(folder, "~/.gitconfig")]
     files += [
         folder / os.environ[name] for name in _given("GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM")
     ]
@@ -66,12 +57,12 @@ def used_by(folder: Path, git_folder: Path | None) -> Iterator[Use]:
         obeyed += [common / "info/exclude", common / "info/attributes"]
         files += [common / "config", common / "config.worktree"]
         files += sorted(common.glob("worktrees/*/config.worktree"))
-    scripts = _Scripts(folder)
+    scripts = Scripts(folder)
     for key, value in _settings(folder, git_folder, files):
         if key == "core.hookspath":
-            hook_folders.append(_place(folder, value))
+            hook_folders.append(place(folder, value))
         elif key in _OBEYED:
-            obeyed.append(_place(folder, value))
+            obeyed.append(place(folder, value))
         elif value.startswith("!") or _COMMAND.fullmatch(key):
             scripts.read(value.removeprefix("!"), folder)
     for hooks in dict.fromkeys(hook_folders):
@@ -91,17 +82,33 @@ def used_by(folder: Path, git_folder: Path | None) -> Iterator[Use]:
     yield from ((script, _NAMED) for script in scripts.found)
 
 
+def used_by_other_tools(folder: Path) -> Iterator[Use]:
+    """What the settings of direnv, coding agents and Mercurial in `folder` include or run."""
+    scripts = Scripts(folder)
+    scripts.read_file(folder / ".envrc")
+    for name in _AGENT_SETTINGS:
+        for command in _AGENT_COMMAND.findall(text_of(folder / name)):
+            scripts.read(command.replace('\\"', '"'))
+    files = [folder / ".hg/hgrc"]
+    for file in files:
+        text = text_of(file)
+        for name in _HG_INCLUDE.findall(text):
+            included = Path(os.path.normpath(place(file.parent, name)))
+            if included not in files and len(files) < _MOST_HELPERS:
+                files.append(included)
+                yield included, "Mercurial reads it as settings."
+        for command in _HG_COMMAND.findall("".join(_HG_PROGRAMS.findall(text))):
+            scripts.read(command)
+    yield from ((script, "A tool on the host would run it unasked.") for script in scripts.found)
+
+
 def common_folder(git_folder: Path) -> Path:
     """Where a linked work tree's git folder keeps the hooks and settings."""
-    return git_folder / (_text(git_folder / "commondir").strip() or ".")
+    return git_folder / (text_of(git_folder / "commondir").strip() or ".")
 
 
 def _given(*variables: str) -> list[str]:
     return [name for name in variables if os.environ.get(name)]
-
-
-def _place(folder: Path, value: str) -> Path:
-    return folder / os.path.expanduser(value)  # noqa: PTH111 (Path's raises for an unknown user)
 
 
 def _settings(
@@ -122,99 +129,11 @@ def _settings(
                 files.append(file)
             read.add(os.path.normpath(file))
             if _INCLUDE.fullmatch(key):
-                files.append(_place(file.parent, value))
+                files.append(place(file.parent, value))
             if value:
                 yield key, value
 
     yield from listed(*([f"--git-dir={git_folder}"] if git_folder else []), "config")
     for file in files:
-        if os.path.normpath(file) not in read and _text(file):
+        if os.path.normpath(file) not in read and text_of(file):
             yield from listed("config", f"--file={file}")
-
-
-class _Scripts:
-    """The files that shell text plainly runs, and those that they run in turn."""
-
-    def __init__(self, top: Path) -> None:
-        self.found: list[Path] = []
-        self._top = top
-        self._read: set[str] = set()
-
-    def read_file(self, file: Path) -> None:
-        text = _text(file)
-        if text and (real := os.path.realpath(file)) not in self._read:
-            self._read.add(real)
-            first = text.partition("\n")[0]
-            if re.match(r"#!.*sh\b", first) or (first[:2] != "#!" and file.suffix in ("", ".sh")):
-                self.read(text, file.parent, Path(real).parent)
-            for name in (name for mention, name in _MANAGERS.items() if mention in text):
-                for _, command in _MANAGED.findall(_text(self._top / name)):
-                    self.read(command)
-
-    def read(self, text: str, *homes: Path) -> None:
-        """A path that starts with a variable is looked for at the top, and in each of `homes`."""
-        for words in _commands(text):
-            while words and _PRELUDE.fullmatch(words[0]):
-                del words[0]
-            operands = [word for word in words if not word.startswith("-")]
-            for before, word in pairwise(
-                ["", *operands[:1], *(w for w in operands[1:] if w != ".")]
-            ):
-                started = _STARTER.fullmatch(before.rpartition("/")[2]) or before == _UNKNOWN
-                first = not before and "/" in word
-                for file in self._places(word, homes):
-                    mode = _mode(file)
-                    if stat.S_ISREG(mode) and (first or started or mode & stat.S_IXUSR):
-                        self.found.append(file)
-                        self.read_file(file)
-                    elif not mode and (first or (started and re.search(r"[./]", word))):
-                        self.found.append(file)
-            for module in re.findall(rf"(?:python[\d.]*|{_UNKNOWN}) -m ?([\w.]+)", " ".join(words)):
-                stem = module.strip(".").replace(".", "/")
-                self.found += [self._top / f"{stem}{end}" for end in _MODULE_FILES]
-
-    def _places(self, word: str, homes: tuple[Path, ...]) -> list[Path]:
-        rest = word.removeprefix(f"{_UNKNOWN}/")
-        if not rest or _UNKNOWN in rest:
-            return []
-        bases = (self._top,) if rest == word else (self._top, *homes)
-        places = [_place(base, rest) for base in bases]
-        return [*filter(_mode, places)] or places
-
-
-def _commands(text: str) -> Iterator[list[str]]:
-    """Roughly the simple commands, with a mark for whatever is known only at run time."""
-    for line in text.replace("\\\n", " ").splitlines():
-        parts = [line]
-        while match := _EXPANSION.search(parts[0]):
-            parts[0] = parts[0].replace(match[0], _UNKNOWN)
-            if match[0].startswith(("$(", "`")):
-                parts.append(match[0].strip("$()`"))
-        for part in () if line.lstrip().startswith("#") else parts:
-            lexer = shlex.shlex(part, posix=True, punctuation_chars=";&|()")
-            lexer.whitespace_split = True
-            words: list[str] = []
-            with suppress(ValueError):  # a quote that runs over lines
-                for word in lexer:
-                    if word.strip(";&|()"):
-                        words.append(word)
-                    else:
-                        yield words
-                        words = []
-            yield words
-
-
-def _mode(file: Path) -> int:
-    try:
-        return file.stat().st_mode
-    except (OSError, ValueError):
-        return 0
-
-
-def _text(file: Path) -> str:
-    """The start of a plain text file. Empty for anything else."""
-    if stat.S_ISREG(_mode(file)):
-        with suppress(OSError), file.open("rb") as opened:
-            data = opened.read(_MAX_SCRIPT)
-            return "" if b"\0" in data else os.fsdecode(data)
-    return ""

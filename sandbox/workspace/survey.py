@@ -1,4 +1,4 @@
-"""Finding what a checkout protects as it now stands. No file of the project is read."""
+"""Finding what a checkout protects as it now stands. It reads only hooks and settings."""
 
 from __future__ import annotations
 
@@ -50,9 +50,12 @@ def survey(checkout: Checkout, paths: Paths) -> Survey:
     repositories = {top: git_folder_of(top) for top in tops}
     repositories |= {each.top: each.git_folder for each in checkout.repositories}
     repositories |= {root / each: root / each for each in git_folders if each}
+    uses = {top: [*hooks.used_by(top, git_folder)] for top, git_folder in repositories.items()}
+    for top in {root, *repositories}:
+        uses.setdefault(top, []).extend(hooks.used_by_other_tools(top))
     protected: dict[str, str] = {}
-    for top, git_folder in repositories.items():
-        for file, reason in hooks.used_by(top, git_folder):
+    for top, used in uses.items():
+        for file, reason in used:
             hops, end = route(file, root)
             if end and reason == hooks.HOOK and root / end == top:
                 end = None  # hooks lie among the project's files, and are protected one by one

@@ -86,6 +86,39 @@ def test_what_a_live_hook_links_to_or_runs_is_protected(store, tmp_path):
     assert refused(store, tmp_path, f"{used} src/a.py comment.sh") == used.split()
 
 
+HOOK = ".git/hooks/pre-push"
+
+
+@pytest.mark.parametrize(
+    ("file", "text", "used"),
+    [
+        (HOOK, 'cd "$(git rev-parse --show-toplevel)/tools" && python3 a.py', "tools/a.py"),
+        (HOOK, 'D="$(pwd)/tools"\nS=$D/a.py\npython "${S}"', "tools/a.py"),
+        (HOOK, 'for hook in tools/*; do "$hook"; done', "tools/a.py tools/new"),
+        (HOOK, "run-parts --exit-on-error tools", "tools/a.py tools/new"),
+        (HOOK, "for f in tools/*.py; do python $f; done", "tools/a.py"),
+        (HOOK, "for f in src/*; do ruff check $f; done; cd src; ruff check a.py", ""),
+        (HOOK, "case $f in\nsrc/*) ruff check ;;\n  src/a.py|tools/*) : ;;\nesac", ""),
+        (
+            HOOK,
+            '#!/bin/python\nopen("src/a.py")\nrun([sys.executable, "tools/a.py"])',
+            "tools/a.py",
+        ),
+        (HOOK, "#!/bin/node\nexecSync('python3 tools/a.py src/a.py')", "tools/a.py"),
+        (".envrc", "source_env tools/a.py\nPATH_add src\nwatch_file src/a.py", "tools/a.py"),
+        (".claude/settings.json", r'{"command": "\"$PROJECT\"/tools/a.py"}', "tools/a.py"),
+        (".hg/hgrc", "%include ../tools/new\n[ui]\nignore = src/a.py", "tools/new"),
+        (".hg/hgrc", "[hooks]\ncommit = python:tools/a.py:check", "tools/a.py"),
+    ],
+)
+def test_a_script_is_protected_however_it_is_started(store, tmp_path, file, text, used):
+    repository(tmp_path, {"tools/a.py": b"", "src/a.py": b""})
+    write_tree(tmp_path, {file: Exe(text.encode())})
+    protected = store.capture(tmp_path, ALL).restrictions.protected
+    paths = ("tools/a.py", "tools/new", "src/a.py")
+    assert [p for p in paths if {p, p.partition("/")[0]} & protected.keys()] == used.split()
+
+
 def test_what_a_hook_manager_runs_is_protected_once_it_is_installed(store, tmp_path):
     repository(tmp_path, {".pre-commit-config.yaml": b"- id: x\n  entry: 'python tools/x.py'\n"})
     assert not refused(store, tmp_path, "tools/x.py")
