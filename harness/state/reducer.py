@@ -141,11 +141,15 @@ def _stopped(state: RunState, event: ev.Stopped) -> Changes:
         changes["approval"] = None  # the action stays due, so a resume asks again
     if event.outcome.finishes:
         return changes | {"pending": ()} | _set_aside(state)
-    if partial := state.partial:  # a resume that came to nothing must not cost these edits
-        changes |= {"baseline": partial.baseline, "snapshot": partial.after}
-        if partial.baseline != state.baseline:
-            changes |= _UNTESTED
+    if state.partial and not state.applied:  # a resume that came to nothing must not cost the edits
+        changes |= _back_to(state, state.partial.baseline, state.partial.after)
     return changes
+
+
+def _back_to(state: RunState, baseline: str, snapshot: str) -> Changes:
+    """A snapshot holds whole files, so on a later baseline it would undo the user's edits."""
+    untested = _UNTESTED if baseline != state.baseline else {}
+    return {"baseline": baseline, "snapshot": snapshot, **untested}
 
 
 def _set_aside(state: RunState) -> Changes:
@@ -234,7 +238,7 @@ def _retried(state: RunState, event: ev.Retried) -> Changes:
 def _resumed(state: RunState, event: ev.Resumed) -> Changes:
     changes: Changes = {"outcome": None, "reason": "", "printed": "", "flagged": ()}
     if state.partial and state.resting:
-        changes["snapshot"] = state.partial.before
+        changes |= _back_to(state, state.partial.baseline, state.partial.before)
     if event.deliberate:
         budget, model = event.budget or state.task.budget, event.model or state.task.model
         task = replace(state.task, budget=budget, cost_chosen=event.cost_chosen, model=model)

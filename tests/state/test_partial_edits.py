@@ -48,6 +48,16 @@ def test_a_second_kill_keeps_what_the_resume_took_in(log):
     assert (log.state.baseline, log.state.snapshot) == ("newer", "merged")
 
 
+def test_a_resume_after_a_merged_apply_does_not_lay_old_files_over_the_users(log):
+    log.record(ev.Staged("newer", "merged"), ev.Applied(), ev.Applied(undone=True), *RESUME)
+    assert (log.state.baseline, log.state.snapshot) == ("base", "before")
+
+
+def test_a_cancel_leaves_the_patch_as_it_was_applied(log):
+    log.record(ev.Staged("newer", "merged"), ev.Applied(), *STOP)
+    assert (log.state.baseline, log.state.snapshot) == ("newer", "merged")
+
+
 def test_edits_that_a_later_try_replaced_can_still_be_found(log):
     log.record(*RESUME, ev.Interrupted("less"), *STOP)
     log.record(*RESUME, ev.Changed("whole"), ev.Acted(ACTION, ev.Status.OK, "", ""), *STOP)
