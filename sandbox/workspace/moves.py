@@ -7,14 +7,14 @@ makes one, but builds, backups and logs also hold copies of files that are then 
 import stat
 from bisect import bisect_left
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Set
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Set
 from functools import cache
 from posixpath import basename, splitext
 
 from sandbox.workspace import likeness
 from sandbox.workspace.folder import MAX_FILE, Folder
 from sandbox.workspace.inventory import Inventory
-from sandbox.workspace.names import ancestors, folders_of, parent
+from sandbox.workspace.names import ancestors, folders_of, parent, within
 from sandbox.workspace.snapshot import digest
 
 
@@ -74,10 +74,13 @@ class Vanished:
         return alike | dict.fromkeys(self._equal.get(_identity(path, content.data), ()), True)
 
 
-def not_built(copies: Mapping[str, str], remaining: Set[str], made: Set[str]) -> dict[str, str]:
+def not_built(
+    copies: Mapping[str, str], remaining: Set[str], made: Set[str], mounts: Collection[str]
+) -> dict[str, str]:
     """The `copies` that no build seems to have made. `made` are all files that will not last.
 
     A build's copy lies among those of files that remain, or in a folder mostly of other output.
+    The second is not enough between `mounts`, where a plain `mv` looks the same.
     """
     targets = set(copies.values())
     others, sources = sorted(made - targets), sorted(remaining)
@@ -95,7 +98,8 @@ def not_built(copies: Mapping[str, str], remaining: Set[str], made: Set[str]) ->
 
     def is_built(old: str, new: str) -> bool:
         crowded = any(lead[folder] > 1 for folder in ancestors(new) if folder not in lasting)
-        return crowded or mirrors(*_roots(old, new))
+        one_mount = any(within(old, mount) and within(new, mount) for mount in mounts)
+        return (crowded and one_mount) or mirrors(*_roots(old, new))
 
     return {old: new for old, new in copies.items() if not is_built(old, new)}
 

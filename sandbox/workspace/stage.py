@@ -220,17 +220,21 @@ class Stage:
         vanished = moves.Vanished(gone, self._recorded, self.tree, self._inventory)
         made = {path for path in strays if not self.leftovers.is_installed(path)}
         copies = vanished.copied_to(made, self._unjudged)
-        lost = moves.not_built(copies, self.baseline.rows.keys() - gone, made) if copies else {}
+        remaining = self.baseline.rows.keys() - gone
+        lost = moves.not_built(copies, remaining, made, self.writable) if copies else {}
         lost |= vanished.renamed_to(strays)
-        safe = vanished.surviving_in(kept) if lost else ()
+        safe = vanished.surviving_in(kept) if lost else set()
+        # A file that has become a folder cannot be put back at the cost of the work in there.
+        safe |= folders_of(path for path in kept if not self._inventory.is_folder(path))
         return {old: new for old, new in lost.items() if old not in safe}
 
     def _is_gone(self, path: str) -> bool:
-        """Whether the snapshot has a file or link here, and the stage nothing, or a new link."""
+        """Whether the snapshot has a file or link here, and the stage no longer has one like it."""
         entry, seen = self.baseline.entry(path, self.snapshot), self._inventory.seen.get(path)
         if not entry or self.is_throwaway(path):
             return False
-        return not seen or (stat.S_ISLNK(seen.mode) and entry.mode != LINK)
+        linked = seen and stat.S_ISLNK(seen.mode) and entry.mode != LINK
+        return bool(not seen or linked or stat.S_ISDIR(seen.mode))
 
     def _recorded(self, path: str) -> bytes:
         return self.store.read(self.baseline, self.snapshot, path) or b""

@@ -46,6 +46,7 @@ def run(stage, *commands):
         (["mkdir lib; mv tool.sh lib; ln -s lib/tool.sh ."], "lib/tool.sh"),
         (["mkdir lib; cp tool.sh lib; touch lib/__init__.py; rm tool.sh"], "lib/tool.sh"),
         (["mkdir node_modules; mv tool.sh node_modules"], "node_modules/tool.sh"),
+        (["mv tool.sh t; mkdir -p tool.sh/lib; mv t tool.sh/lib"], "tool.sh/lib/t"),
         (["mv tool.sh .env"], ".env, which may not be written"),
     ],
 )
@@ -53,6 +54,14 @@ def test_a_move_to_where_nothing_lasts_deletes_nothing(stage, commands, target):
     assert f"moved to {target}" in run(stage, *commands)["tool.sh"]
     assert not stage.snapshot
     assert read_tree(stage.tree.root)["tool.sh"] == TOOL
+
+
+def test_a_move_to_another_mount_is_found_among_other_output(store, tmp_path):
+    rules = policy(write=["src/**"], scratch=["out/**"])
+    with staged(store, write_tree(tmp_path / "checkout", FILES), rules) as stage:
+        assert list(run(stage, "touch out/{1..4}; cp src/old.js out; rm src/old.js")) == [
+            "src/old.js"
+        ]
 
 
 @pytest.mark.parametrize("command", ["mv pkg lib", "cp -a pkg lib; rm -r pkg"])
