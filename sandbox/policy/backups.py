@@ -33,7 +33,8 @@ _MOST = 32
 
 def originals(path: str, tracked: bool = False) -> list[str]:
     """The paths that `path` may be a backup of, by its own name or by that of a folder."""
-    if not _HINT.search(path):
+    folder, _, last = path.rpartition("/")
+    if not (_has_hint(folder) or _has_hint(last)):
         return []
     names = path.split("/")
     return [
@@ -41,6 +42,11 @@ def originals(path: str, tracked: bool = False) -> list[str]:
         for n, name in enumerate(names)
         for original in _original_names(name, _SURE if tracked else _SURE + _LIKELY)
     ]
+
+
+@lru_cache(maxsize=4096)
+def _has_hint(text: str) -> bool:
+    return _HINT.search(text) is not None
 
 
 @lru_cache(maxsize=4096)

@@ -73,10 +73,11 @@ class Globs:
             node.rule = node.rule or rule
         self._start: _State = (root.rule, (root, root.anywhere) if root.anywhere else (root,))
         self._folders: dict[str, _State] = {}
+        self._is_constant = bool(root.rule) or not (root.names or root.patterns or root.anywhere)
 
     def match(self, path: str) -> Rule | None:
         """A rule that covers `path`, which is normalised and relative."""
-        return self._start[0] or self._walk(path)[0]
+        return self._start[0] if self._is_constant else self._walk(path)[0]
 
     def may_match_under(self, folder: str) -> bool:
         rule, nodes = self._walk(folder)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from operator import attrgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -55,7 +56,7 @@ def survey(checkout: Checkout, paths: Paths) -> Survey:
         uses.setdefault(top, []).extend(hooks.used_by_other_tools(top))
     protected: dict[str, str] = {}
     for top, used in uses.items():
-        for file, reason in used:
+        for file, reason in dict.fromkeys(used):
             hops, end = route(file, root)
             if end and reason == hooks.HOOK and root / end == top:
                 end = None  # hooks lie among the project's files, and are protected one by one
@@ -88,6 +89,7 @@ def _matters(path: str, paths: Paths) -> bool:
 
 
 def _walk(checkout: Checkout) -> Iterator[tuple[str, os.DirEntry[str]]]:
+    """Links, unlisted files, and whatever may mark a repository."""
     pending, budget = [("", 0)], _GLANCE_TOTAL
     for folder, depth in pending:
         if depth and budget <= 0:
@@ -99,7 +101,10 @@ def _walk(checkout: Checkout) -> Iterator[tuple[str, os.DirEntry[str]]]:
                 continue
         for entry in entries:
             path = join(folder, entry.name)
-            if is_git(entry.name) or not entry.is_dir(follow_symlinks=False):
+            if path in checkout.files and entry.is_file(follow_symlinks=False):
+                if entry.name == "HEAD":
+                    yield path, entry
+            elif is_git(entry.name) or not entry.is_dir(follow_symlinks=False):
                 yield path, entry
             elif path in checkout.folders:
                 pending.append((path, 0))
@@ -126,5 +131,5 @@ def _above(root: Path, paths: Paths) -> Iterator[tuple[str, os.DirEntry[str]]]:
 
 def _entries(folder: str | Path) -> list[os.DirEntry[str]]:
     with suppress(OSError), os.scandir(folder) as entries:
-        return sorted(entries, key=lambda entry: entry.name)
+        return sorted(entries, key=attrgetter("name"))
     return []
