@@ -6,6 +6,7 @@ from dataclasses import replace
 import click
 
 from harness.agent.bench import Tap
+from harness.agent.hidden import hidden_files
 from harness.agent.run import Run
 from harness.agent.task import Flags, load_task
 from harness.cli.following import conclude, follow, summary
@@ -72,7 +73,8 @@ def exec_(
     ran = results[-1] if results else None
     if as_json:
         keys = ("exit_code", "stdout", "stderr", "timed_out", "truncated", "limit", "reverted")
-        conclude(result, True, {key: getattr(ran, key, None) for key in keys})
+        hidden = {"hidden": hidden_files(result.state, run.bench.files)}
+        conclude(result, True, {key: getattr(ran, key, None) for key in keys} | hidden)
     for remark in _remarks(ran):
         note(f"jevbox: {one_line(remark)}")
     # A command that fails speaks for itself, and its exit code is passed on.

@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import TYPE_CHECKING
 
-from harness.cli.output import line, note
+from harness.agent.hidden import hidden_files, notices
+from harness.cli.output import line, note, one_line
 from harness.insight import tracing
 from harness.insight.activity import entry
 from harness.insight.kinds import AnyState
@@ -26,14 +27,21 @@ _WORTH_A_LINE = (ev.Acted, ev.Tested, ev.StepDone, ev.Malformed, ev.Faulted, ev.
 
 @contextmanager
 def shown(run: "Run", quiet: bool = False) -> Iterator[None]:
-    """`quiet` shows only what set-up prints, since that can take minutes."""
+    """`quiet` shows only what set-up prints, since that can take minutes.
+
+    The files that a new baseline hides are named at the end, where no live view draws over them.
+    """
     tracing.attach(run.log)
+    baseline = run.state.baseline
     with nullcontext(_print_setup) if quiet else display(run.state) as listener:
         run.watch(listener)
         try:
             yield
         finally:
             run.log.listeners.remove(listener)
+    if run.state.baseline != baseline:
+        for notice in notices(hidden_files(run.state, run.bench.files)):
+            note(f"jevbox: {one_line(notice)}")
 
 
 def display(state: AnyState) -> AbstractContextManager[Listener]:

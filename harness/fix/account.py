@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from harness.agent.hidden import hidden_files
 from harness.agent.patches import Result
 from harness.agent.run import Run
 from harness.state.events import Acted, Status, Tested
@@ -28,12 +29,14 @@ class Account:
     published: Mapping[str, str] = field(default_factory=dict)
     # Not None once the content of filtered files is left out: then, the files that `patch` lacks.
     withheld: tuple[str, ...] | None = None
+    hidden: Mapping[str, str] = field(default_factory=dict)
 
     @classmethod
     def of(cls, run: Run) -> "Account":
         refusals = tuple(dict.fromkeys(_refusals(run)))
         outcome = run.state.outcome or Outcome.ERROR
-        return cls(outcome, run.state.reason, run.result, run.patch(), refusals)
+        hidden = hidden_files(run.state, run.bench.files)
+        return cls(outcome, run.state.reason, run.result, run.patch(), refusals, hidden=hidden)
 
     @property
     def state(self) -> RunState | None:
@@ -64,6 +67,7 @@ class Account:
             "after": _counts(self.after.report) if self.after else None,
             "fixed": list(self.fixed),
             "refusals": list(self.refusals),
+            "hidden": dict(self.hidden),
             "withheld": None if self.withheld is None else list(self.withheld),
             **{key: self.published.get(key) for key in ("branch", "commit", "pull_request")},
         }

@@ -86,4 +86,5 @@ def withheld(account: Account, filtered: Filtered | None) -> Account:
         Result(safe, tuple(map(filtered.name, patch))),
         filtered.store.patch(baseline, shown, from_top=True),
         withheld=tuple(filtered.name(path) for path in patch if path not in shown),
+        hidden=account.hidden,
     )

@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from sandbox.errors import StorageError
 from sandbox.secrets import Redactor
+from sandbox.secrets.keys import BLOCK, sections
 
 
 class RunFiles:
@@ -32,7 +34,7 @@ class RunFiles:
             with baseline.open_pack() as pack:
                 for path, row in baseline.rows.items():
                     if self._is_new(row.sha256):
-                        yield baseline.unpack(pack, path)
+                        yield from sections(baseline.blocks(pack, path, BLOCK))
 
     def _snapshot(self, name: str) -> Iterator[bytes]:
         from sandbox.workspace import Store
@@ -41,7 +43,8 @@ class RunFiles:
             files = Store(self._home)
             for entry in files.snapshot(name).values():
                 if entry and self._is_new(entry.sha256):
-                    yield files.blob(entry.sha256)
+                    with files.shelf.path("blobs", entry.sha256).open("rb") as blob:
+                        yield from sections(iter(partial(blob.read, BLOCK), b""))
 
     def _is_new(self, sha256: str) -> bool:
         is_new = sha256 not in self._read

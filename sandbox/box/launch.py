@@ -6,7 +6,6 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack
 from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
 
 from sandbox import runtime
@@ -15,10 +14,8 @@ from sandbox.errors import InputError
 from sandbox.policy import Network, Policy
 from sandbox.policy.paths import WORKSPACE
 from sandbox.runtime import Channel, Connection, Mount, Spec
-from sandbox.wording import some
 from sandbox.workspace import Baseline, Snapshot, Store
 from sandbox.workspace.layout import BORROWED, fill
-from sandbox.workspace.names import shown
 from sandbox.workspace.stage import Stage
 
 
@@ -65,8 +62,6 @@ class Site:
             )
             # What can take minutes stays on this thread, where Ctrl-C reaches it.
             self.environment = environment or _prepare(recipe, captured.result, closed)
-            if environment is None:  # the first start, and not a restart or a fresh sandbox
-                _report_hidden(recipe, captured.result())
             self.stage = Stage(
                 self.lease.folder,
                 store,
@@ -125,15 +120,6 @@ class Launched:
             progress=recipe.progress,
             meanwhile=lambda: recipe.policy.check_command("true"),  # the first check is slow
         )
-
-
-def _report_hidden(recipe: Recipe, baseline: Baseline) -> None:
-    """No pattern in the policy would tell the user why these files are missing."""
-    by_reason: dict[str, list[str]] = {}
-    for path, reason in baseline.restrictions.hidden.items():
-        by_reason.setdefault(reason, []).append(shown(path))
-    for reason, paths in islice(by_reason.items(), 10):
-        recipe.progress(f"Hidden: {some(paths, 5)}. {reason} `unhide` in the policy lets it in.")
 
 
 def _prepare(

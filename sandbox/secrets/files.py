@@ -4,7 +4,7 @@ import posixpath
 import re
 from collections.abc import Iterator
 
-from sandbox.secrets.keys import find_keys
+from sandbox.secrets.keys import BLOCK, find_keys, sections
 from sandbox.secrets.passwords import find_passwords, is_stand_in
 from sandbox.secrets.tokens import find_tokens, opaque_words
 from sandbox.secrets.words import is_opaque
@@ -12,7 +12,7 @@ from sandbox.secrets.words import is_opaque
 _CODE = re.compile(
     r"\.(?:py[ix]?|[cm]?[jt]sx?|vue|svelte|go|rs|[ch](?:pp|xx)?|cc|cs|java|kts?|scala|rb|php|swift"
     r"|dart|exs?|erl|hs|lua|p[lm]|r|sql|proto|s?css|html?|jinja2?|j2|md|mdx|rst|adoc|pot?|mo|map"
-    r"|svg|snap|lock)$"
+    r"|svg|snap|lock)$|(?:^|/)docs?/.*\.txt$"
 )
 _LOCAL_CODE = re.compile(r"secrets?\.|credentials?\.|(?:^|[._-])local[._-]")
 _FIXTURE = re.compile(
@@ -20,30 +20,34 @@ _FIXTURE = re.compile(
 )
 _DER_KEY = re.compile(rb"\x30(?:\x82..|\x81.|[\x2e-\x7f])\x02\x01(?:\x00[\x02\x30]|\x01\x04)", re.S)
 _PREFIXED = re.compile(r"(?:[a-z][a-z0-9]{1,7}[_-]){1,3}[A-Za-z0-9]{30,200}")
-_SCANNED = 1 << 20  # bytes searched for tokens and passwords; a longer file is data
+_WIDE = {b"\xff\xfe": "utf-16-le", b"\xfe\xff": "utf-16-be"}
 
 
 def holds_secret(path: str, data: bytes) -> bool:
     """Whether the file holds a private key, a provider's token or, as configuration, a password.
 
     Tests and examples are expected to hold made-up keys and passwords. Only a token that looks
-    real counts there.
+    real counts there. A long file is data, so only its ends are searched for tokens and passwords.
     """
     path = path.lower()
     is_code, is_fixture = bool(_CODE.search(path)), bool(_FIXTURE.search(path))
-    is_wide = data.startswith((b"\xff\xfe", b"\xfe\xff"))
-    text = data.decode("utf-16" if is_wide else "latin-1", "replace")
-    if not is_fixture and _DER_KEY.match(data):
+    encoding = _WIDE.get(data[:2], "latin-1")
+    if not is_fixture and (_DER_KEY.match(data) or _holds_key(data, encoding)):
         return True
-    if any(opaque_words(text)):  # most files have none, and so neither key nor token
-        if not is_fixture and any(find_keys(text)):
-            return True
-        is_real = _looks_real if is_code or is_fixture else _may_be_real
-        if any(map(is_real, _tokens(text[:_SCANNED]))):
-            return True
+    ends = data if len(data) <= 2 * BLOCK else data[:BLOCK] + b"\n\n" + data[-BLOCK:]
+    text = ends.decode(encoding, "replace")
+    is_real = _looks_real if is_code or is_fixture else _may_be_real
+    if any(opaque_words(text)) and any(map(is_real, _tokens(text))):
+        return True
     if is_fixture or (is_code and not _LOCAL_CODE.search(posixpath.basename(path))):
         return False
-    return any(find_passwords(text[:_SCANNED], quoted=is_code))
+    return any(find_passwords(text, quoted=is_code))
+
+
+def _holds_key(data: bytes, encoding: str) -> bool:
+    blocks = (data[start : start + BLOCK] for start in range(0, len(data), BLOCK))
+    texts = (section.decode(encoding, "replace") for section in sections(blocks))
+    return any(any(opaque_words(text)) and any(find_keys(text)) for text in texts)
 
 
 def _tokens(text: str) -> Iterator[str]:

@@ -1,7 +1,7 @@
 """Finding the lines of private keys, and of the certificates and public keys that go with them."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from sandbox.secrets.words import ESCAPE, Span, is_opaque
 
@@ -9,8 +9,8 @@ from sandbox.secrets.words import ESCAPE, Span, is_opaque
 _HEADERS = {
     "PRIVATE KEY": re.compile(r"BEGIN [A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)? ?-{4,5}"),
     "Private-Lines": re.compile(r"Private-Lines: \d+"),  # PuTTY
-    "IBA": re.compile(r"(?<!\\)(?=MII[A-Za-z0-9+/]{3}IBA(?:DAN|AK))"),  # RSA with no header at all
 }
+_BARE_RSA = re.compile(r"MII(?<!\\MII)[A-Za-z0-9+/]{3}IBA(?:DAN|AK)")  # with no header at all
 _ONE_LINE = {
     "AGE-SECRET-KEY-": re.compile(r"AGE-SECRET-KEY-(1[0-9A-Z]{58})"),
     "LS0tLS1CRUdJTi": re.compile(  # PEM in base64 once more, as Kubernetes keeps it
@@ -25,12 +25,31 @@ _WORD = re.compile(rf"\\++{ESCAPE}?|([A-Za-z0-9+/]++={{0,2}})")
 _BLANK = re.compile(r"(?:\s|\\+[nrt])*+")
 _REACH = 200  # characters between two lines: quotes, a cipher's name, or grep's path and number
 
+BLOCK = 1 << 20
+_OVERLAP = 1 << 15  # more than any key
+_THOROUGH = 16  # blocks
+
+
+def sections(blocks: Iterable[bytes]) -> Iterator[bytes]:
+    """The parts of a file to search for keys, from its blocks. Each key is whole in one of them.
+
+    Far into a file only PEM is looked for, which is ten times quicker.
+    """
+    carried = b""
+    for number, block in enumerate(blocks):
+        section = carried + block
+        if number < _THOROUGH or b"PRIVATE KEY" in section:
+            yield section
+        carried = section[-_OVERLAP:]
+
 
 def find_keys(text: str) -> Iterator[Span]:
     """Where the lines of private keys are, as far as the text itself shows it."""
     for marker, header in _HEADERS.items():
         for found in header.finditer(text) if marker in text else ():
             yield from _lines(text, found.end())
+    for found in _BARE_RSA.finditer(text):
+        yield from _lines(text, found.start())
     for marker, shape in _ONE_LINE.items():
         if marker in text:
             yield from (found.span(1) for found in shape.finditer(text))

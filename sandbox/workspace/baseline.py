@@ -1,8 +1,9 @@
 """A baseline: the checkout's readable files at one moment, kept as one git pack and a manifest."""
 
 import json
+import os
 import zlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
@@ -88,6 +89,16 @@ class Baseline:
         row = self.rows[path]
         try:
             return unpack(pack, row.offset, row.length)
+        except zlib.error as error:
+            raise self._damaged() from error
+
+    def blocks(self, pack: BinaryIO, path: str, size: int) -> Iterator[bytes]:
+        """A file's content, about `size` bytes at a time."""
+        row, stream = self.rows[path], zlib.decompressobj()
+        end = row.offset + row.length
+        try:
+            for start in range(row.offset, end, size):
+                yield stream.decompress(os.pread(pack.fileno(), min(size, end - start), start))
         except zlib.error as error:
             raise self._damaged() from error
 

@@ -7,6 +7,7 @@ import stat
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -59,7 +60,7 @@ def capture(
             fingerprint = digest(ascii(facts).encode())
         if last and fingerprint and fingerprint == last[0].fingerprint:
             return last[0]
-        cleared = _cleared(last[1]) if last and last[0].rules == rules else {}
+        cleared = partial(_cleared, last[1]) if last and last[0].rules == rules else dict
         restrictions = hide(checkout, policy.paths, surveyed, statuses, cleared)
         listing = Listing(checkout.files, checkout.rules, checkout.prefix, restrictions)
         visible = [p for p in found if not (restrictions.hidden and restrictions.hides(p))]

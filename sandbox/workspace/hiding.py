@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import stat
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 from sandbox.errors import FileError
 from sandbox.policy.backups import originals
 from sandbox.workspace.folder import Folder
+from sandbox.workspace.ignore import Ignore
 from sandbox.workspace.listing import Checkout
 from sandbox.workspace.names import ancestors, folders_of, shown
 from sandbox.workspace.restrictions import Restrictions, carries_over
@@ -23,25 +24,27 @@ if TYPE_CHECKING:
     from sandbox.policy.paths import Paths
 
 Statuses = Mapping[str, os.stat_result | None]
+Cleared = Callable[[], Mapping[str, str]]
+"""Gives the sha256 of each file in which an earlier search found no secret."""
 
-_MAX_READ = 16 << 20
+_TEST_DATA = {"test", "tests", "__tests__", "spec", "testdata", "fixtures", "__fixtures__"}
+_QUICK = 1 << 16
+"""So few bytes are quicker to search again than a large baseline is to load."""
 _TRIVIAL = 4
 """Files with no more bytes than this, white space aside, are alike by chance."""
 
 
 def hide(
-    checkout: Checkout, paths: Paths, found: Survey, statuses: Statuses, cleared: Mapping[str, str]
+    checkout: Checkout, paths: Paths, found: Survey, statuses: Statuses, cleared: Cleared
 ) -> Restrictions:
-    """`statuses` covers the listed files and the survey's secrets.
-
-    `cleared` has the sha256 of files in which an earlier search found no secret.
-    """
+    """`statuses` covers the listed files and the survey's secrets."""
     hider = _Hider(checkout, paths, statuses)
     hider.git_folders(found.git_folders)
     hinges = dict(hider.link_targets(found.restrictions))
     hider.contents(cleared)
     hider.copies(found.secrets)
     hider.backups()
+    hider.fixtures(found.secrets)
     protected = {**hinges, **found.restrictions.protected}
     return replace(
         found.restrictions, hidden=dict(sorted(hider.hidden.items())), protected=protected
@@ -84,10 +87,14 @@ class _Hider:
                             yield link, "A file is hidden through this link."
                     break
 
-    def contents(self, cleared: Mapping[str, str]) -> None:
-        for path in [each for each in self._visible if not self._tracked(each)]:
+    def contents(self, cleared: Cleared) -> None:
+        untracked = [path for path in self._visible if not self._tracked(path)]
+        size = sum(status.st_size for path in untracked if (status := self._statuses[path]))
+        known = cleared() if size > _QUICK else {}
+        for path in untracked:
             data = self._read(path)
-            if data and cleared.get(path) != digest(data) and _holds_secret(path, data):
+            is_known = path in known and known[path] == digest(data)
+            if data and not is_known and _holds_secret(path, data):
                 self._hide(path, "It is untracked and holds a key or a password.")
 
     def copies(self, secrets: list[str]) -> None:
@@ -126,6 +133,14 @@ class _Hider:
                 if original in self.hidden or (left_out and self._is_file(original)):
                     self._hide(path, f"It is a backup of {shown(original)}, which is left out.")
 
+    def fixtures(self, secrets: list[str]) -> None:
+        """The policy hides these already. They are named because tests will fail without them."""
+        ignore = Ignore(self._checkout.rules, self._checkout.prefix)
+        for path in secrets:
+            is_fixture = not _TEST_DATA.isdisjoint(path.split("/")[:-1])
+            if is_fixture and self._paths.readable(path, True) and not ignore.ignores(path):
+                self._hide(path, "It is named like a secret, and `git add` has not tracked it.")
+
     def _hide(self, path: str, reason: str) -> None:
         self._visible.pop(path, None)
         self.hidden.setdefault(path, reason)
@@ -153,9 +168,8 @@ class _Hider:
         return False
 
     def _read(self, path: str) -> bytes:
-        """Empty for a link, for a huge file, and for one that the capture will fail to read."""
-        status = self._statuses.get(path)
-        if status and self._is_plain(path) and status.st_size <= _MAX_READ:
+        """Empty for a link, and for one that the capture will fail to read."""
+        if self._is_plain(path):
             with suppress(OSError, FileError):
                 content = Folder(self._checkout.root).read(path)
                 return content.data if content else b""

@@ -8,6 +8,7 @@ import sys
 import pytest
 
 from sandbox.secrets import holds_secret
+from sandbox.secrets.keys import BLOCK
 from tests.secrets.dummies import GITHUB, KEY, LINES, TOKENS, body, noise, pem
 
 PASSWORD = "Tr0ub4dor"
@@ -23,6 +24,7 @@ def test_a_token_counts_in_any_file(path, provider):
     ("path", "content"),
     [
         ("server.old", KEY),
+        ("wide.txt", KEY.encode("utf-16")),
         ("deploy.py", f"KEY = {KEY!r}"),
         ("account.json", json.dumps({"private_key": KEY})),
         ("backup.asc", pem(["Version: 2", "", *LINES], "PGP PRIVATE KEY BLOCK")),
@@ -75,11 +77,19 @@ def test_a_key_or_a_configured_password_counts(path, content):
         ("package.json", '{"gtoken": "^7.0.0", "basic-auth": "2.0.1-beta", "author": "A1 B2"}'),
         ("package-lock.json", f'"integrity": "sha512-{"".join(body(size=64))}"'),
         ("de.json", '{"password": "Passwort", "token": "Schlüssel"}'),
+        ("docs/databases.txt", f'    "PASSWORD": "{PASSWORD}",'),
         ("README.md", f"Log in with password={PASSWORD}"),
     ],
 )
 def test_code_fixtures_and_stand_ins_do_not(path, content):
     assert not holds_secret(path, content.encode())
+
+
+def test_a_long_file_is_searched_for_keys_throughout_and_for_tokens_at_its_ends():
+    filler = b"." * (17 * BLOCK - 200) + b"\n"  # so that the key lies across two blocks
+    assert holds_secret("dump.log", filler + KEY.encode() + filler[-3 * BLOCK :])
+    assert holds_secret("dump.log", filler + GITHUB.encode())
+    assert not holds_secret("dump.log", filler)
 
 
 @pytest.mark.parametrize(("text", "loaded"), [("def test_adding_two_numbers(): 1", 0), (GITHUB, 1)])

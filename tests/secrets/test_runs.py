@@ -2,10 +2,17 @@
 
 import hashlib
 import json
+import tracemalloc
 
 from harness import api
 from harness.state.record import encode
-from tests.rig import FINISH, FIX, call, commit, events, outside, play, sh
+from harness.state.secrets import RunFiles
+from sandbox import Policy
+from sandbox.secrets import Redactor
+from sandbox.secrets.keys import BLOCK
+from sandbox.workspace import Store
+from tests.fix.jobs import PATCH, verify
+from tests.rig import FINISH, FIX, call, commit, events, jevbox, outside, play, sh, write
 from tests.secrets.dummies import KEY, LINES, body, pem, shown
 
 OTHER = body(seed=1)
@@ -48,3 +55,27 @@ def test_a_fixture_keeps_its_key_while_the_model_edits_around_it(project):
     assert played.result.applied
     assert (project / "src/fixture.py").read_text() == edited
     assert not shown(LINES, json.dumps(played.requests))
+
+
+def test_a_key_in_a_large_file_is_learnt_without_holding_the_file(tmp_path):
+    store, redactor = Store(tmp_path / "home"), Redactor()
+    write(tmp_path / "tree", {"tests/dump.txt": "." * (18 * BLOCK) + KEY})
+    baseline = store.capture(tmp_path / "tree", Policy.default())
+    RunFiles(store.home, redactor).follow(baseline.id, None)
+    tracemalloc.start()
+    try:
+        seen = redactor.scrub(LINES[2][:18])
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert seen.startswith("[redacted:")
+    assert peak < 10 * BLOCK
+
+
+def test_the_user_is_told_which_files_were_hidden(project):
+    write(project, {"notes.txt": KEY})
+    ran = jevbox("exec", "--workspace", project, "--json", "--", "true")
+    job = verify(project, PATCH, "--", "true")
+    for log, result in ((ran.stderr, json.loads(ran.stdout)), (job.log, job.json)):
+        assert log.count("jevbox: hidden: notes.txt. It is untracked and holds a key") == 1
+        assert list(result["hidden"]) == ["notes.txt"]
