@@ -12,7 +12,8 @@ from sandbox.errors import InputError, Refused
 from sandbox.policy.globs import fold
 from sandbox.wording import some
 from sandbox.workspace import bulk, rules
-from sandbox.workspace.exposure import IGNORE_FILE, exposed
+from sandbox.workspace.attributes import secret_filters
+from sandbox.workspace.exposure import ATTRIBUTES_FILE, IGNORE_FILE, Changes, exposed, unfiltered
 from sandbox.workspace.folder import Folder
 from sandbox.workspace.hostgit import GitFailed
 from sandbox.workspace.listing import Checkout, list_checkout
@@ -24,6 +25,9 @@ if TYPE_CHECKING:
     from sandbox.policy import Policy
     from sandbox.workspace.baseline import Baseline
     from sandbox.workspace.store import Store
+
+_SHORT = 16
+"""Files that take no more bytes than this in a pack, such as empty ones, are alike by chance."""
 
 
 def check(store: Store, baseline: Baseline, changes: Snapshot, root: Path, policy: Policy) -> None:
@@ -49,7 +53,7 @@ def check(store: Store, baseline: Baseline, changes: Snapshot, root: Path, polic
             now.check_write(path, policy.paths, baseline.tracked(path))
             if path in links:
                 now.check_link(path, policy.paths)
-    ignore_files = [path for path in changes if path.rpartition("/")[2] == IGNORE_FILE]
+    ignore_files = [path for path in changes if _named(path, IGNORE_FILE)]
     deleted = {path for path, entry in changes.items() if not entry}
     if checkout.is_whitelisted() and (
         ignore_files or all(p in deleted or p.endswith(IGNORE_FILE) for p in checkout.files)
@@ -58,7 +62,15 @@ def check(store: Store, baseline: Baseline, changes: Snapshot, root: Path, polic
             "The patch could leave git with no file to see in the workspace, and the next run "
             "would then be given the ignored ones. Add one of its files to git first."
         )
-    _check_ignored(checkout, {p: store.content(baseline, changes, p) for p in ignore_files}, policy)
+
+    def contents(name: str) -> Changes:
+        return {p: store.content(baseline, changes, p) for p in changes if _named(p, name)}
+
+    try:
+        _check_ignored(checkout, contents(IGNORE_FILE), policy)
+        _check_filtered(checkout, baseline, changes, contents(ATTRIBUTES_FILE), policy)
+    except GitFailed as error:
+        raise InputError(f"git cannot list the files in {checkout.root}: {error}") from error
 
 
 def check_change(path: str, content: Content | None, baseline: Baseline, policy: Policy) -> None:
@@ -86,15 +98,36 @@ def check_git_folders(
             rules.check_git_folder(path, exists, policy)
 
 
-def _check_ignored(checkout: Checkout, changes: dict[str, Content | None], policy: Policy) -> None:
-    try:
-        paths = exposed(checkout, changes)
-    except GitFailed as error:
-        raise InputError(f"git cannot list the files in {checkout.root}: {error}") from error
+def _named(path: str, name: str) -> bool:
+    return path.rpartition("/")[2] == name
+
+
+def _check_ignored(checkout: Checkout, changes: Changes, policy: Policy) -> None:
+    paths = exposed(checkout, changes)
     if paths := [shown(path) for path in paths if not policy.paths.unhide.match(path)]:
         raise Refused(
             f"The patch may not change {some(list(changes), 3)} in this way: git would no longer "
             f"ignore {some(paths, 5)}, which the checkout holds and the next run could then read."
+        )
+
+
+def _check_filtered(
+    checkout: Checkout, baseline: Baseline, changes: Snapshot, rule_files: Changes, policy: Policy
+) -> None:
+    """Without its filter, a file would reach the next commit and the next summary as clear text."""
+    copies = {path: entry.sha256 for path, entry in changes.items() if entry}
+    copied = set(copies.values())
+    rows = baseline.rows.items()
+    sources = {p: row.sha256 for p, row in rows if row.sha256 in copied and row.length > _SHORT}
+    filters = secret_filters(checkout.root, baseline.rows if rule_files else sources)
+    by_content = {sources[path]: filters[path] for path in sources.keys() & filters.keys()}
+    wanted = {path: name for path, name in filters.items() if baseline.entry(path, changes)}
+    wanted |= {path: by_content[sha256] for path, sha256 in copies.items() if sha256 in by_content}
+    paths = unfiltered(checkout, rule_files, wanted)
+    if paths := [path for path in paths if not policy.paths.unhide.match(path)]:
+        raise Refused(
+            f"The patch may not take {some([shown(path) for path in paths], 5)} out of the filter "
+            f"`{wanted[paths[0]]}`: git would then commit the content as it is on disk."
         )
 
 

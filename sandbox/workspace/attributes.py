@@ -45,6 +45,11 @@ def filters(checkout: Path, paths: Iterable[str]) -> dict[str, str]:
     return {path: each["filter"] for path, each in found if each["filter"] != UNSET}
 
 
+def secret_filters(checkout: Path, paths: Iterable[str]) -> dict[str, str]:
+    """Like `filters`, less Git LFS, which hides nothing from a repository's readers."""
+    return {path: name for path, name in filters(checkout, paths).items() if name != "lfs"}
+
+
 def _check(folder: Path, names: Sequence[str], paths: bytes) -> bytes:
     command = ("check-attr", "-z", "--stdin", *names)
     try:

@@ -223,6 +223,28 @@ def test_ordinary_edits_of_ignore_files_pass(store, tmp_path):
     assert "a.ini" in refusal(store, tmp_path / "app", {".gitignore": b"/out\n!*.ini\n"})
 
 
+FILTERED = {".gitattributes": b"keys/* filter=crypt\n*.png filter=lfs\n", "keys/a": BODY}
+
+
+@pytest.mark.parametrize(
+    ("changes", "cleared"),
+    [
+        ({".gitattributes": b"* text\n"}, "keys/a"),
+        ({".gitattributes": None}, "keys/a"),
+        ({"keys/.gitattributes": b"a -filter\n"}, "keys/a"),
+        ({".gitattributes": b"keys/* filter=lfs\n"}, "keys/a"),
+        ({"keys/a": None, "a": BODY}, "a"),
+        ({"keys/a": None, "keys/b": BODY}, None),
+        ({"keys/a": None, "b": BODY, ".gitattributes": b"b filter=crypt\n"}, None),
+        ({".gitattributes": b"* text\nkeys/* filter=crypt\n"}, None),
+    ],
+)
+def test_no_patch_takes_a_file_out_of_its_filter(store, tmp_path, changes, cleared):
+    repository(tmp_path, FILTERED | {"logo.png": b"PNG"})
+    reason = refusal(store, tmp_path, changes)
+    assert reason.startswith(f"The patch may not take {cleared} out") if cleared else not reason
+
+
 def test_no_patch_makes_a_whitelisted_workspace_a_plain_folder(store, tmp_path):
     repository(tmp_path, {".gitignore": b"*\n!*/\n!*.py\n"})
     new = write_tree(tmp_path / "new", {"a.py": b"", "private.txt": b""})
@@ -261,6 +283,19 @@ def test_secrets_are_hidden_by_content_and_so_are_their_copies(store, tmp_path):
     assert "holds a key" in baseline.restrictions.hidden["notes.txt"]
     assert "is hidden" in refusal(store, tmp_path, {"notes.txt": b"new"})
     assert "notes.txt" in store.capture(tmp_path, policy(unhide=["notes.txt"])).entries
+
+
+def test_a_large_file_is_hidden_for_a_key_too(store, tmp_path):
+    write_tree(tmp_path, {"dump.log": bytes(17 << 20) + KEY})
+    assert list(store.capture(tmp_path, ALL).restrictions.hidden) == ["dump.log"]
+
+
+def test_a_fixture_that_is_hidden_only_for_being_untracked_is_named(store, tmp_path):
+    repository(tmp_path, {"tests/old.pem": KEY, ".gitignore": b"ignored.pem\n"})
+    write_tree(tmp_path, dict.fromkeys(["tests/new.pem", "tests/ignored.pem", "a.pem"], KEY))
+    hidden = store.capture(tmp_path, ALL).restrictions.hidden
+    assert list(hidden) == ["tests/new.pem"]
+    assert "`git add`" in hidden["tests/new.pem"]
 
 
 def test_sources_are_not_hidden_for_their_copies_in_subversion_or_a_venv(store, tmp_path):
