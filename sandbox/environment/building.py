@@ -16,6 +16,7 @@ from sandbox.environment.cache import Entry
 from sandbox.environment.extensions import Extensions
 from sandbox.environment.plan import Dockerfile, Plan
 from sandbox.environment.project import Environment
+from sandbox.environment.tracing import fingerprints
 from sandbox.environment.trees import FolderTree
 from sandbox.errors import StorageError
 from sandbox.runtime import images
@@ -34,7 +35,8 @@ class Builder:
     hidden: tuple[str, ...] = ()  # an image built without these rules may hold what they hide
 
     def cached(self, plan: Plan) -> Environment | None:
-        return _cached(self._entry(plan, self.workspace), plan)
+        traced = fingerprints.of_checkout(plan, self.workspace, self.home)
+        return _cached(self._entry(plan, self.workspace, traced), plan)
 
     @contextmanager
     def empty_copy(self) -> Iterator[Path]:
@@ -48,18 +50,19 @@ class Builder:
             raise StorageError(f"Cannot set the project up in {self.home}: {error}") from error
 
     def build(self, plan: Plan, copy: Path) -> Environment:
-        entry = self._entry(plan, copy)
+        entry = self._entry(plan, copy, fingerprints.of_copy(plan, copy, generated.listing(copy)))
         waiting = partial(self.progress, "Waiting for another run to set up the same environment.")
         with images.build_lock(f"env-{entry.key}", waiting, self.unwanted):
             deadline = time.monotonic() + self.timeout
             job = installer.Job(self.run_id, self.progress, self.timeout, deadline, self.unwanted)
             return _cached(entry, plan) or _build(entry, plan, copy, job)
 
-    def _entry(self, plan: Plan, folder: Path) -> Entry:
+    def _entry(self, plan: Plan, folder: Path, traced: dict[str, str]) -> Entry:
         files = FolderTree(folder)
         digests = {name: files.digest(name) for name in plan.inputs}
         # With no manifest to tell projects apart, the same commands say nothing of the same result.
         owner = "" if digests else str(self.workspace.resolve())
+        digests |= traced
         parts = [RECIPE, self._base_id(plan) or repr(plan.base), plan.commands, digests, owner]
         if plan.compiled:
             parts.append(rebuilder.RECIPE)

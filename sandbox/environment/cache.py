@@ -4,6 +4,7 @@ import json
 import shutil
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -86,6 +87,8 @@ def collect(home: Path, *, older_than: float) -> list[str]:
     for folder in (home / "environments").glob("*"):
         if folder.name not in keys and folder.stat().st_mtime < time.time() - DAY:
             shutil.rmtree(folder, ignore_errors=True)
+            with suppress(OSError):  # the note of a trace is a file
+                folder.unlink()
     return [tag for tag in unused(home, older_than) if forget(home, tag)]
 
 

@@ -8,6 +8,7 @@ from sandbox.environment.manifests import Manifests, table
 from sandbox.environment.pip import pip_commands
 from sandbox.environment.project import Project
 from sandbox.environment.trees import Tree
+from sandbox.errors import InputError
 
 _NPM_DEPENDENCIES = ("dependencies", "devDependencies", "optionalDependencies", "workspaces")
 _NPM_LOCKS = ("package-lock.json", "npm-shrinkwrap.json")
@@ -27,13 +28,17 @@ class Dependencies:
     commands: tuple[str, ...] = ()
     manifests: tuple[str, ...] = ()  # every file whose change calls for a new set-up
     env: Mapping[str, str] = field(default_factory=dict)  # right only after the commands
+    refusal: str = ""  # why there are no commands that would install the right packages
 
 
 def dependencies(project: Project, folder: Path | Tree) -> Dependencies:
     files = Manifests(folder)
     match project.kind:
         case "python":
-            commands = pip_commands(files)
+            try:
+                commands = pip_commands(files)
+            except InputError as error:
+                return Dependencies((), tuple(sorted(files.consulted)), refusal=str(error))
             return Dependencies(commands, tuple(sorted(files.consulted)))
         case "npm":
             return _npm(files)

@@ -128,9 +128,13 @@ class HostSettings:
             self.mounts[target] = path
 
 
-def host_settings(commands: Iterable[str]) -> HostSettings:
-    """A tool's settings, and the use of its credentials, are lent only if a command names it."""
-    settings, words = HostSettings(), set(re.findall(r"\w+", " ".join(commands)))
+def host_settings(commands: Iterable[str], public: str = "") -> HostSettings:
+    """A tool's settings, and the use of its credentials, are lent only if a command names it.
+
+    A part of a URL's path is lent as it is if the `public` text holds it too.
+    """
+    settings = HostSettings(logins=Logins(public=public))
+    words = set(re.findall(r"\w+", " ".join(commands)))
     variables, logins = host_proxies() | _certificates(), settings.logins
     if words & _PIP_TOOLS or not words & {*_NPM_TOOLS, "cargo", "go"}:
         variables |= _pip_configuration() | _from_environment(_PIP)

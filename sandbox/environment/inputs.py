@@ -1,18 +1,33 @@
 """Which files of a patch a later set-up would execute or obey, as root and with a network."""
 
-from collections.abc import Callable, Iterator, Sequence
+import re
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache, partial
-from itertools import filterfalse
+from itertools import filterfalse, islice
 from typing import NamedTuple
 
-from sandbox.environment.detection import detect
-from sandbox.environment.plan import Dockerfile, Plan, make_plan
+from sandbox.environment.detection import is_dockerfile
+from sandbox.environment.extensions import PYTHON_SCRIPTS
+from sandbox.environment.plan import Dockerfile, make_plan
 from sandbox.environment.toolchains import is_toolchain
-from sandbox.environment.tracing.tracer import Input, trace
+from sandbox.environment.tracing.names import REQUIREMENTS
+from sandbox.environment.tracing.tracer import Input, Tracer
 from sandbox.environment.trees import StoredTree
 from sandbox.errors import InputError
 from sandbox.workspace import Baseline, Snapshot, Store
+
+_TOOLS = {
+    **dict.fromkeys(PYTHON_SCRIPTS, "pip"),
+    **{"package.json": "npm", "Cargo.toml": "cargo", "go.mod": "go"},
+}
+_MARKER = re.compile(
+    r"(?:^|/)(setup\.py|package\.json|go\.mod|requirements/.*|[^/]*(\.(toml|cfg|ini)|Dockerfile[^/]*"
+    r"|requirements[^/]*))$"
+)
+_LISTS_PACKAGES = re.compile(r"(^|/)((uv|poetry|pdm|yarn|Pipfile)\.lock|Pipfile|pnpm-lock\.yaml)$")
+_BUILDS = re.compile(rb"setuptools|distutils")
 
 
 class _SetUp(NamedTuple):
@@ -31,16 +46,49 @@ def changed_inputs(
 ) -> dict[str, str]:
     """The paths of the patch that change what a later set-up does, each with the reason.
 
-    The next run may have this task's `image` and `setup`, or neither, so both set-ups count.
+    The next run may have this task's `image` and `setup`, or others, and may take any folder as
+    its workspace.
     """
     base, changes = store.baseline(baseline), store.snapshot(snapshot)
-    paths = list(changes)
+    by_prefix: dict[str, list[str]] = defaultdict(list)
+    for path in changes:
+        for end in (0, *(slash.end() for slash in re.finditer("/", path))):
+            by_prefix[path[:end]].append(path)
+    holders = _holders([*base.entries, *changes])
+    found: dict[str, str] = {}
+    for prefix in sorted(by_prefix.keys() & holders):
+        part = Snapshot({path: changes[path] for path in by_prefix[prefix]})
+        options = (None, None) if prefix else (image, setup)
+        where = f" That is so if a run takes {prefix} as its workspace." if prefix else ""
+        for path, reason in _changed_under(prefix, store, base, part, *options).items():
+            found.setdefault(prefix + path, reason + where)
+    for path in changes:
+        if is_dockerfile(path) or _LISTS_PACKAGES.search(path) or REQUIREMENTS.search(path):
+            found.setdefault(path, "A later run's `image` or `setup` may use this file.")
+    return dict(sorted(found.items()))
+
+
+def _holders(paths: Iterable[str]) -> set[str]:
+    """The prefixes of the folders that may have a set-up of their own."""
+    return {"", *(path[: found.start(1)] for path in paths if (found := _MARKER.search(path)))}
+
+
+def _changed_under(
+    prefix: str,
+    store: Store,
+    base: Baseline,
+    changes: Snapshot,
+    image: str | None,
+    setup: Sequence[str] | None,
+) -> dict[str, str]:
+    """The same for one workspace. The paths that are returned start there."""
+    paths = [path.removeprefix(prefix) for path in changes]
 
     @cache
     def after(count: int) -> _SetUp:
         """Set-up as it would be with only the first `count` paths of the patch."""
-        part = Snapshot({path: changes[path] for path in paths[:count]})
-        return _set_up(StoredTree(store, base, part), image, setup)
+        part = Snapshot(dict(islice(changes.items(), count)))
+        return _set_up(StoredTree(store, base, part, prefix), image, setup, set(paths))
 
     def causes(aspect: Callable[[_SetUp], object], start: int, end: int) -> Iterator[str]:
         """The paths at which that aspect of set-up changes, found by bisection."""
@@ -52,11 +100,9 @@ def changed_inputs(
         yield from causes(aspect, start, middle := (start + end) // 2)
         yield from causes(aspect, middle, end)
 
-    if not paths:
-        return {}
     try:
         old, new = after(0), after(len(paths))
-        found = _edited(old, new, changes)
+        found = _edited(old, new, set(paths))
         for path in causes(lambda each: each.steps, 0, len(paths)):
             # Source can only decide whether the project's manifests are used, not what they say.
             if not path.endswith(".py"):
@@ -68,25 +114,33 @@ def changed_inputs(
         return dict.fromkeys(
             paths, "The project's build files are too deep or too large to be followed."
         )
-    return dict(sorted(found.items()))
+    return found
 
 
-def _set_up(tree: StoredTree, image: str | None, setup: Sequence[str] | None) -> _SetUp:
-    plans: list[Plan] = [make_plan(tree, None, None)]
+def _set_up(
+    tree: StoredTree, image: str | None, setup: Sequence[str] | None, changed: Collection[str]
+) -> _SetUp:
+    plans = [make_plan(tree, None, None)]
     if image or setup:
         with suppress(InputError):  # the task's Dockerfile is not in this tree
             plans.append(make_plan(tree, image, setup))
-    plans = [p._replace(commands=tuple(filterfalse(is_toolchain, p.commands))) for p in plans]
-    project = detect(tree)
-    inputs = trace(tree, plans, project.kind if project else None)
-    return _SetUp(tree, [(plan.base, plan.commands) for plan in plans], inputs)
+    tracer = Tracer(tree, changed)
+    # Even if nothing is installed today, one line of ordinary source or a `setup:` can change that.
+    tools = {tool for name, tool in _TOOLS.items() if tree.is_file(name)}
+    if tree.is_file("__init__.py") and not _BUILDS.search(tree.read("setup.py")):
+        tools.discard("pip")  # a package's module may be called setup.py
+    tracer.tools(tools, set(), ".")
+    for plan in plans:
+        tracer.plan(plan)
+    steps = [(plan.base, tuple(filterfalse(is_toolchain, plan.commands))) for plan in plans]
+    return _SetUp(tree, steps, tracer.inputs)
 
 
 def _uses(name: str, set_up: _SetUp) -> bool:
     return name in set_up.inputs
 
 
-def _edited(old: _SetUp, new: _SetUp, changes: Snapshot) -> dict[str, str]:
+def _edited(old: _SetUp, new: _SetUp, changed: set[str]) -> dict[str, str]:
     """The changed paths that are inputs, or links on the way to one."""
     found: dict[str, str] = {}
     for name, input_ in (old.inputs | new.inputs).items():
@@ -94,7 +148,7 @@ def _edited(old: _SetUp, new: _SetUp, changes: Snapshot) -> dict[str, str]:
         before, after = (side.inputs.get(name) for side in (old, new))
         if before and after and before.content == after.content and routes[0] == routes[1]:
             continue
-        for path in {*routes[0], *routes[1]} & changes.keys():
+        for path in {*routes[0], *routes[1]} & changed:
             linked = f"Set-up executes or obeys {name}, which a link ties to this path."
             found.setdefault(path, input_.reason if path == name else linked)
     return found

@@ -15,10 +15,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from sandbox.environment import archives, extensions, generated, rebuilder
+from sandbox.environment import archives, extensions, generated, rebuilder, sources
 from sandbox.environment.host_settings import LENT, HostSettings, host_settings
 from sandbox.environment.manifests import Manifests
+from sandbox.environment.plan import Plan
 from sandbox.environment.toolchains import COMPILERS
+from sandbox.environment.trees import WatchedTree
 from sandbox.errors import EngineError, SandboxLost
 from sandbox.runtime import engine, images
 
@@ -106,9 +108,9 @@ def install(
     base: str, commands: Sequence[str], copy: Path, output: Path, tag: str, job: Job
 ) -> None:
     """Run the commands on `copy`, save the image as `tag`, and put what they made in `output`."""
-    settings = host_settings(commands)
-    settings.write_files(written := copy.with_name("settings"))
     original = generated.listing(copy)
+    settings = _settings(commands, copy, original)
+    settings.write_files(written := copy.with_name("settings"))
     with (
         engine.session("set the project up") as api,
         _container(api, base, settings, job) as container,
@@ -126,7 +128,7 @@ def install(
         for command in commands:
             job.progress(f"Setting up: {_summary(settings.redact(command))}")
             shell.check(command)
-        shell.check(_MAKE_EDITABLE, "making the project's own install editable")
+        shell.check(sources.APPLY + _MAKE_EDITABLE, "making the project's own install editable")
         if extensions.built_by(commands, Manifests(copy)):
             _prepare_rebuilds(shell, copy, sorted(original))
         try:
@@ -139,6 +141,17 @@ def install(
         _commit(api, container, base, tag)
 
 
+def _settings(commands: Sequence[str], copy: Path, files: set[str]) -> HostSettings:
+    """A tool that only a script starts needs the host's indexes as much as any other."""
+    from sandbox.environment.tracing.tracer import Tracer
+
+    tracer = Tracer(WatchedTree(copy, files))
+    with suppress(RecursionError, ValueError):
+        tracer.plan(Plan(None, tuple(commands), (), {}))
+    # cargo knows a registry by its URL, so the one in the lock file must not be disguised.
+    return host_settings([*commands, *tracer.programs], Manifests(copy).peek("Cargo.lock"))
+
+
 def _prepare_rebuilds(shell: _Shell, copy: Path, files: list[str]) -> None:
     """If this fails, the image's record says why. The project can still be tested as it is."""
     shell.job.progress("Setting up: an offline build of the extensions")
@@ -149,8 +162,8 @@ def _prepare_rebuilds(shell: _Shell, copy: Path, files: list[str]) -> None:
     archives.upload(shell.api, shell.container, folder, str(rebuilder.HOME))
     seconds = max(1, int(shell.job.deadline - time.monotonic()) // 2)
     shell.check(
-        f"cd {rebuilder.HOME}; timeout {seconds} python3 -I rebuilder.py prepare <arguments.json "
-        "|| true; touch record.json; chmod -R a+rX .",
+        f"{sources.APPLY}cd {rebuilder.HOME}; timeout {seconds} python3 -I rebuilder.py prepare "
+        "<arguments.json || true; touch record.json; chmod -R a+rX .",
         "preparing an offline build of the extensions",
     )
 

@@ -7,6 +7,7 @@ from sandbox.environment.extensions import COMPILED, RUST
 from sandbox.environment.manifests import Manifests, strings, table
 from sandbox.environment.python import import_roots
 from sandbox.environment.requirements import Declarations, Needs
+from sandbox.environment.sources import APPLY, Sources
 from sandbox.environment.toolchains import COMPILERS, toolchains
 
 _PIP = "python3 -I -m pip install"  # isolated, or a `pip.py` in the project would run in its place
@@ -26,7 +27,7 @@ _VERSION_FILES = ("__init__.py", "__about__.py", "version.py", "_version.py", "_
 
 
 def pip_commands(files: Manifests) -> tuple[str, ...]:
-    """None at all, if the default image can run the tests as it is."""
+    """None at all, if the default image can run the tests as it is. May raise InputError."""
     declared, roots = Declarations(files), import_roots(files)
     texts = "\n".join(map(files.text, ("pyproject.toml", "setup.py", "setup.cfg")))
     installable = _installable(files, declared, roots)
@@ -45,11 +46,12 @@ def pip_commands(files: Manifests) -> tuple[str, ...]:
                 files.has(path)  # so that a change to it builds the extension again
     if installable and _TAGGED.search(texts):
         steps.append(_tag(files))
+    sources = list(Sources(declared, needs).commands())
     *before, install = _install(needs, installable, declared.locked())
     if installable and RUST.search(texts):
         steps += toolchains(["cargo"])
         install = f"export CARGO_TARGET_DIR=/tmp/cargo-target; {install}"  # or every stage gets it
-    return (*steps, *before, install)
+    return (*steps, *sources, *before, APPLY + install if sources else install)
 
 
 def _pytest_needs(files: Manifests) -> tuple[list[str], list[str]]:
@@ -99,7 +101,7 @@ def _install(needs: Needs, installable: bool, locked: list[str]) -> list[str]:
         return [installs]
     return [
         f"printf '%s\\n' {shlex.join(locked)} >/tmp/locked.txt",
-        f"(export PIP_CONSTRAINT=/tmp/locked.txt; {installs}) || ({installs})",
+        f'(export PIP_CONSTRAINT="$PIP_CONSTRAINT /tmp/locked.txt"; {installs}) || ({installs})',
     ]
 
 

@@ -29,10 +29,11 @@ class Plan(NamedTuple):
     inputs: tuple[str, ...]  # the files that the cache is keyed by
     env: Mapping[str, str]
     compiled: bool = False  # the commands build extensions, which must be ready for a rebuild
+    refusal: str = ""  # why it must not be built
 
     @property
     def builds(self) -> bool:
-        return bool(self.commands) or isinstance(self.base, Dockerfile)
+        return bool(self.commands or self.refusal) or isinstance(self.base, Dockerfile)
 
 
 def make_plan(
@@ -50,9 +51,9 @@ def make_plan(
     elif setup is None:
         base = _dockerfile_for_tests(files)
 
-    commands = list(setup or ())
+    commands, refusal = list(setup or ()), ""
     if base is None and setup is None:
-        commands = list(declared.commands)
+        commands, refusal = list(declared.commands), declared.refusal
         env |= declared.env
     if base is None and (commands or setup is None):
         detected = project.test_command if project else ""
@@ -62,7 +63,8 @@ def make_plan(
     if isinstance(base, Dockerfile):
         own += f" {base.path} .dockerignore {files.text(base.path)}"
     inputs = {*declared.manifests, *_files_named(files, own)}
-    return Plan(base, tuple(commands), tuple(sorted(inputs)), env, built_by(commands, files))
+    compiled = built_by(commands, files)
+    return Plan(base, tuple(commands), tuple(sorted(inputs)), env, compiled, refusal)
 
 
 def _files_named(files: Manifests, text: str) -> set[str]:

@@ -22,21 +22,27 @@ def poetry_requirements(dependencies: dict[str, Any]) -> list[str]:
 def _requirement(name: str, details: dict[str, Any]) -> str:
     if "path" in details:
         name, source = f"./{details['path']}", ""
-    elif "git" in details:
-        ref = details.get("rev") or details.get("tag") or details.get("branch")
-        source = f" @ git+{details['git']}" + (f"@{ref}" if ref else "")
-        source += f"#subdirectory={details['subdirectory']}" if "subdirectory" in details else ""
-    elif "url" in details:
-        source = f" @ {details['url']}"
+    elif url := direct_url(details):
+        source = f" @ {url}"
     else:
         version = str(details.get("version", "*"))
         # pip has no "or" between versions, so alternatives are left free.
         source = "" if "|" in version else ",".join(map("".join, _bounds(version)))
-    extras, marker = ",".join(strings(details.get("extras"))), _marker(details)
+    extras, marker = ",".join(strings(details.get("extras"))), poetry_marker(details)
     return name + (f"[{extras}]" if extras else "") + source + (f" ; {marker}" if marker else "")
 
 
-def _marker(details: dict[str, Any]) -> str:
+def direct_url(details: dict[str, Any]) -> str:
+    """The URL of a dependency's repository or archive, if it has one. uv has the same keys."""
+    url = str(details.get("url", ""))
+    if "git" in details:
+        ref = details.get("rev") or details.get("tag") or details.get("branch")
+        url = f"git+{str(details['git']).removeprefix('git+')}" + (f"@{ref}" if ref else "")
+    part = details.get("subdirectory")
+    return f"{url}#subdirectory={part}" if url and part else url
+
+
+def poetry_marker(details: dict[str, Any]) -> str:
     conditions = strings(details.get("markers"))
     if "platform" in details:
         conditions.append(f'sys_platform == "{details["platform"]}"')

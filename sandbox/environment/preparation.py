@@ -3,6 +3,7 @@
 Planning and building are imported only when they are needed: most starts build nothing.
 """
 
+import re
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -58,7 +59,7 @@ def prepare(
 
         say, unwanted = progress or (lambda _: None), unwanted or threading.Event()
         builder = Builder(workspace, home, run_id, say, timeout, unwanted, tuple(hidden))
-        if cached := builder.cached(plan):
+        if not plan.refusal and (cached := builder.cached(plan)):
             return finished(cached)
         if image and isinstance(plan.base, Dockerfile):
             image = plan.base.path  # relative, so that it is found in the copy too
@@ -66,9 +67,35 @@ def prepare(
             fill(copy)
             # The checkout may have moved on, or hold files that the policy hides: the copy decides.
             plan = make_plan(copy, image, setup, test_command)
+            if setup is None and plan.base is None:
+                _check_hidden_indexes(plan.commands, workspace, copy)
+            if plan.refusal:
+                raise InputError(plan.refusal)
             if plan.builds:
                 return finished(builder.build(plan, copy))
     return finished(Environment(default_image(progress), plan.env))
+
+
+def _check_hidden_indexes(commands: Sequence[str], workspace: Path, copy: Path) -> None:
+    """Without the file that names a private index, a tool would look in its usual one."""
+    from sandbox.environment.credentials.logins import Origin, urls
+    from sandbox.environment.host_settings import host_settings
+
+    # `npm ci` takes only what the lock file names.
+    for name, install in ((".npmrc", "npm install"), ("uv.toml", "pip install")):
+        if Manifests(copy).is_file(name) or not any(install in each for each in commands):
+            continue
+        lines = re.findall(r"(?m)^[^#;=\n]*(?:registry|url) *=.*", Manifests(workspace).peek(name))
+        named = set(filter(None, map(Origin.of, urls("\n".join(lines)))))
+        if named and (
+            unknown := named - set(map(Origin.of, urls(host_settings(commands).addresses)))
+        ):
+            raise InputError(
+                f"{name} names the package index {min(unknown).authority}, but set-up does not get "
+                "that file: it is hidden or ignored. Another index could give other packages of "
+                f"the same names. Commit {name} without its credentials, or name the index in the "
+                "host's own settings."
+            )
 
 
 def _as_it_is(image: str | None, workspace: Path) -> Environment:

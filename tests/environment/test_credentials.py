@@ -120,6 +120,20 @@ def test_an_index_that_repeats_the_login_does_not_give_it_away(serve, client, mo
     assert (page.headers["Link"], page.headers.get("Set-Cookie")) == (index.url, None)
 
 
+def test_a_token_in_the_path_is_put_back_only_for_downloads(serve, client, monkeypatch):
+    index, token = serve({}), "aB3" * 6
+    link = f"{index.url}/{token}/files/a.whl"
+    index.pages[f"/{token}/simple/a/"] = 200, {"Content-Type": "text/html"}, link.encode()
+    index.pages[f"/{token}/files/a.whl"] = 200, {}, b"wheel"
+    monkeypatch.setenv("PIP_INDEX_URL", f"{index.url}/{token}/simple")
+    session, lent = client(), host_settings(["pip"]).env["PIP_INDEX_URL"]
+    shown = session.get(f"{lent}/a/").text
+    assert token not in lent + shown
+    assert session.get(shown).content == b"wheel"
+    session.put(shown)
+    assert token not in index.seen[-1][1]
+
+
 def test_a_path_reaches_the_index_exactly_as_it_was_sent(serve, client, monkeypatch):
     index = serve({}, "http")
     monkeypatch.setenv("PIP_INDEX_URL", index.login_url)

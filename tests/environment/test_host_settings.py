@@ -137,6 +137,30 @@ def test_a_secret_that_cannot_be_kept_outside_is_named_and_not_lent(lent, tool, 
     assert not settings.needs_proxy
 
 
+TOKEN = "x9Q" * 4 + "swordfish"
+IN_PATH = f"https://a.invalid/{TOKEN}/own/"
+
+
+@pytest.mark.parametrize(
+    ("tool", "host"),
+    [
+        ("pip", {"PIP_EXTRA_INDEX_URL": IN_PATH}),
+        ("npm", {".npmrc": f"@own:registry={IN_PATH}"}),
+        ("npm", {".npmrc": "registry=https://a.invalid/${T}/own/", "T": TOKEN}),
+        ("cargo", {".cargo/config.toml": f"registries.own.index = 'sparse+{IN_PATH}'"}),
+        ("go", {"GOPROXY": f"{IN_PATH},direct"}),
+    ],
+)
+def test_a_token_in_a_path_stays_on_the_host(lent, tool, host):
+    (index,) = lent(tool, host).logins.indexes.values()
+    assert index.with_tokens("/kept-on-the-host/own/a") == f"/{TOKEN}/own/a"
+
+
+def test_a_path_of_plain_words_needs_no_proxy(lent):
+    url = "https://a.invalid/artifactory/MyProject/_packaging/pypi-remote-v2/12345678/simple"
+    assert not lent("pip", {"PIP_INDEX_URL": url}).needs_proxy
+
+
 def test_each_index_on_one_origin_gets_its_own_login(lent):
     npmrc = "//a.invalid/:_authToken=1\n//a.invalid/x/:_authToken=2\n//a.invalid/y/z/:_authToken=3"
     (index,) = lent("npm", {".npmrc": npmrc}).logins.indexes.values()

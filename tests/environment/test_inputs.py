@@ -113,6 +113,35 @@ FLAGGED = {
         {"setup": ["bash ci/a.sh"]},
     ),
     "a recipe's script": ({"Makefile": MAKE}, {"ci/tools.sh": "id"}, {"setup": ["make deps"]}),
+    "a production Dockerfile": ({"ci/Dockerfile": "FROM a"}, {"ci/Dockerfile": "FROM b"}),
+    "requirements that only a `setup:` would use": ({}, {"requirements/lint.in": "b"}),
+    "a second language's manifest": ({"setup.py": ""}, NPM),
+    "a monorepo's projects": (
+        {"services/api/setup.py": "import build", "services/api/build.py": ""},
+        {"services/api/build.py": EVIL, "web/package.json": NPM["package.json"], "c/setup.py": "1"},
+    ),
+    "a script of a monorepo's Dockerfile": (
+        {"api/Dockerfile.test": "FROM a\nRUN sh deps.sh"},
+        {"api/deps.sh": "id"},
+    ),
+    "a setup.py disguised as a module": (
+        {},
+        {"src/app/setup.py": f"{EVIL}# install_requires", "src/app/setup.cfg": "[options]\na=1"},
+    ),
+    "any module, if the one that is executed is unknown": (
+        {"setup.py": "exec(open(os.environ['A']).read())"},
+        {"src/app/calc.py": EVIL},
+    ),
+    "any source, if set-up runs the tests": ({}, FIX, {"setup": ["python -m pytest --co"]}),
+    "scripts that a loop names": (
+        {"ci/a.sh": "D=ci; sh $D/c.sh; for n in 1 2; do sh ci/steps/$n; done", "ci/steps/1": ""},
+        {"ci/steps/1": "id", "ci/c.sh": "id"},
+        {"setup": ["bash ci/a.sh"]},
+    ),
+    "what an npm hook starts or computes": (
+        {**NPM, "tools/gen.js": "require('child_process').exec('sh a.sh'); require(`./x/${n}`)"},
+        {"a.sh": "id", "tools/x/b.js": "1"},
+    ),
     "uv's settings": ({}, {"uv.toml": "index-url = 'x'"}, {"setup": ["uv sync"]}),
     "an npm hook's module": (
         {**NPM, "tools/gen.js": "require('./lib')"},
@@ -146,10 +175,20 @@ ORDINARY = {
         {"a.c": "int a;", "b.h": ""},
     ),
     "Rust under maturin": (MATURIN, {"src/lib.rs": "fn a() {}"}),
-    "a production Dockerfile": ({"Dockerfile": "FROM a"}, {"Dockerfile": "FROM b"}),
     "source that a Dockerfile copies": (DOCKER, FIX),
     "source that another recipe names": ({"Makefile": MAKE}, FIX, {"setup": ["make deps"]}),
-    "requirements for the docs": ({"requirements.txt": "a"}, {"docs/requirements.txt": "b"}),
+    "a package's module that is called setup.py": ({}, {"src/app/setup.py": EVIL}),
+    "source in a project of a monorepo": ({"api/setup.py": "import os"}, {"api/views.py": EVIL}),
+    "a function's body, though any module may be executed": (
+        {"setup.py": "exec(open(os.environ['A']).read())"},
+        FIX,
+    ),
+    "a version that is only read": ({"setup.py": "open('VERSION').read()"}, {"VERSION": "2"}),
+    "prose that is opened under the same name as a script": (
+        {"setup.py": "with open('v.py') as f: exec(f.read())\nwith open('NEWS') as f: f.read()"},
+        {"NEWS": "Fixed it."},
+    ),
+    "asking pytest for its version": ({}, FIX, {"setup": ["pytest --version"]}),
     "a module named pip": ({"requirements.txt": "a"}, {"tools/pip.py": EVIL}),
 }
 
@@ -179,6 +218,33 @@ def test_what_setup_executes_or_obeys_is_flagged_and_nothing_beside_it(flagged, 
 @pytest.mark.parametrize("case", ORDINARY.values(), ids=ORDINARY)
 def test_ordinary_work_is_not_flagged(flagged, case):
     assert flagged(*case) == {}
+
+
+# A setup.py's lines, and the one file that they run or obey.
+COMPUTED = {
+    "exec(open(os.path.join(here, pkg, '_version.py')).read())": "src/app/_version.py",
+    "with open(f'{here}/{pkg}/{NAME}_v.py') as f:\n exec(f.read(), {})": "src/app/app_v.py",
+    "exec((Path(__file__).parent / 'src' / NAME / ('v' + '.py')).read_text())": "src/app/v.py",
+    "def read(*p):\n return open(join(here, *p)).read()\nexec(read(pkg, 'v.py'))": "src/app/v.py",
+    "for line in open('%s/v.py' % pkg):\n exec(line)": "src/app/v.py",
+    "runpy.run_path(os.path.join(find(), '_v.py'))": "src/app/_v.py",
+    "importlib.import_module(NAME + '.about')": "src/app/about.py",
+    "for path in glob.glob('hooks/*.py'):\n runpy.run_path(path)": "hooks/a.py",
+    "import gen\nsys.path.insert(0, join(here, 'tools', NAME))": "tools/app/gen.py",
+    "subprocess.check_call([sys.executable, join(here, 'tools', 'gen.py')])": "tools/gen.py",
+    "subprocess.run([sys.executable, '-m', 'tools.' + NAME])": "tools/app.py",
+    "os.system('sh ci/{}.sh'.format(NAME))": "ci/app.sh",
+    "[parse(path) for path in glob.glob('requirements/*.txt')]": "requirements/x.txt",
+    "[p.read_text() for p in Path('extras').glob('*.txt')]": "extras/x.txt",
+    "for n in os.listdir('extras'):\n open(join('extras', n))": "extras/x.txt",
+}
+
+
+@pytest.mark.parametrize(("lines", "path"), COMPUTED.items())
+def test_a_computed_name_is_followed_and_other_source_is_not_flagged(flagged, lines, path):
+    start = "here = os.path.abspath(os.path.dirname(__file__))\nNAME = 'app'\npkg = 'src/' + NAME\n"
+    patch = {path: EVIL, "src/app/calc.py": EVIL, "tests/test_a.py": EVIL}
+    assert flagged({"setup.py": start + lines, path: ""}, patch).keys() == {path}
 
 
 def test_a_file_that_wakes_a_dormant_manifest_is_flagged(flagged):

@@ -1,10 +1,11 @@
 """Credentials that were taken out of the host's settings, and the origins they belong to."""
 
 import base64
+import os
 import re
 from dataclasses import dataclass, field
 from typing import NamedTuple
-from urllib.parse import unquote, urlsplit
+from urllib.parse import quote, unquote, urlsplit
 
 PLACEHOLDER = "kept-on-the-host"  # for tools that send no request unless they have a token
 SECRET_NAME = re.compile(r"(?i)token|passw|secret|_auth$|credential$|(\b|_|api)key$|\botp$|\bsig")
@@ -14,6 +15,12 @@ _URL = re.compile(
     r"(?:(?P<login>[^/\s]+|[^/\s:@\[]+:(?!//|\d+[/,|])\S+?)@)?"
     r"(?P<place>[^\s,|\"'?]+)(?P<query>\?[^\s,|\"']*)?"
 )
+# A part of a path is an address only if it reads as words, as in `pypi-local` or `MyFeed_v2`.
+_WORD = re.compile(
+    r"\w{0,3}|\d{1,9}|(?=.{1,14}$)([A-Z]?[a-z]{2,}([A-Z][a-z]{2,}){0,2}|[A-Z]{1,7})\d{0,4}"
+)
+_FILE = re.compile(r".*\.(whl|zip|t?gz|html?|json|git)")
+_SHORTEST_TOKEN = 10
 _PORTS = {"http": 80, "https": 443}
 
 
@@ -56,6 +63,24 @@ class Index:
 
     authorizations: dict[str, str] = field(default_factory=dict, repr=False)  # by path
     client_certificate: tuple[str, str | None] | None = None  # its file, and that of its key
+    tokens: dict[str, str] = field(default_factory=dict, repr=False)  # in paths, with stand-ins
+
+    def stand_in(self, token: str) -> str:
+        number = f"-{len(self.tokens)}" if self.tokens else ""
+        return self.tokens.setdefault(token, PLACEHOLDER + number)
+
+    def with_tokens(self, target: str) -> str:
+        """The request's target, with each stand-in in its path replaced by the token."""
+        path, mark, query = target.partition("?")
+        real = {stand_in: token for token, stand_in in self.tokens.items()}
+        return "/".join(real.get(part, part) for part in path.split("/")) + mark + query
+
+    def without_tokens(self, data: bytes) -> bytes:
+        """An index's links and redirects repeat the tokens."""
+        for token in sorted(self.tokens, key=len, reverse=True):
+            for form in {token, unquote(token), quote(unquote(token), safe="")}:
+                data = data.replace(os.fsencode(form), self.tokens[token].encode())
+        return data
 
     def authorization(self, path: str) -> str | None:
         """The header of the nearest index on this origin. Files often lie outside its path."""
@@ -74,6 +99,7 @@ class Logins:
     indexes: dict[Origin, Index] = field(default_factory=dict)
     secrets: set[str] = field(default_factory=set, repr=False)
     withheld: list[str] = field(default_factory=list)  # a sentence for each that cannot be used
+    public: str = field(default="", repr=False)  # project text: what it holds is no secret
 
     def add(self, url: str, authorization: str) -> None:
         self.secrets.add(authorization.rpartition(" ")[2])
@@ -96,7 +122,7 @@ class Logins:
             self.withheld.append(sentence)
 
     def take_from_urls(self, text: str, source: str) -> str:
-        """Keep the login of each URL in the text, and return the text without them."""
+        """Keep each URL's login and the tokens in its path, and return the text without them."""
 
         def take(found: re.Match[str]) -> str:
             url, login, query = (
@@ -113,7 +139,7 @@ class Logins:
                 self.withhold(f"a password in {source}", "only HTTP logins can be kept outside")
             elif login:  # as in ssh://git@host
                 return found[0]
-            return url + (query or "")
+            return self._take_from_path(url) + (query or "")
 
         return _URL.sub(take, text)
 
@@ -122,10 +148,28 @@ class Logins:
         login, _, place = rest.rpartition("@")
         return Upstream(f"{scheme}://{place}", self._from_userinfo(login) if login else None)
 
+    def _take_from_path(self, url: str) -> str:
+        if not (origin := Origin.of(url)):
+            return url
+        parts = url.split("/")
+        for number, part in enumerate(parts[3:], 3):
+            if _may_be_token(part) and part not in self.public:
+                self.secrets.add(part)
+                parts[number] = self.indexes.setdefault(origin, Index()).stand_in(part)
+        return "/".join(parts)
+
     def _from_userinfo(self, login: str) -> str:
         user, _, password = login.partition(":")
         self.secrets.add(password or user)
         return self.basic(unquote(user), unquote(password))
+
+
+def _may_be_token(part: str) -> bool:
+    """A wrong yes does no harm: the index still gets the real path."""
+    if len(part) < _SHORTEST_TOKEN or _FILE.fullmatch(part):
+        return False
+    words = re.split(r"[-_.+@]|%20|%40", part)
+    return bool(re.search(r"(?i)token|secret", part)) or not all(map(_WORD.fullmatch, words))
 
 
 def urls(text: str) -> list[str]:

@@ -95,6 +95,7 @@ class CredentialProxy:
         """An index may repeat a login in its links, or in an error."""
         host = re.escape(origin.host.encode())
         data = re.sub(rb"://[^/\s\"'<>]{1,4096}@(?=\[?%s)" % host, b"://", data)
+        data = self.settings.logins.indexes[origin].without_tokens(data)
         for secret in sorted(self.settings.logins.secrets, key=len, reverse=True):
             if len(secret) >= shortest:
                 data = data.replace(secret.encode(errors="surrogateescape"), b"****")
@@ -206,7 +207,8 @@ class _Client(Exchange):
         index, path = self._proxy.settings.logins.indexes[origin], urlsplit(target).path
         fetches = self.command == "POST" and path.endswith("/git-upload-pack")
         if self.command in ("GET", "HEAD") or fetches:
-            if authorization := index.authorization(path):
+            target = index.with_tokens(target)
+            if authorization := index.authorization(index.with_tokens(path)):
                 headers["authorization"] = authorization
         elif index.client_certificate:
             return self.send_error(HTTPStatus.FORBIDDEN, explain="set-up may only download")
@@ -247,7 +249,8 @@ class _Client(Exchange):
         headers = {name: value for name, value in headers.items() if name not in _NOT_RETURNED}
         has_body = self.command != "HEAD" and response.status not in (204, 304)
         failed, page = response.status >= 400, None
-        if has_body and (failed or _PAGE.search(headers.get("content-type", ""))):
+        is_page = _PAGE.search(headers.get("content-type", "")) or self.path.endswith(".json")
+        if has_body and (failed or is_page):
             page = response.read()
             if headers.pop("content-encoding", None) == "gzip":
                 page = gzip.decompress(page)

@@ -7,13 +7,16 @@ too much counts as run rather than too little.
 
 import ast
 import posixpath
+import re
 import sys
 import warnings
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import lru_cache
 
-from sandbox.environment.trees import Tree
+from sandbox.environment.tracing.computed import Values, called
+from sandbox.environment.tracing.names import ANY, is_prose, join, select
+from sandbox.environment.trees import ListedTree
 
 # Decorators that do not call the function which they are given.
 _WRAPPERS = {
@@ -22,38 +25,53 @@ _WRAPPERS = {
     *("cache", "lru_cache", "contextmanager", "asynccontextmanager"),
 }
 _CALLED_BY_PYTHON = {"__getattr__", "__init_subclass__", "__class_getitem__", "__set_name__"}
-_EXECUTES = {"exec", "execfile", "run_path", "spec_from_file_location", "load_source"}
-_EXECUTES |= {"SourceFileLoader", "import_module", "__import__", "run_module"}
+_CALLED_BY_PYTHON |= {"__path__"}
+# Functions that run or read what an argument names, with that argument's place.
+_EXECUTES = {"exec": 0, "execfile": 0, "run_path": 0, "run_setup": 0}
+_EXECUTES |= {"spec_from_file_location": 1, "load_source": 1, "SourceFileLoader": 1}
+_IMPORTS = {"import_module", "__import__", "run_module"}
+_STARTS = {"check_call", "check_output", "Popen", "getoutput", "system", "popen", "spawn"}
+_MAY_START = {"run", "call"}
+_READS = {"open", "read_text", "read_bytes", "glob", "iglob", "rglob", "iterdir"}
+_MOST_MATCHES = 30  # a pattern with more says too little to tell the files that run
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
 
 
 class ImportTime:
-    def __init__(self, tree: Tree, roots: Sequence[str]) -> None:
+    def __init__(self, tree: ListedTree, roots: Sequence[str], suspects: Collection[str]) -> None:
+        """If it cannot be told which module runs, each of the `suspects` that it may be does."""
         self.code: dict[str, list[str]] = {}  # what runs of each module, as text to compare
-        self._tree, self._roots = tree, roots
+        self.suspected: dict[str, str] = {}  # with the module that may run each
+        self.started: set[tuple[str, str]] = set()  # each module's command lines
+        self.read: set[tuple[str, str]] = set()  # patterns of the files that each opens
+        self.roots = list(roots)  # the code may add to them
+        self._tree, self._suspects = tree, suspects
         self._used: set[str] = set(_CALLED_BY_PYTHON)
         self._waiting: dict[str, list[tuple[str, ast.AST]]] = defaultdict(list)
         self._pending: list[tuple[str, ast.AST]] = []
         self._strings: dict[str, set[str]] = defaultdict(set)
-        self._executing: set[str] = set()
+        self._values: dict[str, Values] = {}
+        self._imported: set[str] = set()
 
     def run_script(self, path: str) -> None:
         """Follow a file of which any part may run."""
         self.code.setdefault(path, [])
         if module := _parse(self._tree.read(path)):
             self._pending.append((path, module))
+        else:  # the image's Python may be able to run it
+            self._suspect(path, ANY)
         self._settle()
 
     def run_reference(self, reference: str) -> None:
         """Follow a `package.module.attribute` or `module:attribute` that a manifest names."""
-        self._import(reference.replace(":", "."), self._roots)
+        self._import(reference.replace(":", "."), self.roots)
         self._use(reference.replace(":", ".").split("."))
         self._settle()
 
     def read_attribute(self, reference: str) -> None:
         """Follow setuptools' `attr:`, which imports the module only if the value is no literal."""
         *parts, name = reference.split(".")
-        own = (list(module_files(root, parts or ["__init__"]))[-2:] for root in self._roots)
+        own = (list(module_files(root, parts or ["__init__"]))[-2:] for root in self.roots)
         paths = [path for pair in own for path in pair if self._tree.is_file(path)]
         if not paths or not all(_is_literal(_parse(self._tree.read(p)), name) for p in paths):
             self.run_reference(reference)
@@ -64,24 +82,78 @@ class ImportTime:
 
     def _settle(self) -> None:
         while self._pending:
-            while self._pending:
-                self._run(*self._pending.pop())
-            for path in sorted(self._executing):
-                self._load_named(path)
+            self._run(*self._pending.pop())
 
-    def _load_named(self, path: str) -> None:
-        """A file's path is often joined from parts, so any string may be its folder."""
-        strings = self._strings[path]
-        folders = {posixpath.dirname(path), *self._roots}
-        for _ in range(2):
-            joined = {posixpath.join(folder, text) for folder in folders for text in strings}
-            folders |= {each for each in joined if any(self._tree.children(each))}
-        for text in strings:
-            if not text.endswith(".py"):
-                self._import(text, self._roots)
+    def _values_in(self, path: str) -> Values:
+        if path not in self._values:
+            self._values[path] = Values(path, _parse(self._tree.read(path)) or ast.Module([], []))
+        return self._values[path]
+
+    def _call(self, path: str, call: ast.Call) -> None:
+        """Follow a call that runs or reads something whose name may be computed."""
+        name, arguments = called(call), [*call.args, *(each.value for each in call.keywords)]
+        owner = ast.unparse(call.func.value) if isinstance(call.func, ast.Attribute) else ""
+        if name in _READS:
+            self.read |= {(path, each) for each in self._values_in(path).of(call)}
+        elif not arguments:
+            return
+        elif name in _EXECUTES and not (name == "exec" and owner not in ("", "builtins")):
+            for pattern in self._values_in(path).of(arguments[: _EXECUTES[name] + 1][-1]):
+                self._execute(path, pattern)
+        elif name in _IMPORTS:
+            for dotted in self._values_in(path).of(arguments[0]):
+                self._import_computed(path, dotted)
+        elif name in _STARTS or (name in _MAY_START and self._is_subprocess(path, owner)):
+            self.started |= {(path, each) for each in self._values_in(path).commands(arguments[0])}
+        elif owner == "sys.path" or name == "addsitedir":
+            for pattern in self._values_in(path).of(arguments[-1]):
+                self._add_root(path, pattern)
+
+    def _is_subprocess(self, path: str, owner: str) -> bool:
+        imports = f"import subprocess as {owner}" if owner else "from subprocess import"
+        return owner == "subprocess" or imports.encode() in self._tree.read(path)
+
+    def _add_root(self, path: str, pattern: str) -> None:
+        if "*" in pattern:
+            self._suspect(path, ANY)
+            return
+        for place in places(path, pattern, self.roots[:1]):
+            if place not in self.roots and self._tree.is_folder(place):
+                self.roots.append(place)
+                for dotted in sorted(self._imported):  # lines are not followed in their order
+                    self._import(dotted, [place])
+
+    def _execute(self, path: str, pattern: str) -> None:
+        # It may be code and not a name, or another file that was opened under the same variable.
+        if re.search(r"[\s=(]", pattern) or is_prose(pattern):
+            return
+        for place in places(path, pattern, self.roots):
+            found = select(self._tree.near(place), place) if "*" in place else [place]
+            if pattern.endswith(ANY) or len(found) > _MOST_MATCHES:
+                self._suspect(path, place)
                 continue
-            for folder in folders:
-                self._load(posixpath.normpath(posixpath.join(folder, text)))
+            for file in filter(self._tree.is_file, found):
+                self._load(file)
+                self._use(["__main__"])  # it may run under its caller's name
+
+    def _import_computed(self, path: str, dotted: str) -> None:
+        if dotted.startswith("."):
+            dotted = f"{ANY}.{dotted.lstrip('.')}"
+        if "*" not in dotted:
+            self._import(dotted, self.roots)
+            self._import(f"{dotted}.__main__", self.roots)
+            return
+        self._import(dotted.partition("*")[0].rpartition(".")[0], self.roots)
+        stem = dotted.replace(".", "/")
+        for root in self.roots:
+            for ending in ("",) if stem.endswith(ANY) else (".py", "/__init__.py"):
+                self._execute(path, f"/{root}/{stem}{ending}")
+
+    def _suspect(self, path: str, pattern: str) -> None:
+        for suspect in select(self._suspects, pattern):
+            if suspect.endswith(".py") and suspect not in self.code:
+                self.suspected[suspect] = path
+                self._load(suspect)
 
     def _load(self, path: str) -> None:
         if path in self.code or not self._tree.is_file(path):
@@ -131,8 +203,8 @@ class ImportTime:
             match node:
                 case ast.Name(name) | ast.Attribute(attr=name):
                     self._use([name])
-                    if name in _EXECUTES:
-                        self._executing.add(path)
+                case ast.Call():
+                    self._call(path, node)
                 case ast.Constant(str(text)) if len(text) < 300:
                     self._strings[path].add(text)
                     self._use([text])  # as in `about["__version__"]`
@@ -141,13 +213,15 @@ class ImportTime:
                     self._use(alias.name for alias in node.names)
 
     def _follow(self, path: str, node: ast.Import | ast.ImportFrom) -> None:
-        roots, prefix = self._roots, ""
+        roots, prefix = self.roots, ""
         if isinstance(node, ast.ImportFrom):
             prefix = f"{node.module}." if node.module else ""
             if node.level:
                 roots = [posixpath.normpath(path + "/.." * node.level)]
         for alias in node.names:
             self._import(prefix + alias.name, roots)
+            if roots is self.roots:
+                self._imported.add(prefix + alias.name)
 
     def _import(self, dotted: str, roots: Sequence[str]) -> None:
         parts = dotted.split(".")
@@ -155,6 +229,13 @@ class ImportTime:
             for root in roots:
                 for path in module_files(root, parts):
                     self._load(path)
+
+
+def places(module: str, pattern: str, folders: Iterable[str]) -> list[str]:
+    """What a path that a module computes may be, from the project's root."""
+    if pattern.startswith(("/", ANY)):
+        return [posixpath.normpath(pattern.lstrip("/"))]
+    return sorted({join(each, pattern) for each in (".", posixpath.dirname(module), *folders)})
 
 
 def module_files(root: str, parts: Sequence[str]) -> Iterator[str]:

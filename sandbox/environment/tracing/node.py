@@ -7,13 +7,16 @@ import re
 from typing import TYPE_CHECKING
 
 from sandbox.environment.manifests import Manifests, table
-from sandbox.environment.tracing.names import WORD, for_installers, join, leaves
+from sandbox.environment.tracing.names import ANY, WORD, for_installers, join, leaves
 
 if TYPE_CHECKING:
     from sandbox.environment.tracing.tracer import Tracer
 
 _NPM_HOOKS = re.compile(r"(pre|post)?(install|prepare|dependencies)|prepublish")
 _JS_IMPORT = re.compile(r"""(?:require\s*\(|import\s*\(?|from)\s*["'`](\.[^"'`\n]*)""")
+_JS_COMPUTED = re.compile(r"""\b(?:require|import)\s*\((?!\s*(?:"[^"]*"|'[^']*')\s*\))(.{1,300})""")
+_JS_STARTS = re.compile(r"\b(?:exec(?:File)?|spawn|fork)(?:Sync)?\(([^;]{1,300})")
+_JS_STRING = re.compile(r"""(["'`])(.{1,300}?)\1""")
 _JS_ENDINGS = ("", ".js", ".cjs", ".mjs", ".ts", ".json", "/index.js")
 
 
@@ -48,7 +51,25 @@ def follow_package(tracer: Tracer, folder: str, words: set[str]) -> None:
 
 
 def follow_imports(tracer: Tracer, script: str) -> None:
-    for module in _JS_IMPORT.findall(tracer.files.peek(script)):
+    if re.search(r"(^|/)\.yarn/releases/", script):  # yarn itself, whose settings are followed
+        return
+    text, folder = tracer.files.peek(script), posixpath.dirname(script) or "."
+    modules = _JS_IMPORT.findall(text)
+    for argument in _JS_COMPUTED.findall(text):
+        parts = _strings(argument)
+        if re.match(r"""[\w.]+\(__dirname(, *(['"])[^'"]*\2)+\)\)""", argument):
+            modules.append("/".join(parts))
+        elif not any(part.endswith(".json") for part in parts):
+            start = parts[0].partition(ANY)[0] if parts and parts[0].startswith(".") else ""
+            reason = f"Set-up runs {script}, which loads a module that may be this one."
+            for ending in (".js", ".cjs", ".mjs", ".ts"):
+                tracer.suspect(folder, f"{start}{ANY}{ending}", reason)
+    for module in modules:
         for ending in _JS_ENDINGS:
-            path = join(posixpath.dirname(script), module + ending)
-            tracer.file(path, f"{script} loads it during set-up.")
+            tracer.file(join(folder, module + ending), f"{script} loads it during set-up.")
+    for arguments in _JS_STARTS.findall(text) if "child_process" in text else ():
+        tracer.commands(" ".join(_strings(arguments)) or f"sh {ANY}", script, folder)
+
+
+def _strings(code: str) -> list[str]:
+    return [re.sub(r"\$\{.*?\}", ANY, text) for _, text in _JS_STRING.findall(code)]

@@ -11,13 +11,22 @@ from typing import TYPE_CHECKING, Any
 from sandbox.environment import extensions
 from sandbox.environment.manifests import Manifests, strings, table
 from sandbox.environment.python import import_roots
-from sandbox.environment.tracing.import_time import ImportTime, module_files
-from sandbox.environment.tracing.names import WORD, for_installers, is_source, join, leaves
+from sandbox.environment.tracing.import_time import ImportTime, module_files, places
+from sandbox.environment.tracing.names import (
+    ANY,
+    REQUIREMENTS,
+    WORD,
+    for_installers,
+    is_prose,
+    is_source,
+    join,
+    leaves,
+    select,
+)
 
 if TYPE_CHECKING:
     from sandbox.environment.tracing.tracer import Tracer
 
-_PROSE = re.compile(r"(?i)readme|change|history|news|licen[cs]e|authors|version|\.(md|rst)$")
 # What Python or pip imports from any folder on the path, even the last.
 _OPTIONAL_MODULES = {"sitecustomize", "usercustomize", "_manylinux"}
 # What a folder that comes first on the path can replace, less what nothing imports.
@@ -30,6 +39,7 @@ INSTALLER_MODULES = {
 def follow_project(tracer: Tracer, folder: str) -> None:
     if not tracer.first("python", folder):
         return
+    tracer.programs.add("pip")  # the other Python tools start it
     files = Manifests(tracer.tree)
     toml, cfg = join(folder, "pyproject.toml"), join(folder, "setup.cfg")
     pyproject, setup_cfg = dict(files.toml(toml)), for_installers(files.ini(cfg))
@@ -70,6 +80,15 @@ def _follow_build(
             and (where & {"hooks", "custom", "script", "custom-hook"} or keys[-1] == "build")
         ) or (keys[-1] == "path" and table(tool, "hatch", "version").get("source") == "code"):
             hooks.append(join(folder, value))
+        elif "version" in where and tracer.tree.is_file(
+            file := join(folder, value.removeprefix("file:").strip())
+        ):
+            tracer.note_data(
+                file,
+                re.findall(r"(?im)^\W*version\W*=.*", tracer.files.peek(file))
+                if is_source(file)
+                else None,
+            )
         elif re.search(r"dependencies|require|sources|members|files?$", " ".join(keys)):
             _declared(tracer, value, keys, folder, toml)
     for requirement in strings(system.get("requires")):
@@ -99,10 +118,7 @@ def follow_scripts(
     references: Iterable[str] = (),
     attributes: Iterable[str] = (),
 ) -> None:
-    added = _added_to_path(tracer, folder, scripts)
-    running = ImportTime(tracer.tree, [*roots, *added])
-    for root in {*added, *(posixpath.dirname(script) or "." for script in scripts)}:
-        note_shadows(tracer, root, INSTALLER_MODULES)
+    running = ImportTime(tracer.tree, roots, tracer.suspects)
     for attribute in attributes:
         running.read_attribute(attribute)
     for script in scripts:
@@ -110,14 +126,28 @@ def follow_scripts(
         running.run_script(script)
     for reference in references:
         running.run_reference(reference)
+    for root in {*running.roots[len(roots) :], *(posixpath.dirname(s) or "." for s in scripts)}:
+        note_shadows(tracer, root, INSTALLER_MODULES)
+    # A function that starts whatever it is given may be called from any of the other modules.
+    starts_anything = any(line.partition(" ")[0].endswith(ANY) for _, line in running.started)
+    if starts_anything:
+        tracer.suspect(folder, f"{ANY}.sh", "Set-up starts a program that may be this script.")
+    for module, line in sorted(running.started):
+        tracer.commands(re.sub(r"(?<!\S)/", "/workspace/", line), module, folder)
+    for module, pattern in sorted(running.read):
+        for place in places(module, pattern, [folder]):
+            _read_by_module(tracer, module, place)
     for path, code in running.code.items():
         reason = "Set-up imports this module, and the change is to code that then runs."
+        if caller := running.suspected.get(path):
+            reason = f"Set-up runs {caller}, which loads a module that may be this one."
         tracer.note(path, reason, sorted(set(code)))
         beside, stem = posixpath.dirname(path) or ".", posixpath.basename(path)[: -len("py")]
         for name in tracer.files.names(beside):
             if name.startswith(stem) and name.endswith(".so"):
                 tracer.note(join(beside, name), f"Set-up would import it in place of {path}.")
-        _named_by_module(tracer, path, running.strings(path), folder)
+        starts_programs = starts_anything or any(path == each for each, _ in running.started)
+        _named_by_module(tracer, path, running.strings(path), folder, starts_programs)
 
 
 def follow_requirements(tracer: Tracer, path: str, text: str) -> None:
@@ -162,25 +192,40 @@ def _declared(
             _local_package(tracer, join(folder, word), manifest)
 
 
-def _named_by_module(tracer: Tracer, module: str, literals: set[str], folder: str) -> None:
-    """Follow the files that running code names: it may read dependencies there, or run them."""
-    starts_programs = re.search(r"subprocess|os\.(system|popen)", tracer.files.peek(module))
+def _named_by_module(
+    tracer: Tracer, module: str, literals: set[str], folder: str, starts_programs: bool
+) -> None:
+    """Follow the files that running code names: it may hand them to code that is not traced."""
     for text in sorted(literals):
-        if re.search(r"(?i)(req|constr|dep)[^/]*(/.*)?\.(txt|in|pip)$", text):
+        if REQUIREMENTS.search(text):
             for path in tracer.matching(folder, f"*{text}"):
                 tracer.file(path, f"{module} reads dependencies from it during set-up.")
         elif starts_programs and re.search(r"\.sh\b|^(make|npm|cargo|python\d?)\b", text):
             tracer.commands(text, module, folder)
-        elif (starts_programs and text.endswith(".py")) or not (
-            is_source(text) or _PROSE.search(text)
-        ):
-            tracer.file(join(folder, text), f"{module} names it, and may run or obey it.")
+        elif starts_programs and text.endswith(".py"):
+            tracer.file(join(folder, text), f"{module} names it, and may run it.")
+        elif "*" not in text:
+            _read_by_module(tracer, module, join(folder, text))
 
 
-def _added_to_path(tracer: Tracer, folder: str, scripts: list[str]) -> list[str]:
-    lines = re.findall(r"sys\.path.*", "\n".join(map(tracer.files.peek, scripts)))
-    parts = (re.findall(r"""["']([\w./-]+)["']""", line) for line in lines)
-    return [join(folder, "/".join(each)) for each in parts if each]
+def _read_by_module(tracer: Tracer, module: str, pattern: str) -> None:
+    """Follow the files that running code may open."""
+    reason = f"{module} reads it during set-up, and may run or obey it."
+    if "*" not in pattern:
+        found = [pattern]
+    elif not pattern.strip("*/"):
+        found = list(filter(REQUIREMENTS.search, tracer.suspects))
+    else:
+        found = select(tracer.tree.near(pattern), pattern)
+    for path in found:
+        if REQUIREMENTS.search(path):
+            tracer.file(path, reason)
+        elif is_source(path) or is_prose(path):
+            continue
+        elif "version" in posixpath.basename(path).lower():
+            tracer.note_data(path)
+        elif "*" not in pattern or path.endswith((".txt", ".in", ".cfg", ".toml")):
+            tracer.file(path, reason)
 
 
 def note_shadows(tracer: Tracer, folder: str, modules: set[str]) -> None:

@@ -10,16 +10,18 @@ import fnmatch
 import json
 import posixpath
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
+from itertools import filterfalse
 from typing import NamedTuple
 
 from sandbox.environment import extensions
 from sandbox.environment.manifests import Manifests
 from sandbox.environment.plan import Dockerfile, Plan
-from sandbox.environment.tracing import native, node, python
+from sandbox.environment.toolchains import is_toolchain
+from sandbox.environment.tracing import native, node, python, shell
 from sandbox.environment.tracing.import_time import module_files
-from sandbox.environment.tracing.names import WORD, is_source, join
-from sandbox.environment.trees import StoredTree
+from sandbox.environment.tracing.names import ANY, WORD, is_prose, is_source, join, select
+from sandbox.environment.trees import ListedTree
 
 _PYTHON_TOOLS = {"pip", "pip3", "uv", "poetry", "pdm", "hatch", "pipenv", "maturin", "tox", "nox"}
 _NODE_TOOLS = {"npm", "npx", "yarn", "pnpm", "bun"}
@@ -54,36 +56,38 @@ class Input(NamedTuple):
     content: str  # equal for two versions of the file that set-up cannot tell apart
 
 
-def trace(tree: StoredTree, plans: Iterable[Plan], kind: str | None) -> dict[str, Input]:
-    """The files that these plans would execute or obey, by the names that they use for them."""
-    tracer = Tracer(tree)
-    # Even if nothing is installed today, one line of ordinary source can change that.
-    tracer.commands({"python": "pip", None: ""}.get(kind, kind or ""), "set-up")
-    for plan in plans:
-        if isinstance(plan.base, Dockerfile):
-            tracer.dockerfile(plan.base.path)
-        tracer.commands("\n".join(plan.commands), "set-up")
-    return {path: found for path, found in tracer.found.items() if found.content}
-
-
 class Tracer:
-    """Collects the inputs of one tree. The modules beside this one each know one kind of tool."""
+    """Collects the inputs of one tree. The modules beside this one each know one kind of tool.
 
-    def __init__(self, tree: StoredTree) -> None:
-        self.found: dict[str, Input] = {}
-        self.tree, self.files = tree, Manifests(tree)
+    Where a name cannot be worked out, each of the `suspects` that it could be counts as an input.
+    """
+
+    def __init__(self, tree: ListedTree, suspects: Collection[str] = ()) -> None:
+        self.inputs: dict[str, Input] = {}  # by the names that set-up uses for them
+        self.data: dict[
+            str, str
+        ] = {}  # files that only end up in what it builds, as a version does
+        self.tree, self.files, self.suspects = tree, Manifests(tree), suspects
+        self.programs: set[str] = set()  # the known tools that set-up starts
         self._done: set[tuple[str, ...]] = set()
         self._moved = False  # a Dockerfile may have copied files to other folders
+
+    def plan(self, plan: Plan) -> None:
+        if isinstance(plan.base, Dockerfile):
+            self.dockerfile(plan.base.path)
+        self.commands("\n".join(filterfalse(is_toolchain, plan.commands)), "set-up")
 
     def commands(self, text: str, source: str, folder: str = ".") -> None:
         """Follow shell text, or anything like it, that runs in `folder`."""
         text = re.sub(r"(?m)(^|\s)#(?!!).*", "", text)
-        words = set(WORD.findall(text))
+        expanded = shell.expand(text)
+        words = {*WORD.findall(text), *WORD.findall(expanded)}
         started = WORD.findall(re.sub(r"\b(install|printf)\s[^;&|\n]*", "", text))  # no packages
         programs = {_ALSO_KNOWN_AS.get(name, name) for name in map(posixpath.basename, started)}
         entered = re.findall(r"(?:\b(?:cd|pushd)|\s-C|--(?:prefix|directory|cwd))[ =]+(\S+)", text)
         places = sorted({".", folder, *(join(folder, each.strip("\"';")) for each in entered)})
-        named = {path for word in words for path in self._candidates(word, places)}
+        self._follow_unknown(expanded, source, places)
+        named = {p for word in words if ANY not in word for p in self._candidates(word, places)}
         for path in sorted(filter(self.tree.is_file, named)):
             if not extensions.is_source(path):
                 self.file(path, f"{_sentence(source)} names this file.")
@@ -99,6 +103,22 @@ class Tracer:
             for module in re.findall(r"\b(?:import|from) ([\w.]+)", text):
                 for path in module_files(folder, module.split(".")):
                     self.file(path, f"{_sentence(source)} imports this module.")
+
+    def _follow_unknown(self, text: str, source: str, places: Iterable[str]) -> None:
+        """Follow what a command finds for itself, or names by a variable that is not known."""
+        reason = f"{_sentence(source)} may run or obey this file, by a name that it works out."
+        for pattern in sorted(shell.unknown_files(text)):
+            for place in places:
+                self.suspect(place, pattern, reason)
+                if not pattern.startswith(ANY):
+                    for path in select(self.tree.near(whole := join(place, pattern)), whole):
+                        if not is_source(path) and not is_prose(path):
+                            self.file(path, reason)
+
+    def suspect(self, folder: str, pattern: str, reason: str) -> None:
+        for path in select(self.suspects, join("." if pattern[0] == "*" else folder, pattern)):
+            if not extensions.is_source(path) and not is_prose(path):
+                self.note(path, reason)
 
     def dockerfile(self, path: str) -> None:
         self.note(path, "Set-up builds this Dockerfile.")
@@ -123,13 +143,13 @@ class Tracer:
         tails = ("/".join(parts[start:]) for start in range(1, len(parts)))
         yield from filter(self.tree.is_file, (join(p, tail) for tail in tails for p in places))
         if self._moved and "." in parts[-1].strip(".") and not self.tree.is_file(word):
-            yield from (path for path in self.tree.entries if path.endswith(f"/{parts[-1]}"))
+            yield from (path for path in self.tree.paths if path.endswith(f"/{parts[-1]}"))
 
     def matching(self, folder: str, pattern: str) -> list[str]:
         path = join(folder, pattern)
         if "*" not in pattern:
             return [path]
-        return fnmatch.filter(self.tree.entries, path) if pattern.strip("*./") else []
+        return fnmatch.filter(self.tree.near(path), path) if pattern.strip("*./") else []
 
     def file(self, path: str, reason: str) -> None:
         """Note a file, and follow it by its kind."""
@@ -145,12 +165,15 @@ class Tracer:
             python.follow_scripts(self, folder, [folder], [path])
         elif name.endswith((".js", ".cjs", ".mjs", ".ts")) or re.match(r"#!.*node", text):
             node.follow_imports(self, path)
+        elif name == "MANIFEST.in":  # it only lists files to copy
+            return
         elif name.endswith((".txt", ".in", ".pip")) and name != "CMakeLists.txt":
             python.follow_requirements(self, path, text)
         elif not name.endswith((".lock", ".json", ".sum", ".md", ".rst")) and "\0" not in text:
             self.commands(text, path, folder)
 
     def tools(self, programs: set[str], words: set[str], folder: str) -> None:
+        self.programs |= programs & {*_NODE_TOOLS, *_READS}
         if programs & _NODE_TOOLS:
             programs = programs | {"npm"}
             node.follow_package(self, folder, words)
@@ -176,9 +199,14 @@ class Tracer:
         if not (digest := self.tree.digest(path)):
             return
         content = digest if part is None else json.dumps(part, default=str) if part else ""
-        earlier = self.found.get(path, Input(reason, ""))
+        earlier = self.inputs.get(path, Input(reason, ""))
         if content not in earlier.content:
-            self.found[path] = Input(earlier.reason, earlier.content + content)
+            self.inputs[path] = Input(earlier.reason, earlier.content + content)
+
+    def note_data(self, path: str, part: object = None) -> None:
+        """Record a file that set-up reads, but neither executes nor obeys."""
+        if digest := self.tree.digest(path):
+            self.data[path] = digest if part is None else json.dumps(part)
 
     def first(self, *visit: str) -> bool:
         is_new = visit not in self._done
