@@ -34,7 +34,6 @@ WORK: Mapping[str, Work] = {
 
 # Commands and model calls end themselves at the deadline. This much later, the engine steps in.
 GRACE = 10
-_NAMED = 200  # left-out paths that the log keeps
 
 
 def step(bench: Bench, work: Work | None = None) -> None:
@@ -72,7 +71,7 @@ def _recover(bench: Bench, error: Exception, seconds: float) -> Move:
         move = _move_for(state, error, seconds)
         move = move if edits is None else move.after(Interrupted(edits))
     if found and found.left_out:
-        return move.after(LeftOut(found.left_out[:_NAMED]))
+        return move.after(LeftOut.of(found.left_out))
     return move
 
 

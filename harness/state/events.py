@@ -1,6 +1,6 @@
 """What can happen in an agent run."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum, auto
 from typing import Any, Literal
@@ -83,6 +83,11 @@ class LeftOut(Event):
     """All that the run's actions made or changed that the patch leaves out."""
 
     paths: tuple[str, ...]  # a folder ends in a slash
+
+    @classmethod
+    def of(cls, paths: Iterable[str]) -> "LeftOut":
+        """Only the first 200, so that a record stays small."""
+        return cls(tuple(sorted(paths)[:200]))
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,6 @@ from sandbox.policy.paths import relative
 from sandbox.wording import some
 
 _UNSEARCHED = (".git", "node_modules", ".venv", "__pycache__")
-_NAMED = 200  # left-out paths that the log keeps
 
 
 class Command(Strict):
@@ -55,11 +54,11 @@ def run_command(use: Use, args: Command) -> Output:
         tap.on_result(result)
     status = _status(result)
     made = [path for path in box.left_out if path not in known]
-    left_out = tuple(sorted({*made, *set(state.left_out).intersection(box.left_out)})[:_NAMED])
+    left_out = LeftOut.of({*made, *set(state.left_out).intersection(box.left_out)})
     return Output(
         report(result, use.room.output, made) + _remark(unbuilt, use.room.output),
         status,
-        events=(LeftOut(left_out),) if left_out != state.left_out else (),
+        events=(left_out,) if left_out.paths != state.left_out else (),
         seen=_catted(use, args.command, result),
         exit_code=result.exit_code,
         cacheable=status is Status.OK
