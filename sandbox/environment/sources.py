@@ -62,7 +62,7 @@ class Sources:
         default = [] if any(index.is_default for index in indexes) else [""]
         searched = list({*default, *(index.url for index in indexes if index.searched)})
         self._default = searched[0] if len(searched) == 1 else ""
-        self._versions: dict[str, str] = {}
+        self._versions: dict[tuple[str, str], str] = {}  # by package and index
         if indexes:
             self._follow_lock([index.url for index in indexes], required=len(searched) > 1)
         for source in self._sources:
@@ -84,7 +84,8 @@ class Sources:
             if not index:
                 yield constrain
                 continue
-            wanted = package + (self._versions.get(package) or self._needed.get(package, ""))
+            locked = self._versions.get((package, index.rstrip("/")))
+            wanted = package + (locked or self._needed.get(package, ""))
             folder = f"/tmp/sources/{number}"
             yield (
                 f"{_only(index)} python3 -I -m pip download --no-deps -d {folder} "
@@ -132,13 +133,15 @@ class Sources:
 
     def _follow_lock(self, indexes: list[str], required: bool) -> None:
         """pip cannot prefer one index to another, but a lock file says which has each package."""
-        known, locked = {source.package for source in self._sources}, dict(_locked(self._files))
+        known, locked = {source.package for source in self._sources}, set()
         own = {url.rstrip("/") for url in indexes if url and url != self._default}
-        for package, (version, index) in locked.items():
-            self._versions[package] = f"=={version}"
-            if index.rstrip("/") in own and package not in known:
+        for package, version, index in _locked(self._files):
+            locked.add(package)
+            self._versions[package, index] = f"=={version}"
+            if index in own and package not in known:
+                known.add(package)
                 self._sources.append(_Source(package, index))
-        unplaced = sorted(self._needed.keys() - known - locked.keys())
+        unplaced = sorted(self._needed.keys() - known - locked)
         if required and (unplaced or not locked):
             raise InputError(
                 "The project searches more than one package index, and no uv.lock or poetry.lock "
@@ -204,13 +207,13 @@ def _members(files: Manifests, pyproject: dict[str, Any]) -> Iterator[tuple[str,
             yield _normal(str(table(files.toml(path), "project").get("name"))), folder
 
 
-def _locked(files: Manifests) -> Iterator[tuple[str, tuple[str, str]]]:
-    """Each locked package's version and index."""
+def _locked(files: Manifests) -> Iterator[tuple[str, str, str]]:
+    """Each locked package, its version and its index. A TOML parser would slow every start."""
     for name in ("uv.lock", "poetry.lock"):
-        for entry in _tables(files.toml(name).get("package")):
-            source = table(entry, "source")
-            index = source.get("url") if source.get("type") == "legacy" else source.get("registry")
-            yield _normal(str(entry.get("name"))), (str(entry.get("version")), str(index or ""))
+        for entry in files.text(name).split("[[package]]\n"):
+            if found := re.match(r'name = "(.+)"\n(?:version = "(.+)")?', entry):
+                index = re.search(r'(?:source = \{ registry|type = "legacy"\nurl) = "(.+?)"', entry)
+                yield _normal(found[1]), found[2] or "", index[1].rstrip("/") if index else ""
 
 
 def _only(index: str) -> str:

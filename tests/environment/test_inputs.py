@@ -101,6 +101,10 @@ FLAGGED = {
     "a new Dockerfile": ({}, {"Dockerfile.test": "FROM a"}),
     "a new test stage": ({"Dockerfile": "FROM a"}, {"Dockerfile": "FROM a AS test"}),
     "a Dockerfile's script": ({**DOCKER, "ci/deps.sh": ""}, {"ci/deps.sh": "id"}),
+    "a script in a Dockerfile's own folder": (
+        {"Dockerfile.test": "FROM a\nCOPY . /app\nWORKDIR /app/ci\nRUN ./deps"},
+        {"ci/deps": "id"},
+    ),
     "the task's Dockerfile": (
         {"ci/Dockerfile": "FROM a"},
         {"ci/Dockerfile": "FROM b"},
@@ -233,6 +237,10 @@ COMPUTED = {
     "import gen\nsys.path.insert(0, join(here, 'tools', NAME))": "tools/app/gen.py",
     "subprocess.check_call([sys.executable, join(here, 'tools', 'gen.py')])": "tools/gen.py",
     "subprocess.run([sys.executable, '-m', 'tools.' + NAME])": "tools/app.py",
+    "subprocess.run([sys.executable, 'gen.py'], cwd=join(here, 'tools'))": "tools/gen.py",
+    "os.chdir('tools')\nexec(open('gen.py').read())": "tools/gen.py",
+    "helpers.start([sys.executable, join('tools', 'gen.py')])": "tools/gen.py",
+    "from runpy import run_path as load\nload(pkg + '/v.py')": "src/app/v.py",
     "os.system('sh ci/{}.sh'.format(NAME))": "ci/app.sh",
     "[parse(path) for path in glob.glob('requirements/*.txt')]": "requirements/x.txt",
     "[p.read_text() for p in Path('extras').glob('*.txt')]": "extras/x.txt",

@@ -24,6 +24,14 @@ HONOURED = {
     "Poetry's only index": (PROJECT + POETRY, {}, f"sources.txt {FROM_OWN}"),
     "uv's default index": (PROJECT, {"uv.toml": f'index-url = "{URL}"'}, f"sources.txt {FROM_OWN}"),
     "a lock file's choice": (PROJECT + UV_INDEX, {"uv.lock": LOCKED}, "own-lib==3 ||"),
+    "Poetry's lock file": (
+        f'{PROJECT}{POETRY}priority = "supplemental"',
+        {
+            "poetry.lock": LOCKED.partition("source")[0]
+            + f'[package.source]\ntype = "legacy"\nurl = "{URL}"'
+        },
+        "own-lib==3 ||",
+    ),
     "a repository": (
         UV_SOURCE + '{git = "https://own.invalid/r", tag = "v1"}',
         {},

@@ -37,6 +37,7 @@ class Values:
         self._returned: dict[str, list[ast.expr | None]] = {}
         self._busy: set[ast.expr] = set()
         nodes = list(ast.walk(module))
+        self.aliases = {n.asname: n.name for n in nodes if isinstance(n, ast.alias) and n.asname}
         calls = defaultdict(list)
         for call in (node for node in nodes if isinstance(node, ast.Call)):
             calls[called(call)].append(call)

@@ -27,11 +27,12 @@ _WRAPPERS = {
 _CALLED_BY_PYTHON = {"__getattr__", "__init_subclass__", "__class_getitem__", "__set_name__"}
 _CALLED_BY_PYTHON |= {"__path__"}
 # Functions that run or read what an argument names, with that argument's place.
-_EXECUTES = {"exec": 0, "execfile": 0, "run_path": 0, "run_setup": 0}
+_EXECUTES = {"exec": 0, "eval": 0, "execfile": 0, "run_path": 0, "run_setup": 0}
 _EXECUTES |= {"spec_from_file_location": 1, "load_source": 1, "SourceFileLoader": 1}
 _IMPORTS = {"import_module", "__import__", "run_module"}
 _STARTS = {"check_call", "check_output", "Popen", "getoutput", "system", "popen", "spawn"}
 _MAY_START = {"run", "call"}
+_COMMAND = re.compile(r"\[(sys\.executable|'(python3?|sh|bash|node|make|npm)'),")
 _READS = {"open", "read_text", "read_bytes", "glob", "iglob", "rglob", "iterdir"}
 _MOST_MATCHES = 30  # a pattern with more says too little to tell the files that run
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
@@ -44,7 +45,7 @@ class ImportTime:
         self.suspected: dict[str, str] = {}  # with the module that may run each
         self.started: set[tuple[str, str]] = set()  # each module's command lines
         self.read: set[tuple[str, str]] = set()  # patterns of the files that each opens
-        self.roots = list(roots)  # the code may add to them
+        self.roots = list(roots)  # the code may add to them, or move to another
         self._tree, self._suspects = tree, suspects
         self._used: set[str] = set(_CALLED_BY_PYTHON)
         self._waiting: dict[str, list[tuple[str, ast.AST]]] = defaultdict(list)
@@ -91,27 +92,36 @@ class ImportTime:
 
     def _call(self, path: str, call: ast.Call) -> None:
         """Follow a call that runs or reads something whose name may be computed."""
-        name, arguments = called(call), [*call.args, *(each.value for each in call.keywords)]
+        values = self._values_in(path)
+        name = values.aliases.get(called(call), called(call))
         owner = ast.unparse(call.func.value) if isinstance(call.func, ast.Attribute) else ""
+        owner = values.aliases.get(owner, owner)
+        arguments = [*call.args, *(each.value for each in call.keywords)]
         if name in _READS:
-            self.read |= {(path, each) for each in self._values_in(path).of(call)}
+            self.read |= {(path, each) for each in values.of(call)}
         elif not arguments:
             return
-        elif name in _EXECUTES and not (name == "exec" and owner not in ("", "builtins")):
-            for pattern in self._values_in(path).of(arguments[: _EXECUTES[name] + 1][-1]):
+        elif name in _EXECUTES and (name not in ("exec", "eval") or owner in ("", "builtins")):
+            for pattern in values.of(arguments[: _EXECUTES[name] + 1][-1]):
                 self._execute(path, pattern)
         elif name in _IMPORTS:
-            for dotted in self._values_in(path).of(arguments[0]):
+            for dotted in values.of(arguments[0]):
                 self._import_computed(path, dotted)
-        elif name in _STARTS or (name in _MAY_START and self._is_subprocess(path, owner)):
-            self.started |= {(path, each) for each in self._values_in(path).commands(arguments[0])}
-        elif owner == "sys.path" or name == "addsitedir":
-            for pattern in self._values_in(path).of(arguments[-1]):
-                self._add_root(path, pattern)
+        elif self._starts(path, name, owner, arguments[0]):
+            folders = (values.of(each.value) for each in call.keywords if each.arg == "cwd")
+            moves = "".join(f"; cd {folder}" for folder in sorted(next(folders, ())))
+            self.started |= {(path, line + moves) for line in values.commands(arguments[0])}
+        elif owner == "sys.path" or name in ("addsitedir", "chdir"):
+            for pattern in values.of(arguments[-1]):
+                if "*" not in pattern or name != "chdir":  # mostly a temporary folder
+                    self._add_root(path, pattern)
 
-    def _is_subprocess(self, path: str, owner: str) -> bool:
-        imports = f"import subprocess as {owner}" if owner else "from subprocess import"
-        return owner == "subprocess" or imports.encode() in self._tree.read(path)
+    def _starts(self, path: str, name: str, owner: str, argument: ast.expr) -> bool:
+        """Whether a call starts a program, or is given what can only be a command."""
+        if isinstance(argument, ast.List) and _COMMAND.match(ast.unparse(argument)):
+            return True
+        imported = not owner and b"from subprocess import" in self._tree.read(path)
+        return name in _STARTS or (name in _MAY_START and (owner == "subprocess" or imported))
 
     def _add_root(self, path: str, pattern: str) -> None:
         if "*" in pattern:

@@ -129,11 +129,12 @@ def follow_scripts(
     for root in {*running.roots[len(roots) :], *(posixpath.dirname(s) or "." for s in scripts)}:
         note_shadows(tracer, root, INSTALLER_MODULES)
     # A function that starts whatever it is given may be called from any of the other modules.
-    starts_anything = any(line.partition(" ")[0].endswith(ANY) for _, line in running.started)
+    starts_anything = any(re.split("[ ;]", line)[0].endswith(ANY) for _, line in running.started)
     if starts_anything:
         tracer.suspect(folder, f"{ANY}.sh", "Set-up starts a program that may be this script.")
+    moves = "".join(f"; cd /{root}" for root in running.roots[len(roots) :])
     for module, line in sorted(running.started):
-        tracer.commands(re.sub(r"(?<!\S)/", "/workspace/", line), module, folder)
+        tracer.commands(re.sub(r"(?<!\S)/", "/workspace/", line + moves), module, folder)
     for module, pattern in sorted(running.read):
         for place in places(module, pattern, [folder]):
             _read_by_module(tracer, module, place)

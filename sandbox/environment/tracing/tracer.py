@@ -85,7 +85,8 @@ class Tracer:
         started = WORD.findall(re.sub(r"\b(install|printf)\s[^;&|\n]*", "", text))  # no packages
         programs = {_ALSO_KNOWN_AS.get(name, name) for name in map(posixpath.basename, started)}
         entered = re.findall(r"(?:\b(?:cd|pushd)|\s-C|--(?:prefix|directory|cwd))[ =]+(\S+)", text)
-        places = sorted({".", folder, *(join(folder, each.strip("\"';")) for each in entered)})
+        entered = [join(folder, each.strip("\"';")) for each in entered]
+        places = sorted({".", folder, *(each.removeprefix("/workspace/") for each in entered)})
         self._follow_unknown(expanded, source, places)
         named = {p for word in words if ANY not in word for p in self._candidates(word, places)}
         for path in sorted(filter(self.tree.is_file, named)):
@@ -142,7 +143,8 @@ class Tracer:
         parts = word.split("/")
         tails = ("/".join(parts[start:]) for start in range(1, len(parts)))
         yield from filter(self.tree.is_file, (join(p, tail) for tail in tails for p in places))
-        if self._moved and "." in parts[-1].strip(".") and not self.tree.is_file(word):
+        is_path = "." in parts[-1].strip(".") or parts[0] == "."
+        if self._moved and is_path and not self.tree.is_file(word):
             yield from (path for path in self.tree.paths if path.endswith(f"/{parts[-1]}"))
 
     def matching(self, folder: str, pattern: str) -> list[str]:
