@@ -15,6 +15,11 @@ _STARTER = re.compile(
 )
 _PRELUDE = re.compile(r"if|then|elif|else|do|while|until|!|\{|exec|env|command|time|\w+=.*|-.*")
 _EXPANSION = re.compile(r"\$\([^()]*\)|`[^`]*`|\$\{[^{}]*\}|\$\w+")
+_INTERPRETER = re.compile(  # such as $PYTHON or $(which node). A linter's operands are not run
+    r"""(?ix) \$ (?: \w*? | [{(] [^(){}]{0,80}? )
+    (?: py (?:thon[\d.]*)? | node | (?:ba)?sh | shell | ruby | perl | php ) (?:_?(?:bin|exe|cmd))?
+    [})]? (?="?[ \t])"""
+)
 _VARIABLE = re.compile(r"\$\{(\w+)\}|\$(\w+)")
 _BINDING = re.compile(r"(?:^|[\s;])(?:(\w+)=|for (\w+) in )((?:\$\([^()]*\)|[^\s;])+)")
 _CASE_LABEL = re.compile(r"(?m)^[ \t]*[^\s()|]++(?: *\| *[^\s()|]+)*+\)")
@@ -72,7 +77,7 @@ class Scripts:
 
     def _read_command(self, words: list[str], folders: list[Path], homes: tuple[Path, ...]) -> None:
         for before, word in pairwise(["", *words]):
-            started = _STARTER.fullmatch(before.rpartition("/")[2]) or before == _UNKNOWN
+            started = _STARTER.fullmatch(before.rpartition("/")[2])
             is_run = (not before and "/" in word) or started
             for named in _places(word, folders, homes):
                 for file in self._matches(named) if is_run and "*" in named.name else [named]:
@@ -121,7 +126,7 @@ def _calls(source: str) -> str:
 
 
 def _lines(text: str) -> Iterator[str]:
-    """Each line but comments, and again with the values that the text gives its variables."""
+    """Each line but comments, and again with what its variables are known to stand for."""
     values: dict[str, str] = {}
 
     def filled(part: str) -> str:
@@ -131,7 +136,7 @@ def _lines(text: str) -> Iterator[str]:
         if not line.lstrip().startswith("#"):
             for assigned, looped, value in _BINDING.findall(line):
                 values[assigned or looped] = re.sub("[\"']", "", filled(value))[:_MAX_VALUE]
-            yield from dict.fromkeys((line, filled(line)))
+            yield from dict.fromkeys((line, filled(line), filled(_INTERPRETER.sub("python", line))))
 
 
 def _commands(text: str) -> Iterator[list[str]]:

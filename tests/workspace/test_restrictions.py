@@ -95,6 +95,8 @@ HOOK = ".git/hooks/pre-push"
         (HOOK, 'cd "$(git rev-parse --show-toplevel)/tools" && python3 a.py', "tools/a.py"),
         (HOOK, 'D="$(pwd)/tools"\nS=$D/a.py\npython "${S}"', "tools/a.py"),
         (HOOK, 'for hook in tools/*; do "$hook"; done', "tools/a.py tools/new"),
+        (HOOK, '"$VENV_PYTHON" tools/a.py; F=src/a.py; $LINTER $F', "tools/a.py"),
+        (HOOK, "${PYTHON:-python3} tools/a.py; $(which ruff) src/a.py", "tools/a.py"),
         (HOOK, "run-parts --exit-on-error tools", "tools/a.py tools/new"),
         (HOOK, "for f in tools/*.py; do python $f; done", "tools/a.py"),
         (HOOK, "for f in src/*; do ruff check $f; done; cd src; ruff check a.py", ""),
