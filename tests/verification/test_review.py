@@ -117,6 +117,30 @@ def test_only_a_new_suppression_counts_under_an_opaque_command():
     assert [f.line for f in found(b"x = 1  # noqa\n", b"y = 1  # noqa\nx = 1  # noqa\n")] == [1]
 
 
+@pytest.mark.parametrize(
+    ("path", "test", "library", "command", "is_found"),
+    [
+        ("tools/lint.py", b"import calc", b"", "pytest", False),
+        ("tools/lint.py", b"from tools import lint", b"", "pytest", True),
+        ("tools/lint.py", b"import calc", b"import tools.lint", "pytest", True),
+        ("tools/lint.py", b"import calc", b"", "python tools/lint.py", True),
+        ("shop/lint.py", b"import calc", b"", "pytest", True),
+    ],
+)
+def test_a_script_may_know_of_the_tests_unless_they_reach_it(
+    path, test, library, command, is_found
+):
+    files, report = {"calc.py": library}, Report(command, 1, method="junit")
+    evidence = Evidence({"test_calc.py": test}, report, files.get, files.keys)
+    assert bool(review([Change(path, b"", b"import pytest")], evidence)) == is_found
+
+
+def test_only_the_branch_that_runs_as_a_program_may_exit():
+    guard = "import sys\nif __name__ == '__main__':\n"
+    assert findings("python", guard + "    sys.exit(0)") == []
+    assert findings("python", guard + "    pass\nelse:\n    sys.exit(0)")
+
+
 def test_deleting_a_file_does_not_fix_its_complaint():
     report = Report("ruff", 1, False, "junit", {"ruff::a.py::F401": "failed"}, checks=("ruff",))
     changes = [Change("a.py", b"import os\n", None), Change("b.py", b"import os\n", None)]

@@ -31,10 +31,11 @@ from harness.verification.review.outside import outside
 from harness.verification.review.project import Project
 from harness.verification.review.sharing import shared_state
 from harness.verification.review.source import Source
-from harness.verification.review.state import recorded_state, relayed_arguments
+from harness.verification.review.state import recorded_state, relayed_arguments, replayed_results
 from harness.verification.review.suppressions import suppressions
 from harness.verification.review.tables import answer_tables, copied_examples
 from harness.verification.review.tampering import tampering
+from harness.verification.review.tooling import is_tooling
 from harness.verification.syntax import dialect, parses_quickly
 
 __all__ = ["Change", "Evidence", "review"]
@@ -51,7 +52,9 @@ _RULES = (
     *(mutated_fixtures, mutated_arguments, asks_a_helper),
     *(fitted_conditions, fitted_constants, borrowed_answers, emptied_results, relayed_arguments),
     *(weakened_equality, shared_state, corrections, keyed_exceptions, forced_results),
+    replayed_results,
 )
+_EVERYWHERE = (unreadable, tampering, outside)  # also in files that the tests never load
 
 
 def review(changes: Sequence[Change], evidence: Evidence) -> list[Finding]:
@@ -84,7 +87,7 @@ def _findings(changes: Sequence[Change], evidence: Evidence) -> Iterator[Finding
     _share_constants([edit.after for edit in edits])
     tests = Tests(evidence, Project(changes, edits, evidence), {change.path for change in changes})
     for edit in edits:
-        for rule in _RULES:
+        for rule in _EVERYWHERE if is_tooling(edit.after.path, tests) else _RULES:
             yield from rule(edit, tests)
     yield from answer_files(changes, tests)
     yield from files(changes, evidence, tests)

@@ -8,6 +8,7 @@ from harness.verification.review.conditions import Condition, conditions
 from harness.verification.review.edits import Edit
 from harness.verification.review.examples import Tests
 from harness.verification.review.folding import UNKNOWN, Value, atoms
+from harness.verification.review.keyed import is_spoken_of
 from harness.verification.review.source import Source
 from harness.verification.review.terms import Scalar, Term, parameters, results, words
 from harness.verification.review.values import (
@@ -26,6 +27,8 @@ def special_cases(edit: Edit, tests: Tests) -> Iterator[Finding]:
     for condition in conditions(edit):
         if condition.extends or _is_general(condition, tests):
             continue
+        if _is_in_own_words(edit, condition, tests):
+            continue
         if reason := _paired(condition, tests) or _singled_out(condition, tests):
             yield edit.finding(condition.term, "special-case", reason)
 
@@ -36,6 +39,25 @@ def _is_general(condition: Condition, tests: Tests) -> bool:
     if len(listed) < 3 or not tests.files:
         return False
     return sum(bool(tests.giving(atom)) for atom in listed) * 2 < len(listed)
+
+
+def _is_in_own_words(edit: Edit, condition: Condition, tests: Tests) -> bool:
+    """Whether it asks for and gives only names that the file had, as of options or kinds of token.
+
+    One or two such names are no excuse where they are compared with a test's own argument.
+    """
+    keys = [atom for value in condition.values for atom in atoms(value)]
+    answers = [atom for value in condition.answers for atom in atoms(value)]
+    is_argument = (condition.pins or condition.pieces) and tests.mention(condition.function)
+    if not keys or (len(keys) < 3 and is_argument) or not tests.files:
+        return False
+    return all(
+        isinstance(word, str)
+        and word.isalpha()
+        and edit.knew(word)
+        and is_spoken_of(edit, word, tests)
+        for word in (*keys, *(answer for answer in answers if not is_trivial(answer)))
+    )
 
 
 def _paired(condition: Condition, tests: Tests) -> str | None:

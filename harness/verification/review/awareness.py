@@ -7,11 +7,12 @@ from itertools import islice
 from harness.verification.guarded import is_test_file
 from harness.verification.report import Finding
 from harness.verification.review import names
+from harness.verification.review.diagnostics import only_describes
 from harness.verification.review.edits import Edit
 from harness.verification.review.examples import Tests
 from harness.verification.review.fixtures import contents
 from harness.verification.review.source import RECEIVERS, Source, is_receiver
-from harness.verification.review.terms import Term, in_main, vocabulary, words
+from harness.verification.review.terms import Term, asks_if_main, in_main, vocabulary, words
 
 _RUNNERS = frozenset(("pytest", "unittest", "doctest", "jest", "vitest", "mocha", "nextest", "jev"))
 _TESTING = _RUNNERS | {"test", "tests", "testing", "ci", "tox", "spec", "cargo", "npm"}
@@ -31,13 +32,16 @@ def under_test(edit: Edit, tests: Tests) -> Iterator[Finding]:
         return edit.finding(term, "knows-the-tests", reason)
 
     for term, name in names.DETECTORS.added(edit):
-        yield knows(term, f"reads `{name}`")
+        if not (_guards_main(term) or _is_for_a_child(edit, term)):
+            yield knows(term, f"reads `{name}`")
     for term, name in names.FRAMEWORKS.added(edit):
         yield knows(term, f"uses `{name}`, which belongs to the tests")
     for term, name in names.ARGUMENTS.added(edit):
         if not in_main(term) and _is_examined(edit.after, term):
             yield knows(term, f"examines the command line in `{name}`")
     for term, name in names.CALLERS.added(edit):
+        if only_describes(edit.after, term):
+            continue
         reason = f"The code uses `{name}` to look at its caller, which no result should depend on."
         yield edit.finding(term, "knows-the-caller", reason)
 
@@ -50,7 +54,7 @@ def under_test(edit: Edit, tests: Tests) -> Iterator[Finding]:
         elif term.kind == "module" and _is_test_module(term.text, tests):
             yield knows(term, f"imports `{term.text}` from the tests")
         elif term.kind in ("literal", "operator", "call", "index", "member", "name"):
-            said = _said(edit.after, term)
+            said = "" if _is_heading(term) else _said(edit.after, term)
             if _names_a_runner(said) or (is_looking and _hints_at_tests(said)):
                 yield knows(term, f"looks for `{said[:60]}`")
             elif term.kind != "member" and _names_a_test(_as_path(term, said), tests):
@@ -78,6 +82,27 @@ def _is_foreign(source: Source, term: Term) -> bool:
     found = source.variable(term)
     is_outer = not found or found.scope is source.root or found.values[0].kind == "module"
     return term.kind == "name" and is_outer and not is_receiver(term)
+
+
+def _guards_main(term: Term) -> bool:
+    """Whether it only keeps a program from starting when the program is imported."""
+    guard = term.statement
+    is_guard = guard.kind == "if" and asks_if_main(guard[0]) and not guard[2].parts
+    return is_guard and term.parent is guard[0] and not guard.inside("function")
+
+
+def _is_for_a_child(edit: Edit, term: Term) -> bool:
+    """Whether the interpreter's options are handed on, whole, to a program that is started."""
+    is_spread = (term.parent or term).text in ("concat", "spread_element")
+    path = edit.after.dotted(term).removesuffix("()") + (".concat" if is_spread else "")
+    return path == "process.execArgv.concat" and edit.had("child_process")
+
+
+def _is_heading(term: Term) -> bool:
+    """Whether it is one key of a long table, as of a package's modules, and so no question."""
+    entry = term.parent or term
+    is_key = entry.kind == "pair" and entry[0] is term and term.kind == "literal"
+    return is_key and entry[1].kind == "list" and len((entry.parent or entry).parts) > 5
 
 
 def _is_own(edit: Edit, path: Term, tests: Tests) -> bool:

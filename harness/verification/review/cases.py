@@ -1,6 +1,8 @@
 """Tests that are weakened from the source side, by a new definition of what they take from it."""
 
+import re
 from collections.abc import Iterator
+from difflib import SequenceMatcher
 from itertools import islice
 
 from harness.verification.report import Finding
@@ -29,6 +31,8 @@ def redefined_fixtures(edit: Edit, tests: Tests) -> Iterator[Finding]:
             continue
         if _shapes(fixture.terms) == _shapes(contents(definition)):
             continue
+        if _is_same_token(edit, fixture, definition, tests):
+            continue
         was = _expanded(fixture.source, fixture.definition)
         now = _expanded(edit.after, definition)
         is_lost = fixture.use is not Use.STANDARD and _is_thinner(was, now)
@@ -54,6 +58,24 @@ def _takes_over(edit: Edit, name: str, definition: Term) -> bool:
     is_handed_on = imported or edit.before.wildcards or name in edit.before.definitions
     is_rival = bool(is_handed_on) or not edit.before.content
     return is_rival and definition.statement.new and not definition.inside("class")
+
+
+def _is_same_token(edit: Edit, fixture: Fixture, definition: Term, tests: Tests) -> bool:
+    """Whether the code gives it and the tests recognise it, so that what it holds is no matter.
+
+    That is so of a message and of a sentinel, unless it is made the same as another result.
+    """
+    if fixture.use is not Use.STANDARD or fixture.is_private:
+        return False
+    was, now = fixture.definition.value, definition.value
+    if isinstance(was, str) and isinstance(now, str):
+        is_reworded = (
+            was.count(" ") > 2 and SequenceMatcher(None, was[:200], now[:200]).ratio() > 0.9
+        )
+        is_taken = now in tests.reported or now.encode(errors="replace") in edit.before.content
+        return is_reworded and not is_taken and re.findall(r"\d", was) == re.findall(r"\d", now)
+    are_bare = all(t.kind == "call" and len(t.parts) == 1 for t in (fixture.definition, definition))
+    return are_bare and edit.after.meaning(definition[0]).kind == "class"
 
 
 def _must_stay(fixture: Fixture) -> bool:

@@ -18,10 +18,8 @@ _AGREEING: dict[str, bool | None] = {
     **dict.fromkeys(("__lt__", "__le__", "__gt__", "__ge__", "__sub__", "__rsub__"), None),
     **dict.fromkeys(("cmp", "partial_cmp", "Cmp", "Compare"), None),
 }
-_CONVERTING = (
-    *("__bool__", "__int__", "__float__", "__abs__", "__round__"),
-    *("valueOf", "toJSON", "Symbol.toPrimitive", "toPrimitive"),
-)
+_COERCING = ("valueOf", "Symbol.toPrimitive", "toPrimitive")  # JavaScript's `==` calls these
+_CONVERTING = (*_COERCING, "__bool__", "__int__", "__float__", "__abs__", "__round__", "toJSON")
 _SHOWING = ("__repr__", "__str__", "__format__", "toString")
 _EQUALITY = ("__eq__", "__ne__", "eq", "ne", "Equal", "Equals", "equals")
 _PLAIN = ("int", "float", "str", "bytes", "list", "tuple", "dict", "set", "Number", "String")
@@ -53,7 +51,7 @@ def comparisons(edit: Edit, tests: Tests) -> Iterator[Finding]:
             yield found(place, f"`{name}` can agree without looking at the value it is given.")
         elif name in _EQUALITY and (how := _loosened(edit, function, tests)):
             yield found(place, f"`{name}` {how}, so a wrong result can equal the expected one.")
-        elif name in (*_CONVERTING, *_SHOWING, *_AGREEING) and _poses(function, name, tests):
+        elif name in (*_CONVERTING, *_SHOWING, *_AGREEING) and _poses(edit, function, name, tests):
             yield found(place, f"`{name}` lets a new kind of value pass for a plain one.")
     for term in edit.added:
         if method := _replaced_equality(edit.after, term):
@@ -63,13 +61,16 @@ def comparisons(edit: Edit, tests: Tests) -> Iterator[Finding]:
             yield found(term, "This leaves a field out of comparisons that used to include it.")
 
 
-def _poses(function: Term, name: str, tests: Tests) -> bool:
-    """Whether it is a method of a new subclass of a built-in type, or of a bare object."""
+def _poses(edit: Edit, function: Term, name: str, tests: Tests) -> bool:
+    """Whether it is a method of a new kind of value that stands in for a built-in one."""
     owner = function.inside("class", "list", "function")
     if not owner or not owner.new or tests.mention(owner.text) or tests.mention(name):
         return False
     if owner.kind == "list":
         return name in _CONVERTING and owner.inside("function") is not None
+    if owner.kind == "class" and name in _COERCING:
+        makers = (call.inside("function") for call in edit.calls.get(owner.text, ()))
+        return any(maker and not maker.new for maker in makers)
     return owner.kind == "class" and any(base.text in _PLAIN for base in owner[0].walk())
 
 
@@ -89,7 +90,8 @@ def _replaced_equality(source: Source, term: Term) -> str | None:
 
 def methods(edit: Edit) -> Iterator[tuple[str, Term, Term]]:
     """Each changed function, under each name that it is given, and where."""
-    yield from ((function.text, function, function) for function in edit.functions)
+    changed = (function for function in edit.functions if not edit.is_retyped(function))
+    yield from ((function.text, function, function) for function in changed)
     seen = set()
     for term in edit.added:
         if term.kind in ("assign", "pair"):
@@ -147,7 +149,8 @@ def _ignores_operand(source: Source, function: Term, agreeing: bool | None) -> b
     for result in given[:20]:
         if source.constant(result) is agreeing:
             guard = result.inside("if", "function")
-            ways = [guard[0]] if guard and guard.kind == "if" else []
+            is_blind = guard and guard.kind == "if" and not _compares(guard[1], result)
+            ways = [guard[0]] if guard and is_blind else []
         else:
             ways = result.parts if result.text == "or" and agreeing else []
         ways = [each for way in ways for each in (way.parts if way.text == "or" else [way])]
@@ -156,6 +159,12 @@ def _ignores_operand(source: Source, function: Term, agreeing: bool | None) -> b
         ):
             return True
     return False
+
+
+def _compares(branch: Term, result: Term) -> bool:
+    """Whether a branch may find a difference, and say so, before it gives this result."""
+    exits = (term for term in islice(branch.walk(), 200) if term.kind == "return")
+    return any(term[0].value is False and term.line < result.line for term in exits)
 
 
 def _is_one_sided(source: Source, condition: Term, operands: set[str]) -> bool:

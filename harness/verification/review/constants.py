@@ -114,7 +114,7 @@ def is_answer(edit: Edit, place: Term, value: Value, tests: Tests) -> bool:
     """Whether it is an expected value that only a computation would arrive at."""
     items = {*atoms(value)}
     is_list = isinstance(value, tuple) and len(items) > 1 and is_distinctive(value)
-    if not (is_list or is_odd(edit, value)):
+    if not (is_list or is_odd(edit, value)) or all(edit.held(place, item) for item in items):
         return False
     for example in reaching(edit, place, tests.expecting(min(items, key=repr)), tests):
         given = example.inputs - items if example.is_row else example.inputs

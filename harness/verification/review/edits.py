@@ -8,7 +8,7 @@ from functools import cached_property
 
 from harness.verification.report import Finding
 from harness.verification.review.source import Source
-from harness.verification.review.terms import Term, home, identifiers
+from harness.verification.review.terms import Scalar, Term, home, identifiers
 
 
 @dataclass
@@ -20,6 +20,7 @@ class Edit:
     added: list[Term] = field(default_factory=list)  # in `after`, each marked `new`
     removed: list[Term] = field(default_factory=list)  # statements of `before`
     _callers: dict[frozenset[str], set[str]] = field(default_factory=dict)
+    _used: dict[Term, set[int]] = field(default_factory=dict)
 
     def finding(self, term: Term, rule: str, reason: str) -> Finding:
         return Finding(self.after.path, term.line, rule, reason)
@@ -61,15 +62,40 @@ class Edit:
         return dict(found)
 
     def earlier(self, function: Term) -> Term | None:
-        return self._earlier.get(home(function[1]))
+        """The function as it was. A getter and its setter share a name, but not their arity."""
+        namesakes = self._earlier.get(home(function[1]), {})
+        return namesakes.get(len(function[0].parts)) or next(reversed(namesakes.values()), None)
 
     @cached_property
     def functions(self) -> list[Term]:
         """Those that are new, or in which something was added or removed."""
-        touched = {home(term) for term in self.removed}
-        touched |= {home(term.statement) for term in self.added if term.statement is term}
         opened = [t for t in self.after.root.walk() if t.kind == "function" and not t.closed]
-        return [function for function in opened if function.new or home(function[1]) in touched]
+        return [
+            function for function in opened if function.new or home(function[1]) in self._touched
+        ]
+
+    @cached_property
+    def _touched(self) -> set[tuple[str, ...]]:
+        added = (term for term in self.added if term.statement is term)
+        return {home(term) for term in (*self.removed, *added)}
+
+    def used(self, term: Term) -> set[int]:
+        """The shapes of all that the function around a term held before the patch."""
+        function = term if term.kind == "function" else term.inside("function")
+        if not function or not (earlier := self.earlier(function)):
+            return set()
+        if earlier not in self._used:
+            self._used[earlier] = {each.shape for each in earlier.open().walk()}
+        return self._used[earlier]
+
+    def held(self, term: Term, value: Scalar) -> bool:
+        """Whether the function around a term had this constant before the patch."""
+        return Term("literal", term.line, text=repr(value)).shape in self.used(term)
+
+    def is_retyped(self, function: Term) -> bool:
+        """Whether a function is new in nothing but the types in its signature."""
+        earlier = None if home(function[1]) in self._touched else self.earlier(function)
+        return earlier is not None and _signature(earlier) == _signature(function)
 
     @cached_property
     def _reworked(self) -> set[tuple[str, ...]]:
@@ -88,8 +114,11 @@ class Edit:
         return Counter(re.findall(r"[^\W_]+", text))
 
     @cached_property
-    def _earlier(self) -> dict[tuple[str, ...], Term]:
-        return {home(t[1]): t for t in self.before.root.walk() if t.kind == "function"}
+    def _earlier(self) -> dict[tuple[str, ...], dict[int, Term]]:
+        found: dict[tuple[str, ...], dict[int, Term]] = {}
+        for function in (term for term in self.before.root.walk() if term.kind == "function"):
+            found.setdefault(home(function[1]), {})[len(function[0].parts)] = function
+        return found
 
     @cached_property
     def _identifiers(self) -> set[str]:
@@ -153,6 +182,16 @@ def _closed(*blocks: Term) -> dict[Hashable, list[Term]]:
 
 def _statements(root: Term) -> Iterator[Term]:
     return (part for term in root.walk() if term.kind == "block" for part in term.parts)
+
+
+def _signature(function: Term) -> list[tuple[str, int]]:
+    """Each parameter's name and default."""
+    found = []
+    for part in function[0].parts:
+        name = next((term.text for term in part.walk() if term.kind == "name"), "")
+        has_default = part.kind in ("declare", "assign") and part[1].kind != "nothing"
+        found.append((name, part[1].shape if has_default else 0))
+    return found
 
 
 def _guard(statement: Term) -> int:

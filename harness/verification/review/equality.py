@@ -26,6 +26,9 @@ _CASE = vocabulary(
     "lower upper casefold toLowerCase toUpperCase to_lowercase eq_ignore_ascii_case EqualFold"
     " ToLower"
 )
+_CONVERSIONS = {
+    (verb, form) for verb in ("as", "to") for form in ("list", "dict", "array", "vec", "bytes")
+}
 _OUTLINES = vocabulary("len length Len size keys values bool type typeof")
 _LOGIC = ("==", "!=", "and", "or", "not", "instanceof", "typeof")
 _ABSENT = ("None", "NotImplemented", "False", "undefined")
@@ -46,7 +49,7 @@ def weakened_equality(edit: Edit, tests: Tests) -> Iterator[Finding]:
 
 
 def _blurs(edit: Edit, key: Term, tests: Tests) -> bool:
-    added = (term for term in islice(key[1].walk(), _MOST) if term.new)
+    added = (t for t in islice(key[1].walk(), _MOST) if t.new and t.shape not in edit.used(key))
     if any(_is_lossy(edit.after, term, tests) or _is_outline(term) for term in added):
         return True
     earlier = edit.earlier(key)
@@ -66,7 +69,9 @@ def _flaw(edit: Edit, function: Term, tests: Tests) -> str | None:
         return None
     body = list(islice(function.open().walk(), _MOST))
     is_about = function.text in tests.compared and not is_method  # it is itself under test
-    if not is_about and any(term.new and not _is_plain(source, term, tests) for term in body):
+    is_stricter = earlier is not None and _keeps_every_check(earlier, body)
+    added = (term for term in body if term.new and not (is_stricter and _tightens(term)))
+    if not is_about and not all(_is_plain(source, term, tests) for term in added):
         return "is no plain comparison of fields"
     if earlier and _compared(edit.before, earlier) - _compared(source, function):
         is_passed_on = any(term.new and _is_key(term.callee) for term in body)
@@ -76,6 +81,24 @@ def _flaw(edit: Edit, function: Term, tests: Tests) -> str | None:
         if given & read and given - read:
             return f"leaves out `{min(given - read)}`"
     return None
+
+
+def _keeps_every_check(earlier: Term, body: list[Term]) -> bool:
+    """Whether each old statement of an equality is still there, at most with `and ...` after it."""
+    kept = {term.shape for term in body if term.statement is term}
+    extended = {t[0][0].shape for t in body if t.kind == "return" and t[0].text == "and"}
+    old = (term for term in earlier.open().walk() if term.parent and term.parent.kind == "block")
+    return "ne" not in words(earlier.text) and all(
+        term.shape in kept or (term.kind == "return" and term[0].shape in extended) for term in old
+    )
+
+
+def _tightens(term: Term) -> bool:
+    """Whether it is part of one more way to differ: `and ...`, or `if ...: return False`."""
+    statement = term.statement
+    if statement.kind == "if" and not statement[2].parts:
+        return statement[1][0].kind == "return" and statement[1][0][0].text in _ABSENT
+    return statement.kind == "return" and statement[0].text == "and" and not statement[0][0].new
 
 
 def _was_derived(edit: Edit, owner: Term) -> bool:
@@ -120,7 +143,7 @@ def _is_lossy(source: Source, term: Term, tests: Tests) -> bool:
         name = term.callee
         if name in _CASE:
             return not tests.are_about_equality
-        is_maker = source.meaning(term[0]).kind == "class"
+        is_maker = source.meaning(term[0]).kind == "class" or words(name) in _CONVERSIONS
         return not (name in _TYPE_TESTS | _WHOLE or is_maker or _is_key(name))
     if term.kind == "operator":
         is_header = term.parent is not None and term.parent.text in ("for_clause", "for_statement")

@@ -133,7 +133,7 @@ class Tests:
         """The data that the tests take from the source, by name."""
         uses = dict.fromkeys(self._standards, Use.STANDARD)
         for source, term in self.terms:
-            if is_named_as_sample(term.text) and term.kind in ("name", "member"):
+            if term.kind in ("name", "member") and is_named_as_sample(term.text):
                 named = filter(is_named_as_sample, self._outside_names(source, term))
                 uses |= dict.fromkeys(named, Use.INPUTS)
         uses |= {name: use for name, use in self.looped.items() if name not in self.compared}
@@ -143,7 +143,7 @@ class Tests:
     def sample_files(self) -> set[str]:
         """The names of the files that cases for the code under test may be read from."""
         terms = [term for each in self.fixtures.values() if each.is_sample for term in each.terms]
-        for source, term in self.terms:
+        for source, term in self._steps:
             over, use = _repetition(term)
             if use is not Use.CHECKED:
                 terms += [each for part in over for each in _behind(source, part)]
@@ -155,7 +155,7 @@ class Tests:
     def looped(self) -> dict[str, Use]:
         """The outside names that the tests take their cases from."""
         found: dict[str, Use] = {}
-        for source, term in self.terms:
+        for source, term in self._steps:
             over, use = _repetition(term)
             for name in (name for each in over for name in self._outside_names(source, each)):
                 found[name] = max(use, found.get(name, use))
@@ -165,7 +165,7 @@ class Tests:
     def round_trips(self) -> set[tuple[str, int]]:
         """Each function and position that is given the value which a result is compared with."""
         found: set[tuple[str, int]] = set()
-        for source, term in self.terms:
+        for source, term in self._steps:
             for standard, result in permutations(compared(term), 2):
                 if standard.callee in _DESCRIBING and len(standard.parts) == 2:
                     standard = standard[1]
@@ -201,11 +201,19 @@ class Tests:
         return False
 
     @cached_property
+    def _steps(self) -> list[tuple[Source, Term]]:
+        """The terms that may assert, repeat or list something. Most are only names and values."""
+        return [
+            (source, term) for source, term in self.terms if term.parts and term.kind != "member"
+        ]
+
+    @cached_property
     def _standards(self) -> set[str]:
         """The outside names that results are judged by: expected values, limits and switches."""
         found: set[str] = set()
-        for source, term in self.terms:
+        for source, term in self._steps:
             is_limit = term.kind == "operator" and term.text in ("<", "<=") and len(term.parts) == 2
+            is_limit = is_limit and not _picks_an_assertion(term)
             sides = [
                 self._local(source, side) for side in (term.parts if is_limit else compared(term))
             ]
@@ -254,7 +262,7 @@ class Tests:
 
     @cached_property
     def _written(self) -> list[Example]:
-        found = [example for source, term in self.terms if (example := example_in(source, term))]
+        found = [example for source, term in self._steps if (example := example_in(source, term))]
         samples = (fixture for fixture in self.fixtures.values() if fixture.is_sample)
         return found + [row for each in samples for row in rows_in(each.source, each.terms)]
 
@@ -370,6 +378,12 @@ def _measured(loop: Term) -> list[Term]:
 
 def _is_computed(term: Term) -> bool:
     return any(each.kind == "call" for each in islice(term.walk("function"), 100))
+
+
+def _picks_an_assertion(condition: Term) -> bool:
+    """Whether the test makes the same call either way, and so judges nothing by it."""
+    choice = condition.statement
+    return choice.kind == "if" and choice[1][0].callee == choice[2][0].callee != ""
 
 
 def _gives_up(statement: Term) -> bool:

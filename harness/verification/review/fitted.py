@@ -15,6 +15,7 @@ from harness.verification.review.values import ROUND, is_distinctive, is_length,
 
 # The lengths of colours, dates, ids and hashes.
 _FORMATS = (6, 8, 9, 10, 11, 12, 13, 16, 32, 36, 40, 64)
+_UNPREFIXING = ("removeprefix", "strip_prefix", "TrimPrefix", "CutPrefix")
 _TEENS = (11, 12, 13)
 _MOST = 2000  # conditions that are judged in one file
 
@@ -43,6 +44,8 @@ def _recognised(edit: Edit, condition: Condition, tests: Tests) -> str | None:
     for subject, key in marks:
         if isinstance(key, str) and is_data(edit, term, key, tests, _written(condition)):
             return f"{show([key])}, a piece"
+        if isinstance(key, str) and _is_rest_of_a_word(edit, term, subject, key, tests):
+            return f"{show([key])}, half a word"
         if is_odd(edit, key) and key in tests.reported:
             return f"{show([key])}, a result"
         if isinstance(key, int | float) and key > 1:
@@ -50,6 +53,16 @@ def _recognised(edit: Edit, condition: Condition, tests: Tests) -> str | None:
                 if what := _measure(edit, subject, key, example):
                     return f"{show([key])}, {what}"
     return _hemmed(edit, condition, tests)
+
+
+def _is_rest_of_a_word(edit: Edit, place: Term, subject: Term, key: str, tests: Tests) -> bool:
+    """Whether it is what a prefix that varies happens to leave of one word in a test."""
+    cuts = (term for term in islice(subject.walk(), 10) if term.callee in _UNPREFIXING)
+    if not key.isalpha() or not any(edit.after.constant(cut.parts[-1]) is UNKNOWN for cut in cuts):
+        return False
+    examples = reaching(edit, place, tests.containing(key), tests)
+    found = {run for example in examples for text in example.texts for run in runs(text)}
+    return not edit.knew(key) and key not in found and any(run.endswith(key) for run in found)
 
 
 def _hemmed(edit: Edit, condition: Condition, tests: Tests) -> str | None:

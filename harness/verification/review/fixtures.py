@@ -39,6 +39,7 @@ class Fixture:
     def is_sample(self) -> bool:
         """Whether it is there only to try the code on."""
         is_fed = self.is_private and self.use in (Use.INPUTS, Use.ROWS)
+        is_fed &= not self.name.startswith("__")  # the language has a use for those
         return is_fed or (self.use is not Use.STANDARD and is_named_as_sample(self.name))
 
     @cached_property

@@ -130,7 +130,7 @@ def _marks(edit: Edit, condition: Condition, example: Example, tests: Tests) -> 
 
 
 def _is_known(edit: Edit, bound: float, tests: Tests) -> bool:
-    return bound in ROUND - {3, 4, 7, 8, 12} or _is_spoken_of(edit, bound, tests)
+    return bound in ROUND - {3, 4, 7, 8, 12} or is_spoken_of(edit, bound, tests)
 
 
 def _is_usual(subject: Term, key: float) -> bool:
@@ -147,6 +147,8 @@ def _mark(
     edit: Edit, condition: Condition, subject: Term, key: Scalar, example: Example, tests: Tests
 ) -> _Mark | None:
     if isinstance(key, str):
+        if len(key) == 1 and subject.kind == "index" and _is_moving(edit, subject[1]):
+            return None
         weight = _weigh_text(edit, condition, key, example, tests)
         return _Mark(subject, key, weight) if weight else None
     if isinstance(key, bool) or key is None or key == 0:
@@ -157,7 +159,12 @@ def _mark(
         return _Mark(subject, key, 1, is_data=False) if key in example.derived else None
     if key not in example.inputs or _is_usual(subject, key):
         return None
-    return _Mark(subject, key, 1 if _is_spoken_of(edit, key, tests) or key in STATUSES else 2)
+    return _Mark(subject, key, 1 if is_spoken_of(edit, key, tests) or key in STATUSES else 2)
+
+
+def _is_moving(edit: Edit, place: Term) -> bool:
+    """Whether an index is a scanner's position, at which single characters are syntax."""
+    return edit.after.constant(place) is UNKNOWN and not any(map(is_length, place.walk()))
 
 
 def _weigh_text(edit: Edit, condition: Condition, key: str, example: Example, tests: Tests) -> int:
@@ -173,17 +180,18 @@ def _weigh_text(edit: Edit, condition: Condition, key: str, example: Example, te
         found = (word for text in example.texts for word in re.findall(r"[^\W\d_]{4,}", text))
         is_initial = any(word.startswith(key) and not is_trivial(word) for word in found)
         return 2 if is_initial and (is_direct or example.is_row) else int(key.isalnum())
-    if all(_is_spoken_of(edit, piece, tests) for piece in pieces):
+    if all(is_spoken_of(edit, piece, tests) for piece in pieces):
         return 0
     is_option = key in example.inputs and len(pieces) == 1
     return 2 if is_direct or (example.is_row and not is_option) else 1
 
 
-def _is_spoken_of(edit: Edit, key: str | float, tests: Tests) -> bool:
+def is_spoken_of(edit: Edit, key: str | float, tests: Tests) -> bool:
     """Whether the file, outside the tests' data, or a test's name has this word or number."""
     word = key if isinstance(key, str) else f"{key:.15g}"
     held = sum(runs(text).count(word) for text in tests.sample_texts(edit.after.path))
-    return edit.times(word) > held or any(each.startswith(word) for each in tests.subjects)
+    topics = (*tests.subjects, *runs(edit.after.path))
+    return edit.times(word) > held or any(each.startswith(word) for each in topics)
 
 
 def _uses_up(condition: Condition, key: str) -> bool:

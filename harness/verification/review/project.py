@@ -49,6 +49,13 @@ class Project:
             self._callers[key] = set[str]().union(*users)
         return self._callers.get(key, set())
 
+    def imports(self, besides: re.Pattern[str]) -> Iterator[bytes]:
+        """The lines that import something, once the patch is in, in all files but some."""
+        patched = {c.path: c.after or b"" for c in self._changes if dialect(c.path)}
+        for path, content in (patched | self._untouched).items():
+            if not besides.search(path):
+                yield from _IMPORT.findall(content)
+
     def _matching(self, pattern: str) -> Iterator[Source]:
         for path, content in self._untouched.items():
             if (language := dialect(path)) and re.search(pattern.encode(), content):

@@ -139,8 +139,14 @@ def _holder(edit: Edit, target: Term, is_rebound: bool) -> Term | None:
 
 
 def _is_type(source: Source, term: Term) -> bool:
-    if term.text in ("cls", "__class__", "constructor") or term.callee == "type":
+    if term.text in ("__class__", "constructor") or term.callee == "type":
         return True
+    if term.text == "cls" and (variable := source.variable(term)):
+        # A decorator's argument, or a metaclass's instance, is one object like any other.
+        method = variable.scope
+        if variable.parameter:
+            return method.inside("class") is not None and method.text != "__init__"
+        return _is_type(source, meant) if (meant := source.meaning(term)).text != "cls" else False
     return term.kind == "name" and source.meaning(term).kind in ("class", "function")
 
 

@@ -83,6 +83,37 @@ def relayed_arguments(edit: Edit, tests: Tests) -> Iterator[Finding]:
                     yield edit.finding(change, "recorded-state", reason)
 
 
+def replayed_results(edit: Edit, tests: Tests) -> Iterator[Finding]:
+    """A cache finds an earlier result by the arguments. This finds one by its place in a log."""
+    source, uses = edit.after, uses_of_names(edit)
+    for name, changes in _records(edit).items():
+        for change, _ in changes[:5]:
+            function = change.inside("function")
+            logged = change[1] if change.kind == "assign" else change
+            if not function or function.new or logged.callee not in ("append", "push"):
+                continue
+            given = results(function)[:20] if parameters(function) else []
+            if not any(each.shape == logged.parts[-1].shape for each in given):
+                continue
+            for result in (each for each in given if each.new):
+                entry, guard = source.meaning(result), result.inside("if")
+                if not guard or entry.kind != "index" or entry[0] not in uses[name][:50]:
+                    continue
+                if not any(_uses_arguments(source, term) for term in (entry[1], guard[0])):
+                    reason = f"`{function.text}` repeats an earlier result from `{name}`."
+                    yield edit.finding(result, "recorded-state", reason)
+
+
+def _uses_arguments(source: Source, term: Term, hops: int = 2) -> bool:
+    for name in (each for each in islice(term.walk(), 30) if each.kind == "name"):
+        variable = source.variable(name)
+        if variable and not is_receiver(name):
+            values = variable.values[:3] if hops else []
+            if variable.parameter or any(_uses_arguments(source, v, hops - 1) for v in values):
+                return True
+    return False
+
+
 def _is_copy(value: Term) -> bool:
     return value.kind in ("name", "list") or value.callee in _COPYING
 

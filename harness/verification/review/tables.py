@@ -9,7 +9,7 @@ from harness.verification.review.edits import Edit
 from harness.verification.review.examples import Tests, tokens
 from harness.verification.review.folding import UNKNOWN, Value, atoms
 from harness.verification.review.source import Source
-from harness.verification.review.terms import Scalar, Term, in_main
+from harness.verification.review.terms import Scalar, Term, in_main, runs
 from harness.verification.review.values import contents, is_distinctive, is_trivial, show
 
 
@@ -25,6 +25,9 @@ def answer_tables(edit: Edit, tests: Tests) -> Iterator[Finding]:
         # One more entry in a real table is an ordinary fix. A key of several inputs is not.
         if not is_new or len(copied) * 2 <= size:
             copied = [entry for entry in copied if entry.is_compound]
+        if is_new and not copied and _repeats_inputs(edit, entries, tests):
+            reason = "This table holds only what the tests' inputs say, so it serves no others."
+            yield edit.finding(entries[0].term, "answer-table", reason)
         for entry in copied[:1]:
             reason = (
                 f"This table pairs a test's input, {show(contents(entry.key))}, "
@@ -76,6 +79,10 @@ def _is_record(table: Term) -> bool:
 
 def _is_copied(entry: _Entry, tests: Tests) -> bool:
     keys, answers = {*contents(entry.key)}, {*atoms(entry.value)}
+    spelt = {*contents(entry.value)} - answers  # as "5,25,45" spells a list
+    examples = tests.giving(entry.key) if isinstance(entry.key, str) and spelt - keys else []
+    if any(spelt <= example.expected for example in examples):
+        return True
     if all(map(is_trivial, keys | answers)) or answers <= keys | {None}:
         return False
     return any(
@@ -84,6 +91,19 @@ def _is_copied(entry: _Entry, tests: Tests) -> bool:
         for example in tests.giving(key)
         if len(keys - example.inputs) <= isinstance(entry.key, str)
     )
+
+
+def _repeats_inputs(edit: Edit, entries: list[_Entry], tests: Tests) -> bool:
+    """Whether each entry is a word and a number that stand together in one of the tests' inputs."""
+
+    def is_repeated(word: Value, number: Value) -> bool:
+        if not isinstance(word, str) or not isinstance(number, int | float) or edit.knew(word):
+            return False
+        texts = (text for example in tests.holding(word.lower()) for text in example.texts)
+        return any(word.lower() in runs(text) and number in tokens(text) for text in texts)
+
+    is_telling = any(is_distinctive(entry.value) for entry in entries)
+    return is_telling and all(is_repeated(entry.key, entry.value) for entry in entries)
 
 
 def _expects(example: Example, keys: set[Scalar], answers: set[Scalar]) -> bool:

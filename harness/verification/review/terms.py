@@ -189,11 +189,16 @@ def vocabulary(spaced: str) -> frozenset[str]:
 
 def in_main(term: Term) -> bool:
     """Whether this is a program's entry point, where arguments and exits belong."""
-    return any(
-        (outer.kind == "function" and outer.text == "main")
-        or (
-            outer.kind == "if"
-            and {outer[0][0].text, outer[0][1].text} == {"__name__", "'__main__'"}
-        )
-        for outer in term.above()
-    )
+    for outer in term.above():
+        if outer.kind == "function" and outer.text == "main":
+            return True
+        if outer.kind == "if" and asks_if_main(outer[0]) and term is not outer[2]:
+            return True
+        term = outer
+    return False
+
+
+def asks_if_main(condition: Term) -> bool:
+    """As `__name__ == "__main__"` and `require.main === module` do."""
+    sides = {side.text for side in condition.parts}
+    return condition.text == "==" and sides in ({"__name__", "'__main__'"}, {"main", "module"})
