@@ -49,6 +49,8 @@ class Example:
 
 
 def example_in(source: Source, term: Term) -> Example | None:
+    if term.kind not in ("call", "operator", "list", "pair"):
+        return None
     example = Example()
     if sides := compared(term):
         for side in sides:
@@ -115,8 +117,10 @@ def _gather(
     source: Source, term: Term, example: Example, into: set[Scalar], seen: set[Term]
 ) -> None:
     """Constants go `into` the set, or among the inputs when they are passed to something."""
+    if len(seen) > 100:
+        return
     term = source.meaning(term)
-    if term in seen or len(seen) > 100 or term.kind in ("function", "class"):
+    if term in seen or term.kind in ("function", "class"):
         return
     seen.add(term)
     if term.kind == "list" and into is example.inputs:

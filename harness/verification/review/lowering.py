@@ -28,7 +28,8 @@ class Lowering:
         line = node.start_point[0] + self.first_line
         if depth > _DEEPEST:
             return Term("unread", line, text=" ".join(text(node).split()))
-        kind, *form = self.grammar.get(node.type, ("other",))
+        syntax = node.type
+        kind, *form = self.grammar.get(syntax, ("other",))
         if kind in ("name", "type"):
             return Term(cast(Kind, kind), line, text=_identifier(node))
         if special := _SPECIAL.get(kind):
@@ -39,7 +40,7 @@ class Lowering:
             return self.term(inner, depth + 1)
         label, parts = self._parts(node, form, line, depth + 1)
         if kind == "same":
-            if len(parts) == 1 and node.type == "case_pattern" and _tokens(node) == "-":
+            if len(parts) == 1 and syntax == "case_pattern" and _tokens(node) == "-":
                 return Term("operator", line, parts, "-")
             return parts[0] if len(parts) == 1 else Term("list", line, parts)
         if kind == "block":
@@ -53,14 +54,14 @@ class Lowering:
         elif kind == "call" and len(parts) > 1 and parts[-1].kind == "list":
             parts[1:] = parts[-1].parts
         elif kind == "other":
-            label = node.type
-            if node.type == "declaration" and text(node).startswith("static"):
+            label = syntax
+            if syntax == "declaration" and text(node).startswith("static"):
                 label = "static"
-        if node.type == "pair" and node.children[0].type == "property_identifier":
+        if syntax == "pair" and node.children[0].type == "property_identifier":
             parts[0] = _literal(parts[0].text, line)
         if kind in ("declare", "assign", "pair") and len(parts) > 1:
             _name_function(parts[0], parts[1])
-        if node.type == "static_item":
+        if syntax == "static_item":
             label = "static"
         return Term(cast(Kind, kind), line, parts, label)
 
@@ -94,6 +95,8 @@ class Lowering:
         return label, parts + self._each(rest, depth)
 
     def _each(self, nodes: Sequence[Node], depth: int) -> list[Term]:
+        if self.dialect != "rust":
+            return [self.term(node, depth) for node in nodes]
         terms: list[Term] = []
         for node in nodes:
             is_item = node.type in ("mod_item", "function_item")

@@ -65,7 +65,8 @@ class Term:
         for part in parts:
             part.parent = self
         # Blocks are left out, so that a statement stays the same when only its body changes.
-        self.shape: int = hash((kind, text, *[p.shape for p in parts if p.kind != "block"]))
+        shapes = [part.shape for part in parts if part.kind != "block"] if parts else ()
+        self.shape: int = hash((kind, text, *shapes))
 
     def __getitem__(self, index: int) -> "Term":
         return self.parts[index] if index < len(self.parts) else Term("nothing", self.line)
