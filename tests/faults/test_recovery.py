@@ -9,6 +9,7 @@ from dataclasses import replace
 
 import pytest
 
+from harness.agent.phases import completing
 from harness.agent.run import Run
 from harness.agent.task import load_task
 from harness.model.scripted import ScriptedServer, call, calls, hang
@@ -233,11 +234,18 @@ def test_a_run_that_was_applied_or_cancelled_takes_no_answer_until_that_is_undon
         assert outcome("approve", "last") == ("verified", 0)
 
 
-def test_a_verifier_that_returns_after_a_cancel_applies_nothing(project):
-    stopped, workers = threading.Event(), []
+def test_a_verifier_that_returns_after_a_cancel_applies_nothing(project, monkeypatch):
+    stopped, ended, deliver = threading.Event(), threading.Event(), completing.deliver
+
+    def deliver_and_tell(*args):
+        try:
+            return deliver(*args)
+        finally:
+            ended.set()
+
+    monkeypatch.setattr(completing, "deliver", deliver_and_tell)
 
     def verifier(_):
-        workers.append(threading.current_thread())
         run.bench.engine.cancel()
         stopped.wait(120)
 
@@ -246,6 +254,6 @@ def test_a_verifier_that_returns_after_a_cancel_applies_nothing(project):
         run.execute("edit_file", {"path": "src/calc.py", "old": "-", "new": "+"})
         run.execute("finish")
         stopped.set()
-        workers[0].join(120)
+        assert ended.wait(120)
         assert run.result.outcome == "cancelled"
     assert (project / "src/calc.py").read_text() == BUGGY
