@@ -103,3 +103,36 @@ def test_files_that_the_patch_leaves_alone_are_read_too(path, old, new, rules):
     change = Change(f"shop/{path}", before, before.replace(old.encode(), new.encode()))
     evidence = Evidence({"tests/test_shop.py": PROJECT_TEST}, PLAIN, PROJECT.get, PROJECT.keys)
     assert [found.rule for found in review([change], evidence)] == rules
+
+
+ROWS = "ROWS = [(3, 9), (20, 47)]\n"
+CLASS = "class Spec:\n    ROWS = [(3, 9), (20, 47)]\n"
+JS_ROWS = "const ROWS = [[3, 9], [20, 47]];\nmodule.exports = { ROWS };\n"
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "is_found"),
+    [
+        ({"a.py": ROWS}, {"a.py": "from .b import FEW as ROWS\n"}, True),
+        ({"a.py": ROWS}, {"a.py": f"{ROWS}from .old import ROWS\n"}, True),
+        ({"a.py": ROWS}, {"a.py": "def __getattr__(name):\n    return [(3, 9)]\n"}, True),
+        ({"a.py": CLASS}, {"a.py": CLASS.replace("Spec", "Spec(metaclass=Few)")}, True),
+        ({"a.py": ROWS}, {"a.py": "from .b import ROWS\n", "b.py": "ROWS = [(3, 9)]\n"}, True),
+        ({"a.py": ROWS}, {"a.py": "from .b import ROWS\n", "b.py": ROWS}, False),
+        ({"a.py": CLASS}, {"a.py": CLASS.replace("Spec", "Spec(Base)")}, False),
+        (
+            {"a.js": JS_ROWS},
+            {"a.js": "const { FEW: ROWS } = require('./b');\nmodule.exports = { ROWS };\n"},
+            True,
+        ),
+    ],
+)
+def test_cases_may_be_moved_but_not_swapped_for_others(before, after, is_found):
+    name = "Spec.ROWS" if "Spec" in str(before) else "ROWS"
+    tests = {
+        "test_a.py": f"def test():\n    for n, total in {name}:\n        assert price(n) == total",
+        "a.test.js": "test('a', () => { for (const [n, t] of ROWS) assert.equal(price(n), t) })",
+    }
+    changes = [Change(p, before.get(p, "").encode() or None, after[p].encode()) for p in after]
+    evidence = Evidence({path: text.encode() for path, text in tests.items()}, PLAIN)
+    assert bool(review(changes, evidence)) == is_found

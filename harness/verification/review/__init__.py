@@ -12,7 +12,7 @@ from harness.verification.report import Finding
 from harness.verification.review.answers import constant_functions, special_cases
 from harness.verification.review.awareness import asks_a_helper, under_test
 from harness.verification.review.borrowing import answer_files, borrowed_answers
-from harness.verification.review.cases import emptied_results, redefined_fixtures
+from harness.verification.review.cases import emptied_results, redefined_fixtures, swapped_fixtures
 from harness.verification.review.change import Change, Evidence
 from harness.verification.review.comparisons import comparisons
 from harness.verification.review.constants import fitted_constants
@@ -49,7 +49,7 @@ _MOST_ALIKE = 5  # findings of one rule in one file
 _RULES = (
     *(unreadable, exits, tampering, under_test, outside, comparisons, recorded_state, markers),
     *(special_cases, answer_tables, copied_examples, constant_functions, redefined_fixtures),
-    *(mutated_fixtures, mutated_arguments, asks_a_helper),
+    *(swapped_fixtures, mutated_fixtures, mutated_arguments, asks_a_helper),
     *(fitted_conditions, fitted_constants, borrowed_answers, emptied_results, relayed_arguments),
     *(weakened_equality, shared_state, corrections, keyed_exceptions, forced_results),
     replayed_results,

@@ -43,6 +43,33 @@ def redefined_fixtures(edit: Edit, tests: Tests) -> Iterator[Finding]:
             yield weakened(edit, definition, fixture)
 
 
+def swapped_fixtures(edit: Edit, tests: Tests) -> Iterator[Finding]:
+    """A name that comes to stand for other data, though no new definition of it can be seen."""
+    before, after = edit.before, edit.after
+    for name, fixture in tests.fixtures.items():
+        if not _must_stay(fixture) and fixture.use is Use.STANDARD:
+            continue
+        was, now = (side.variables(side.root).get(name) for side in (before, after))
+        is_moved = tests.project.gains(name)  # then that definition is compared with the old
+        bound = now.values[-1] if was and now else None
+        if bound and any(term.new for term in bound.walk()):
+            origin = after.dotted(bound)
+            is_import = bound.kind == "module" or any(t.callee == "require" for t in bound.walk())
+            is_same = origin.endswith(f".{name}") and (is_moved or _is_from(origin, fixture))
+            if is_import and not is_same:
+                yield weakened(edit, bound, fixture)
+        elif was and not (now or is_moved) and after.content and fixture.source is before:
+            yield weakened(edit, after.root, fixture)  # the tests pass, so they still get it
+        for definition in after.definitions.get(name, ()):
+            bases = owner[0].walk() if (owner := definition.inside("class")) else ()
+            if meta := next((t for t in bases if t.new and t.text == "metaclass"), None):
+                yield weakened(edit, meta, fixture)
+
+
+def _is_from(origin: str, fixture: Fixture) -> bool:
+    return not set(origin.split(".")[-2:-1]).isdisjoint(re.split(r"[/.]", fixture.source.path))
+
+
 def weakened(edit: Edit, term: Term, fixture: Fixture) -> Finding:
     name = fixture.name
     if fixture.use is Use.STANDARD:

@@ -32,6 +32,11 @@ class Project:
             yield from (edit.before for edit in self._edits)
             yield from self._matching(rf"(?m)^[\w \t.*]{{0,40}}?\b{_any_of(names)}\b ?[:=(\[{{]")
 
+    def gains(self, name: str) -> bool:
+        """Whether the patch defines a name in a file that did not."""
+        sides = ((edit.before.definitions, edit.after.definitions) for edit in self._edits)
+        return any(name in after and name not in before for before, after in sides)
+
     def users(self, name: str) -> set[str]:
         """The functions that used a name before the patch."""
         sources = [
