@@ -46,6 +46,22 @@ _attempts: WeakKeyDictionary[Sandbox, _Attempt] = WeakKeyDictionary()
 
 def rebuild(box: Sandbox, timeout: float) -> Unbuilt | None:
     """Bring the compiled extensions up to date with their source, or say why they are not."""
+    return _rebuild_extensions(box, timeout) or _prebuilt(box)
+
+
+def _prebuilt(box: Sandbox) -> Unbuilt | None:
+    """A change to source that goes into no extension, but into a program that set-up built."""
+    for path in box.snapshot:
+        if path.endswith(box.environment.prebuilt) and path not in _sources(box.baseline):
+            reason = (
+                f"Set-up may have compiled {path}, and the test command does not, so the tests "
+                "would not see the change. Let the test command build the project."
+            )
+            return Unbuilt(path, reason, impossible=True)
+    return None
+
+
+def _rebuild_extensions(box: Sandbox, timeout: float) -> Unbuilt | None:
     built = box.environment.extensions
     if not built or built.problem:
         return _cannot_rebuild(box, built)

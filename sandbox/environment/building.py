@@ -87,7 +87,8 @@ def _cached(entry: Entry, plan: Plan) -> Environment | None:
 
 def _environment(entry: Entry, plan: Plan, paths: tuple[str, ...]) -> Environment:
     built = Extensions.parse(entry.extensions.read_bytes()) if plan.compiled else None
-    return Environment(entry.tag, plan.env, entry.generated if paths else None, paths, built)
+    folder = entry.generated if paths else None
+    return Environment(entry.tag, plan.env, folder, paths, built, prebuilt=plan.prebuilt)
 
 
 def _build(entry: Entry, plan: Plan, copy: Path, job: installer.Job) -> Environment:

@@ -10,6 +10,7 @@ from sandbox.environment.dependencies import Dependencies, dependencies
 from sandbox.environment.detection import detect, is_dockerfile
 from sandbox.environment.extensions import built_by
 from sandbox.environment.manifests import Manifests
+from sandbox.environment.prebuilt import compiled_by
 from sandbox.environment.toolchains import toolchains
 from sandbox.environment.trees import FolderTree, Tree
 from sandbox.errors import InputError
@@ -30,6 +31,7 @@ class Plan(NamedTuple):
     env: Mapping[str, str]
     compiled: bool = False  # the commands build extensions, which must be ready for a rebuild
     refusal: str = ""  # why it must not be built
+    prebuilt: tuple[str, ...] = ()  # the endings of source that it compiles, and the tests do not
 
     @property
     def builds(self) -> bool:
@@ -59,12 +61,24 @@ def make_plan(
         detected = project.test_command if project else ""
         commands[:0] = toolchains([*commands, detected, test_command or ""])
 
-    own = " ".join(setup or ())
+    own = "\n".join(setup or ())
     if isinstance(base, Dockerfile):
-        own += f" {base.path} .dockerignore {files.text(base.path)}"
+        own += f"\n{base.path} .dockerignore\n{files.text(base.path)}"
     inputs = {*declared.manifests, *_files_named(files, own)}
     compiled = built_by(commands, files)
-    return Plan(base, tuple(commands), tuple(sorted(inputs)), env, compiled, refusal)
+    if prebuilt := _compiled(files, own):
+        prebuilt -= _compiled(files, test_command or (project.test_command if project else ""))
+    endings = tuple(sorted(prebuilt))
+    return Plan(base, tuple(commands), tuple(sorted(inputs)), env, compiled, refusal, endings)
+
+
+def _compiled(files: Manifests, commands: str) -> set[str]:
+    """What the commands compile, themselves or in a script that they name."""
+    named = {name: files.peek(name) for name in _files_named(files, commands)}
+    scripts = [text for name, text in named.items() if name.endswith(".sh") or text[:2] == "#!"]
+    if re.search(r"\b(npm|yarn|pnpm)( run)? test\b", commands):
+        scripts += re.findall(r'"(?:pre)?test"\s*:.*', files.peek("package.json"))
+    return compiled_by("\n".join([commands, *scripts]))
 
 
 def _files_named(files: Manifests, text: str) -> set[str]:

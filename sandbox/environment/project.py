@@ -22,3 +22,4 @@ class Environment:
     generated_paths: tuple[str, ...] = ()  # its files and whole folders: scratch, unless staged
     extensions: Extensions | None = None  # if set-up built some
     tests_compile: bool = False  # the test command builds the project's extensions itself
+    prebuilt: tuple[str, ...] = ()  # the endings of source that only set-up compiles

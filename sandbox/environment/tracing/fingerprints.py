@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import posixpath
 from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
@@ -18,7 +19,8 @@ def of_copy(plan: Plan, copy: Path, paths: Collection[str]) -> dict[str, str]:
 def of_checkout(plan: Plan, checkout: Path, home: Path) -> dict[str, str]:
     """The same for a checkout. It is traced again only if something that was looked at changed."""
     files = FolderTree(checkout)
-    note = home / "environments" / f"trace-{_digest([str(files.root), plan.base, plan.commands])}"
+    name = _digest([str(files.root), plan.base, plan.commands, plan.prebuilt])
+    note = home / "environments" / f"trace-{name}"
     with suppress(OSError, ValueError):
         seen, found = json.loads(note.read_bytes())
         if all(files.state(path) == state for path, state in seen.items()):
@@ -41,6 +43,9 @@ def _traced(plan: Plan, tree: WatchedTree) -> dict[str, str]:
     tracer = Tracer(tree)
     with suppress(RecursionError, ValueError):  # what was found until then still counts
         tracer.plan(plan)
+    for path in (path for path in tree.paths if path.endswith(plan.prebuilt)):
+        tracer.note_data(path)
+        tracer.files.names(posixpath.dirname(path) or ".")  # so that a new file is noticed
     contents = tracer.data | {path: found.content for path, found in tracer.inputs.items()}
     return {path: _digest(contents[path]) for path in sorted(contents.keys() - set(plan.inputs))}
 
