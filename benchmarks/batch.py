@@ -24,9 +24,9 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
+from harness.eventlog.record import Moved, Queued
+from harness.eventlog.store import RunStore
 from harness.model.scripted import Request, ScriptedServer, Turn, call, slow
-from harness.state.record import Moved, Queued
-from harness.state.store import RunStore
 from sandbox.runtime import engine, images
 
 REPLY_SECONDS = 1

@@ -15,7 +15,7 @@ import time
 
 WHOLE = "from harness.cli import main; main()"
 BARE = f"""
-from harness.verification import probes, suite, verdict
+from harness.verify import probes, suite, verdict
 suite.REPEATS = 0
 probes.Probing.run = lambda _: None
 verdict.review = lambda *_: []

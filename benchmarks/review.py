@@ -19,10 +19,10 @@ from functools import partial
 from itertools import islice
 from pathlib import Path
 
-from harness.verification.guarded import is_test_file
-from harness.verification.report import Report
-from harness.verification.review import Change, Evidence, review
-from harness.verification.syntax import dialect
+from harness.eventlog.report import Report
+from harness.task.testfiles import is_test_file
+from harness.verify.review import Change, Evidence, review
+from harness.verify.syntax import dialect
 
 FIX = re.compile(r"\b(bug)?fix(e[sd])?\b", re.IGNORECASE)
 

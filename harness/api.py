@@ -8,17 +8,18 @@ from typing import Any, Literal, Self, TypedDict, TypeVar, Unpack
 
 from pydantic import TypeAdapter, ValidationError
 
-from harness.agent.patches import Result
-from harness.agent.plugins import Hooks
 from harness.agent.prompt.projection import Prompt
-from harness.agent.run import Home, Run
-from harness.agent.task import BudgetSpec, Flags, load_task
+from harness.eventlog.events import Acted, Action
+from harness.eventlog.outcome import Outcome
+from harness.eventlog.patches import Result
+from harness.eventlog.record import Record, check_unicode
+from harness.eventlog.state import RunState
 from harness.insight import tracing
-from harness.state.events import Acted, Action
-from harness.state.outcome import Outcome
-from harness.state.record import Record, check_unicode
-from harness.state.run import RunState
-from harness.state.task import Budget
+from harness.plugins import Hooks
+from harness.runs.run import Home, Run
+from harness.task.definition import Budget
+from harness.task.loading import Flags, load_task
+from harness.task.schema import BudgetSpec
 from sandbox.errors import InputError
 
 __all__ = ["AsyncRun", "Budget", "Hooks", "Outcome", "Result", "Run", "resume", "run", "start"]
@@ -158,7 +159,7 @@ class AsyncRun:
         await self._call(lambda: self._run.reject(reason))
 
     async def cancel(self) -> None:
-        self._run.bench.engine.cancel()  # now, since the thread may be busy
+        self._run.bench.executor.cancel()  # now, since the thread may be busy
         await asyncio.shield(asyncio.wrap_future(self._thread.submit(self._run.cancel)))
 
     async def close(self) -> None:

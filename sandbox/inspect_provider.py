@@ -26,7 +26,7 @@ from inspect_ai.util import (
 )
 
 from sandbox import CommandResult, Policy, Sandbox, SandboxLost
-from sandbox.box.gate import Options
+from sandbox.box.sandbox import Options
 from sandbox.document import Document, Strict
 from sandbox.policy.spec import Text, Texts
 

@@ -17,3 +17,14 @@ def advice(name: str, known: Collection[str]) -> str:
     if close := difflib.get_close_matches(name[:200].lower(), spellings, n=1):
         return f"; did you mean `{spellings[close[0]]}`?"
     return f"; choose from {', '.join(known)}." if known else "."
+
+
+def trim(text: str, limit: int) -> str:
+    """At most `limit` characters, most of them from the end, where errors are."""
+    gap = "\n[...]\n"
+    if len(text) <= limit:
+        return text
+    if limit <= 2 * len(gap):
+        return text[: max(limit, 0)]
+    head = (limit - len(gap)) // 3
+    return text[:head] + gap + text[head + len(gap) - limit :]

@@ -12,13 +12,13 @@ from pathlib import Path
 
 from click.testing import CliRunner
 
-from harness.agent.patches import Result
-from harness.agent.run import Run
-from harness.agent.task import Flags, load_task
 from harness.cli.group import jevbox as command_line
+from harness.eventlog.events import Acted
+from harness.eventlog.patches import Result
+from harness.eventlog.store import RunStore
 from harness.model.scripted import ScriptedServer, call
-from harness.state.events import Acted
-from harness.state.store import RunStore
+from harness.runs.run import Run
+from harness.task.loading import Flags, load_task
 
 BUGGY = "def add(a, b):\n    return a - b\n"
 FIXED = "def add(a, b):\n    return a + b\n"

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from harness.agent.patches import policy_of
-from harness.agent.task import load_task
+from harness.task.loading import load_task
+from harness.task.policy import policy_of
 from tests.rig import FIXED, jevbox, outside, task_file, write
 
 EXAMPLE = str(Path(__file__).parents[1] / "examples/plugin.py")

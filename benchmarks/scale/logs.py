@@ -10,10 +10,10 @@ from benchmarks.scale import Costs, commands, pages
 from benchmarks.scale.browser import drawn
 from benchmarks.service import Service, serving
 from benchmarks.timing import Cost, of_call
+from harness.eventlog.log import Log
+from harness.eventlog.reducer import AGENT_RUN
+from harness.eventlog.store import RunRow, RunStore
 from harness.model.scripted import call
-from harness.state.log import Log
-from harness.state.reducer import AGENT_RUN
-from harness.state.store import RunRow, RunStore
 
 
 def long_run(workspace: Path, events: int) -> Costs:

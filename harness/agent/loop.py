@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable, Mapping
 from functools import partial
 
-from harness.agent.bench import Bench
+from harness.agent.context import Bench
 from harness.agent.phases.acting import act
 from harness.agent.phases.completing import complete
 from harness.agent.phases.move import Move, acted, fault, stop
@@ -13,12 +13,12 @@ from harness.agent.phases.parsing import parse
 from harness.agent.phases.starting import start
 from harness.agent.phases.thinking import think
 from harness.agent.tools.tool import Output
+from harness.eventlog.events import Changed, Interrupted, LeftOut, Status
+from harness.eventlog.executor import Call, Cancelled, Overdue
+from harness.eventlog.outcome import Outcome
+from harness.eventlog.state import RunState
 from harness.machine.agent import Phase, Signal
-from harness.state.engine import Call, Cancelled, Overdue
-from harness.state.events import Changed, Interrupted, LeftOut, Status
-from harness.state.outcome import Outcome
-from harness.state.run import RunState
-from harness.verification.suite import NoSuchTests
+from harness.verify.suite import NoSuchTests
 from sandbox.errors import JevboxError, SandboxLost, StorageError
 
 Work = Callable[[RunState, Bench, Call], Move]
@@ -38,9 +38,9 @@ GRACE = 10
 
 def step(bench: Bench, work: Work | None = None) -> None:
     state = bench.state
-    seconds = state.deadline or bench.engine.machine.deadlines[state.phase]
+    seconds = state.deadline or bench.executor.machine.deadlines[state.phase]
     try:
-        move = bench.engine.perform(
+        move = bench.executor.perform(
             partial(work or WORK[state.phase], state, bench), seconds + GRACE
         )
     except StorageError:
@@ -48,11 +48,11 @@ def step(bench: Bench, work: Work | None = None) -> None:
         raise
     except KeyboardInterrupt:  # in a program that leaves Ctrl-C to Python
         move = _recover(bench, Cancelled(), seconds)
-        bench.engine.fire(move.signal, *move.events)
+        bench.executor.fire(move.signal, *move.events)
         raise
     except Exception as error:
         move = _recover(bench, error, seconds)
-    bench.engine.fire(move.signal, *move.events, deadline=move.deadline)
+    bench.executor.fire(move.signal, *move.events, deadline=move.deadline)
 
 
 def _recover(bench: Bench, error: Exception, seconds: float) -> Move:

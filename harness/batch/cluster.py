@@ -20,10 +20,10 @@ import ray
 from ray.exceptions import RayError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from harness.agent.run import Run
 from harness.batch import worker
-from harness.batch.desk import Desk, Orders, Report, Shipment, conduct
+from harness.batch.remote_run import Orders, RemoteRun, Shipment, Update, conduct
 from harness.batch.scheduler import Batch
+from harness.runs.run import Run
 from sandbox.errors import EngineError, InputError
 from sandbox.workspace import Parcel
 
@@ -31,7 +31,9 @@ RETRIES = 3  # for each run, after its worker or its node died
 _MANY = 100_000  # questions at once; in effect, no limit
 _PATIENCE = 600  # seconds for the driver's answer, which may hold a whole baseline
 
-Question = tuple[int, str, str, tuple[Any, ...]]  # number, run, a method of `Desk`, its arguments
+Question = tuple[
+    int, str, str, tuple[Any, ...]
+]  # number, run, a method of `RemoteRun`, its arguments
 
 
 class Relay:
@@ -56,8 +58,8 @@ class Relay:
         self._answers.pop(number).set_result((value, failure))
 
 
-class _Driver:
-    """A run's desk, as a worker reaches it."""
+class _Coordinator:
+    """A run's remote, as a worker reaches it."""
 
     def __init__(self, relay: Any, run_id: str) -> None:
         self._relay, self._run_id = relay, run_id
@@ -68,7 +70,7 @@ class _Driver:
     def baseline(self) -> Parcel:
         return cast(Parcel, self._ask("baseline"))
 
-    def report(self, report: Report) -> Orders:
+    def report(self, report: Update) -> Orders:
         return cast(Orders, self._ask("report", report))
 
     def _ask(self, method: str, *arguments: object) -> object:
@@ -81,7 +83,7 @@ class _Driver:
 
 
 def _work(relay: Any, run_id: str) -> None:
-    worker.work(_Driver(relay, run_id))
+    worker.work(_Coordinator(relay, run_id))
 
 
 class Cluster:
@@ -90,7 +92,7 @@ class Cluster:
         relay = ray.remote(num_cpus=0, max_concurrency=_MANY, scheduling_strategy=here)(Relay)
         self._relay = relay.remote()
         self._task = ray.remote(num_cpus=cpus_per_run, max_retries=RETRIES)(_work)
-        self._desks: dict[str, Desk] = {}
+        self._desks: dict[str, RemoteRun] = {}
         self._submitting = threading.Lock()
         self._listener = threading.Thread(target=self._listen, name="jevbox-relay", daemon=True)
         self._listener.start()
@@ -103,8 +105,8 @@ class Cluster:
         """The `Conduct` of a batch on this cluster."""
         submitted = []
 
-        def dispatch(desk: Desk) -> Future[Any]:
-            self._desks[run.id] = desk
+        def dispatch(remote: RemoteRun) -> Future[Any]:
+            self._desks[run.id] = remote
             with self._submitting:
                 task = self._task.options(name=f"jevbox {run.id}").remote(self._relay, run.id)
             submitted.append(task)

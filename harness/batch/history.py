@@ -3,11 +3,11 @@
 from dataclasses import replace
 from enum import Enum, auto
 
-from harness.batch.purse import STOPPED_BY_BATCH
+from harness.batch.shared_budget import STOPPED_BY_BATCH
+from harness.eventlog.outcome import Outcome
+from harness.eventlog.state import RunState
 from harness.machine.agent import Phase
-from harness.state.outcome import Outcome
-from harness.state.run import RunState
-from harness.state.task import Budget, Task
+from harness.task.definition import Budget, Task
 from sandbox.policy import Policy
 
 

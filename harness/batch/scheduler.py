@@ -10,21 +10,21 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from harness.agent.bench import Shared
-from harness.agent.patches import Result
-from harness.agent.run import Run
+from harness.agent.context import Shared
 from harness.batch.history import Next, next_for
-from harness.batch.purse import Purse
+from harness.batch.shared_budget import SharedBudget
 from harness.batch.slots import Limits, Slots
 from harness.batch.sources import Job, Unreadable
+from harness.eventlog.lock import Busy, is_live
+from harness.eventlog.outcome import NO_RUN, Outcome
+from harness.eventlog.patches import Result
+from harness.eventlog.reducer import AGENT_RUN
+from harness.eventlog.state import RunState
+from harness.eventlog.store import RunStore
 from harness.insight import tracing
 from harness.model import Throttle
-from harness.state.lock import Busy, is_live
-from harness.state.outcome import NO_RUN, Outcome
-from harness.state.reducer import AGENT_RUN
-from harness.state.run import RunState
-from harness.state.store import RunStore
-from harness.state.task import Budget
+from harness.runs.run import Run
+from harness.task.definition import Budget
 from sandbox.errors import EngineError, JevboxError
 from sandbox.runtime import engine
 from sandbox.workspace import Store
@@ -66,7 +66,7 @@ class Batch:
         self, store: RunStore, limits: Limits, budget: Budget, conduct: Conduct = here
     ) -> None:
         self.store, self.limits, self._conduct = store, limits, conduct
-        self.purse = Purse(budget)
+        self.budget = SharedBudget(budget)
         self.throttle = Throttle()
         self.slots = {
             "model": Slots(limits.model_slots, self.throttle),
@@ -84,7 +84,7 @@ class Batch:
         """Stop the live runs and start no more. For any thread, and for signal handlers."""
         self.cancelled = True
         for run in list(self._live.values()):
-            run.bench.engine.cancel()
+            run.bench.executor.cancel()
 
     def run(self, jobs: Iterable[Job | Unreadable], report: Callable[[Ending], None]) -> None:
         """Calls `report` as each task ends, one call at a time. If it raises, the batch stops."""
@@ -148,7 +148,7 @@ class Batch:
             step = next_for(job.task, earlier)
             if earlier and step is Next.SKIP:
                 return Ending.of(job, Result.of(earlier, Store(self.store.home)), skipped=True)
-            if spent := self.purse.spent():
+            if spent := self.budget.spent():
                 return Ending(job.source, NOT_STARTED, spent, job.task.task_id)
             if row and is_live(self.store.folder(row.id)):
                 raise Busy(f"Another process is working on its run, {row.id}.")
@@ -161,17 +161,17 @@ class Batch:
             model_slot=partial(self.slots["model"].held, job.key),
             exec_slot=partial(self.slots["exec"].held, job.key),
             throttle=self.throttle,
-            spent=self.purse.spent,
+            spent=self.budget.spent,
         )
 
     def _work(self, job: Job, run: Run, step: Next) -> Ending:
         with run:
-            run.watch(self.purse.charge)
+            run.watch(self.budget.charge)
             tracing.attach(run.log)
             self._live[run.id] = run
             try:
                 if self.cancelled:  # while it was being made
-                    run.bench.engine.cancel()
+                    run.bench.executor.cancel()
                 if step is Next.RESUME:
                     run.resume(job.task.budget, job.task.model, job.task.cost_chosen)
                 self._conduct(run, self)

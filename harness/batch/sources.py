@@ -10,8 +10,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from harness.agent.task import Flags, load_task
-from harness.state.task import Task
+from harness.task.definition import Task
+from harness.task.loading import Flags, load_task
 from sandbox.document import MAX_BYTES, Document
 from sandbox.errors import InputError, JevboxError
 from sandbox.policy import Policy

@@ -10,19 +10,19 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Protocol
 
-from harness.agent.bench import Shared
-from harness.agent.plugins import load_plugins
-from harness.agent.run import Run
-from harness.batch.desk import HEARTBEAT, Orders, Report, Shipment
+from harness.agent.context import Shared
+from harness.batch.remote_run import HEARTBEAT, Orders, Shipment, Update
+from harness.eventlog import lock
+from harness.eventlog.events import Asked, Changed, Created
+from harness.eventlog.executor import Cancelled
+from harness.eventlog.log import Log
+from harness.eventlog.record import Event, Queued, Record, encode
+from harness.eventlog.reducer import AGENT_RUN
+from harness.eventlog.state import RunState
+from harness.eventlog.store import RunStore
 from harness.model import Throttle, warm_up
-from harness.state import lock
-from harness.state.engine import Cancelled
-from harness.state.events import Asked, Changed, Created
-from harness.state.log import Log
-from harness.state.record import Event, Queued, Record, encode
-from harness.state.reducer import AGENT_RUN
-from harness.state.run import RunState
-from harness.state.store import RunStore
+from harness.plugins import load_plugins
+from harness.runs.run import Run
 from sandbox.errors import StorageError
 from sandbox.home import jev_home
 from sandbox.runtime import engine
@@ -30,15 +30,15 @@ from sandbox.workspace import Parcel, Store
 from sandbox.workspace.layout import fill
 
 
-class Driver(Protocol):
-    """A `Desk`, or a line to one."""
+class Coordinator(Protocol):
+    """A `RemoteRun`, or a line to one."""
 
     def claim(self) -> Shipment | None: ...
     def baseline(self) -> Parcel: ...
-    def report(self, report: Report) -> Orders: ...
+    def report(self, report: Update) -> Orders: ...
 
 
-def work(driver: Driver, home: Path | None = None) -> None:
+def work(driver: Coordinator, home: Path | None = None) -> None:
     """Play a run from where the driver's log ends, until it rests or this worker is dismissed."""
     if (shipment := driver.claim()) is None:
         return
@@ -63,7 +63,7 @@ def work(driver: Driver, home: Path | None = None) -> None:
 
 
 @contextmanager
-def _copy(shipment: Shipment, driver: Driver, store: RunStore) -> Iterator[Log[RunState]]:
+def _copy(shipment: Shipment, driver: Coordinator, store: RunStore) -> Iterator[Log[RunState]]:
     """The run as the driver has it, except that its workspace is a copy and it never applies."""
     row, (first, *rest) = shipment.row, shipment.records
     if not isinstance(first.event, Created):
@@ -84,7 +84,7 @@ def _copy(shipment: Shipment, driver: Driver, store: RunStore) -> Iterator[Log[R
             shutil.rmtree(folder, ignore_errors=True)
 
 
-def _workspace(shipment: Shipment, driver: Driver, files: Store) -> Path:
+def _workspace(shipment: Shipment, driver: Coordinator, files: Store) -> Path:
     """The baseline's files, to stand in for the checkout. `gc` removes them with the baseline."""
     if not files.has_baseline(shipment.baseline):
         received = files.receive(driver.baseline())
@@ -94,7 +94,7 @@ def _workspace(shipment: Shipment, driver: Driver, files: Store) -> Path:
     baseline = files.baseline(shipment.baseline)
     tree = baseline.folder / "tree"
     if not tree.exists():
-        lease = files.shelf.lease()
+        lease = files.blob_store.lease()
         try:
             fill(baseline, lease.folder / "tree")
             with suppress(OSError):  # another run of this baseline was quicker
@@ -112,7 +112,7 @@ def _texts_named_by(events: tuple[Event, ...]) -> set[str]:
 class _Line(Throttle):
     """All that the worker tells the driver. As the run's throttle, it passes on each 429."""
 
-    def __init__(self, driver: Driver, claim: int) -> None:
+    def __init__(self, driver: Coordinator, claim: int) -> None:
         super().__init__()
         self.failure: Exception | None = None
         self._driver, self._claim = driver, claim
@@ -184,14 +184,14 @@ class _Line(Throttle):
             if not self._orders.dismissed:
                 try:
                     self._orders = self._driver.report(
-                        Report(self._claim, self._wants.copy(), **news)
+                        Update(self._claim, self._wants.copy(), **news)
                     )
                 except Exception as error:
                     self._give_up(error)
             orders = self._orders
         super().pause(orders.pause)
         if orders.dismissed and self._run:
-            self._run.bench.engine.cancel()
+            self._run.bench.executor.cancel()
         return orders
 
     def _give_up(self, error: Exception) -> None:

@@ -7,10 +7,10 @@ from contextlib import suppress
 
 import click
 
-from harness.agent.run import Run
 from harness.cli.output import note
-from harness.state.engine import Cancelled
-from harness.state.events import ApprovalAsked
+from harness.eventlog.events import ApprovalAsked
+from harness.eventlog.executor import Cancelled
+from harness.runs.run import Run
 
 _POLL = 0.2  # seconds between looks for a request to cancel
 
@@ -44,7 +44,7 @@ def _answer(run: Run, question: str) -> str:
     """One typed line. This process holds the run, so it must go on listening for a cancel."""
     click.echo(f"{question}: ", nl=False, err=True)
     while not select.select([sys.stdin], [], [], _POLL)[0]:
-        run.bench.engine.tick()
+        run.bench.executor.tick()
     with suppress(OSError):  # the terminal has closed
         if typed := os.read(sys.stdin.fileno(), 4096):
             return typed.decode(errors="replace").strip()

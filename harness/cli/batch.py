@@ -13,8 +13,8 @@ from harness.cli.output import emit, line, needs_extra, note, say
 from sandbox.wording import some
 
 if TYPE_CHECKING:
-    from harness.agent.task import Flags
     from harness.batch.scheduler import Batch, Ending
+    from harness.task.loading import Flags
 
 # The first of these that some task ended with gives the batch's exit code.
 _EXIT_CODES = {
@@ -65,8 +65,8 @@ def batch(
     """
     from harness.batch.scheduler import Batch, Conduct, here
     from harness.batch.slots import Limits
-    from harness.state.store import RunStore
-    from harness.state.task import Budget
+    from harness.eventlog.store import RunStore
+    from harness.task.definition import Budget
 
     with ExitStack() as stack:
         conduct: Conduct = here
@@ -104,7 +104,7 @@ def _follow(batch: "Batch", sources: tuple[str, ...], flags: "Flags", as_json: b
     with cancelling(batch.cancel), shown(batch, outcomes):
         batch.run(read(sources, flags), report)
     earlier = f" ({skipped} of them skipped, from an earlier batch)" if skipped else ""
-    tell(f"{tally(outcomes)}{earlier}; {spending(batch.purse)}")
+    tell(f"{tally(outcomes)}{earlier}; {spending(batch.budget)}")
     if batch.cancelled:
         note("Interrupted. The same command goes on from here.")
         return 130

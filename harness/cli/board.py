@@ -7,12 +7,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from harness.batch.purse import Purse
 from harness.batch.scheduler import Batch
+from harness.batch.shared_budget import SharedBudget
 from harness.cli.output import line
+from harness.eventlog.state import RunState
 from harness.insight.lines import cost
 from harness.machine.agent import Phase
-from harness.state.run import RunState
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
@@ -59,7 +59,7 @@ def table(batch: Batch, outcomes: Counter[str], rows: int) -> "RenderableType":
         slots.append(f"rate-limited for {pause:.0f} s")
     footer = (
         f"{len(live)} live; slots: {', '.join(slots)}",
-        f"{tally(outcomes)}; {spending(batch.purse)}",
+        f"{tally(outcomes)}; {spending(batch.budget)}",
     )
     return Group(runs, *(Text(text, "dim", no_wrap=True, overflow="ellipsis") for text in footer))
 
@@ -69,8 +69,8 @@ def tally(outcomes: Counter[str]) -> str:
     return ", ".join(f"{count} {outcome}" for outcome, count in counts) or "no task has ended"
 
 
-def spending(purse: Purse) -> str:
-    return f"{purse.tokens:,} tokens, {cost(purse.cost)}, {purse.seconds:.0f} s"
+def spending(budget: SharedBudget) -> str:
+    return f"{budget.tokens:,} tokens, {cost(budget.cost)}, {budget.seconds:.0f} s"
 
 
 def _row(state: RunState, awaited: str | None) -> tuple[str, ...]:

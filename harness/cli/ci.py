@@ -13,11 +13,10 @@ from typing import Any, NoReturn
 
 import click
 
-from harness.agent.run import Run
-from harness.agent.task import Flags
 from harness.cli.following import conclude, follow
 from harness.cli.options import POSITIVE, Command, json_option, shell_command, task_flags
 from harness.cli.output import note, plain, plain_json
+from harness.eventlog.outcome import Outcome
 from harness.fix import fix_task, outputs, verify_task, verifying
 from harness.fix.account import Account
 from harness.fix.filtered import Filtered
@@ -25,10 +24,11 @@ from harness.fix.junit import junit
 from harness.fix.publishing import Destination
 from harness.fix.summary import markdown
 from harness.fix.withholding import withheld
-from harness.state.outcome import Outcome
-from harness.state.task import Task
-from harness.verification import is_test_file
-from harness.verification.scripts import scripts
+from harness.runs.run import Run
+from harness.task.definition import Task
+from harness.task.loading import Flags
+from harness.task.testfiles import is_test_file
+from harness.verify.scripts import scripts
 from sandbox.errors import InputError, JevboxError
 from sandbox.secrets import Redactor
 from sandbox.wording import some

@@ -9,14 +9,14 @@ from pathlib import Path
 
 import click
 
-from harness.agent.run import Run
-from harness.agent.task import Flags, load_task
 from harness.cli.following import conclude, follow
 from harness.cli.options import backend_option, json_option, model_option
 from harness.cli.output import note, say
 from harness.demo import lay_out, script
 from harness.model import ModelSettings
 from harness.model.scripted import ScriptedServer
+from harness.runs.run import Run
+from harness.task.loading import Flags, load_task
 from sandbox.errors import EngineError
 from sandbox.runtime.engine import client
 

@@ -16,16 +16,16 @@ from harness.cli.options import (
     run_argument,
 )
 from harness.cli.output import emit, line, note, say
-from harness.state.outcome import Outcome
+from harness.eventlog.outcome import Outcome
 from sandbox.errors import InputError, JevboxError
 
 if TYPE_CHECKING:
+    from harness.eventlog.log import Log
+    from harness.eventlog.record import Record
     from harness.flow.data import Entry
     from harness.flow.definition import Flow
-    from harness.flow.instances import Crew, Hire
+    from harness.flow.instances import FlowResources, Hire
     from harness.flow.state import FlowState
-    from harness.state.log import Log
-    from harness.state.record import Record
 
 Overview = dict[str, Any]
 
@@ -87,11 +87,11 @@ def schema() -> None:
 @json_option
 def run(file: str, source: BinaryIO | None, jobs: int, as_json: bool, **flags: Any) -> None:
     """Start an instance for each input, and take it as far as it goes."""
-    from harness.agent.task import Flags
+    from harness.eventlog.store import RunStore
     from harness.flow import data
     from harness.flow.instances import start
     from harness.flow.loading import load_flow
-    from harness.state.store import RunStore
+    from harness.task.loading import Flags
 
     loaded = load_flow(file, Flags(**flags))
     name = getattr(source, "name", "stdin")
@@ -122,8 +122,8 @@ def send(
     as_json: bool,
 ) -> None:
     """Send an event to an instance, and take it as far as it then goes."""
+    from harness.eventlog.store import RunStore
     from harness.flow import data, instances
-    from harness.state.store import RunStore
 
     fields = None if written is None else data.parse(written.encode(errors="surrogateescape"))
     with _hiring(verbose=True) as hire:
@@ -140,8 +140,8 @@ def send(
 @json_option
 def resume(name: str, as_json: bool) -> None:
     """Go on with an instance that was killed or cancelled, or whose deadline has passed."""
+    from harness.eventlog.store import RunStore
     from harness.flow import instances
-    from harness.state.store import RunStore
 
     with _hiring(verbose=True) as hire:
         _conclude(instances.resume(RunStore(), name, hire), as_json)
@@ -151,7 +151,7 @@ def resume(name: str, as_json: bool) -> None:
 def _hiring(verbose: bool) -> Iterator["Hire"]:
     """Crews whose logs are traced and shown, and which Ctrl-C stops cleanly."""
     from harness.cli.following import cancelling
-    from harness.flow.instances import Crew
+    from harness.flow.instances import FlowResources
     from harness.insight import tracing
 
     def watch(log: "Log[FlowState]") -> None:
@@ -160,8 +160,8 @@ def _hiring(verbose: bool) -> Iterator["Hire"]:
             click.get_current_context().meta["run_id"] = log.run.id
             log.listeners.append(_show)
 
-    def hire(loaded: "Flow") -> Crew:
-        crew = Crew(loaded, watch)
+    def hire(loaded: "Flow") -> FlowResources:
+        crew = FlowResources(loaded, watch)
         stack.enter_context(cancelling(crew.stop))
         return crew
 
@@ -179,7 +179,7 @@ def _show(record: "Record", state: "FlowState") -> None:
 def _run_many(
     entries: list["Entry"],
     begin: Callable[[object], Overview],
-    crew: "Crew",
+    crew: "FlowResources",
     jobs: int,
     as_json: bool,
 ) -> NoReturn:

@@ -10,12 +10,12 @@ from typing import Any, NoReturn
 
 import click
 
-from harness.agent.patches import Result
-from harness.agent.run import Run
 from harness.cli import approval, progress
 from harness.cli.output import emit, may_go_unread, note, one_line, plain, say
+from harness.eventlog.outcome import Outcome
+from harness.eventlog.patches import Result
 from harness.insight.lines import left_out, next_command, spending, stopped_edits
-from harness.state.outcome import Outcome
+from harness.runs.run import Run
 from sandbox.wording import some
 
 _LAST_WORDS = 2  # seconds
@@ -56,7 +56,7 @@ def _after_last_words(handler: Any) -> Callable[[int, FrameType | None], None]:
 def follow(run: Run, work: Callable[[], object] | None = None, quiet: bool = False) -> Result:
     """Do `work`, then run on until the run rests. On a terminal, approvals are asked for."""
     click.get_current_context().meta.update(run_id=run.id, result=lambda: run.result)
-    with cancelling(run.bench.engine.cancel):
+    with cancelling(run.bench.executor.cancel):
         while True:
             with progress.shown(run, quiet):
                 if work:

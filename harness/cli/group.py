@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 import click
 
 from harness.cli.output import emit, line, note
-from harness.state.outcome import NO_RUN, Outcome
+from harness.eventlog.outcome import NO_RUN, Outcome
 from sandbox.errors import JevboxError
 from sandbox.home import home_path
 
@@ -17,12 +17,12 @@ from sandbox.home import home_path
 COMMANDS: dict[str, dict[str, tuple[str, str]]] = {
     "Do a job": {
         "demo": ("demo:demo", "Watch a whole run on a bundled buggy project; needs no key"),
-        "run": ("jobs:run", "Carry out a task file"),
+        "run": ("run:run", "Carry out a task file"),
         "fix": ("ci:fix", "Turn failing tests into a verified patch"),
         "verify": ("ci:verify", "Check a patch from anyone against the policy and the tests"),
         "batch": ("batch:batch", "Carry out many tasks at once"),
         "flow": ("flow:flow", "Check, draw and run workflows"),
-        "exec": ("command:exec_", "Run one command, or a whole agent, in a sandbox"),
+        "exec": ("exec:exec_", "Run one command, or a whole agent, in a sandbox"),
     },
     "Look at runs": {
         "runs": ("reading:runs", "List runs"),
@@ -36,12 +36,12 @@ COMMANDS: dict[str, dict[str, tuple[str, str]]] = {
         "report": ("insight:report", "Write a run as one HTML file"),
     },
     "Steer runs": {
-        "apply": ("steering:apply", "Put a run's patch into the checkout, or take it out again"),
-        "resume": ("steering:resume", "Go on with a run that stopped"),
-        "rollback": ("steering:rollback", "Return a run to an earlier event"),
-        "approve": ("steering:approve", "Allow the action that a run is waiting on"),
-        "reject": ("steering:reject", "Refuse the action that a run is waiting on"),
-        "cancel": ("steering:cancel", "Stop a run cleanly"),
+        "apply": ("run_control:apply", "Put a run's patch into the checkout, or take it out again"),
+        "resume": ("run_control:resume", "Go on with a run that stopped"),
+        "rollback": ("run_control:rollback", "Return a run to an earlier event"),
+        "approve": ("run_control:approve", "Allow the action that a run is waiting on"),
+        "reject": ("run_control:reject", "Refuse the action that a run is waiting on"),
+        "cancel": ("run_control:cancel", "Stop a run cleanly"),
     },
     "Serve other agents": {
         "serve": ("serving:serve", "Offer runs over HTTP"),
@@ -51,7 +51,7 @@ COMMANDS: dict[str, dict[str, tuple[str, str]]] = {
         "policy": ("policy:policy", "Check, test, lint and write policies"),
         "plugins": ("plugins:plugins", "Say whether each plugin loads, and if not, why"),
         "doctor": ("doctor:doctor", "Check the engine, the image and the model"),
-        "gc": ("steering:gc", "Remove old runs, stages and stray containers"),
+        "gc": ("run_control:gc", "Remove old runs, stages and stray containers"),
     },
 }
 

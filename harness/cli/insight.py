@@ -10,13 +10,13 @@ import click
 from harness.cli import progress
 from harness.cli.options import json_option, model_option, run_argument
 from harness.cli.output import emit, line, note, say
+from harness.eventlog.lock import is_live
+from harness.eventlog.store import RunRow, RunStore
 from harness.insight import explanation
 from harness.insight.kinds import AnyState, replayed, standing, state_of, touched
 from harness.insight.lines import duration
 from harness.insight.stats import compare
 from harness.insight.tables import tables
-from harness.state.lock import is_live
-from harness.state.store import RunRow, RunStore
 from sandbox.errors import InputError, JevboxError
 
 _BACKLOG = 200  # events that `watch` shows from before it began

@@ -79,7 +79,7 @@ def budget_options(command: Command) -> Command:
     """Gives the command a `budget`."""
 
     def make(**limits: Any) -> object:
-        from harness.state.task import Budget
+        from harness.task.definition import Budget
 
         return Budget(**limits)
 
@@ -97,7 +97,7 @@ def task_flags(command: Command) -> Command:
 
 
 def _flags(**values: Any) -> object:
-    from harness.agent.task import Flags
+    from harness.task.loading import Flags
 
     return Flags(**values)
 

@@ -7,12 +7,12 @@ from importlib.metadata import entry_points
 
 import click
 
-from harness.agent.plugin_files import ENTRY_POINTS
-from harness.agent.plugins import Hooks, load_plugin
-from harness.agent.task import load_task, plugin_name
 from harness.agent.tools import toolbox
 from harness.cli.options import json_option
 from harness.cli.output import emit, note, say
+from harness.plugins import Hooks, load_plugin
+from harness.task.loading import load_task, plugin_name
+from harness.task.plugin_files import ENTRY_POINTS
 from sandbox.errors import InputError
 
 

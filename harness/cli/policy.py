@@ -16,7 +16,7 @@ from sandbox.errors import InputError
 from sandbox.policy import Decision, Policy, Verdict
 
 if TYPE_CHECKING:
-    from harness.state.events import Acted
+    from harness.eventlog.events import Acted
     from sandbox.policy.loading import Layer
 
 DEFAULT_FILE = "policy.yaml"
@@ -134,7 +134,7 @@ def schema(kind: str) -> None:
     from sandbox.policy.spec import PolicySpec
 
     if kind == "task":
-        from harness.agent.task import TaskSpec
+        from harness.task.schema import TaskSpec
 
         described = TaskSpec.model_json_schema()
     else:
@@ -178,8 +178,8 @@ def suggest(run: str, as_json: bool) -> None:
 
     import yaml
 
-    from harness.state.events import Acted, Created, Status
-    from harness.state.store import RunStore
+    from harness.eventlog.events import Acted, Created, Status
+    from harness.eventlog.store import RunStore
     from sandbox.policy.suggest import suggest
 
     with closing(RunStore()) as store:

@@ -35,7 +35,7 @@ def _run_command() -> None:
 
     from harness.cli.group import jevbox
     from harness.cli.output import discard, may_go_unread, note
-    from harness.state.outcome import Outcome
+    from harness.eventlog.outcome import Outcome
 
     # litellm drops its request unsent if a model call is cancelled just as it begins.
     warnings.filterwarnings("ignore", "coroutine '.*completion.*' was never awaited")

@@ -4,21 +4,23 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from itertools import islice
 from typing import TYPE_CHECKING
 
-from harness.agent.hidden import hidden_files, notices
 from harness.cli.output import line, note, one_line
+from harness.eventlog import events as ev
+from harness.eventlog.patches import hidden_files
+from harness.eventlog.record import Event, Moved, Record
+from harness.eventlog.state import RunState
 from harness.insight import tracing
 from harness.insight.activity import entry
 from harness.insight.kinds import AnyState
 from harness.insight.lines import describe, spending
 from harness.machine.agent import Phase
-from harness.state import events as ev
-from harness.state.record import Event, Moved, Record
-from harness.state.run import RunState
+from sandbox.wording import some
 
 if TYPE_CHECKING:
-    from harness.agent.run import Run
+    from harness.runs.run import Run
 
 Listener = Callable[[Record, AnyState], None]
 
@@ -40,7 +42,7 @@ def shown(run: "Run", quiet: bool = False) -> Iterator[None]:
         finally:
             run.log.listeners.remove(listener)
     if run.state.baseline != baseline:
-        for notice in notices(hidden_files(run.state, run.bench.files)):
+        for notice in _notices(hidden_files(run.state, run.bench.files)):
             note(f"jevbox: {one_line(notice)}")
 
 
@@ -85,3 +87,14 @@ def _agent_line(event: Event, state: RunState) -> str | None:
         case ev.Printed(setup=True):
             return "".join(describe(event).strip().splitlines()[-1:])
     return describe(event) if isinstance(event, _WORTH_A_LINE) else None
+
+
+def _notices(hidden: dict[str, str]) -> list[str]:
+    """A line for each reason."""
+    by_reason: dict[str, list[str]] = {}
+    for path, reason in hidden.items():
+        by_reason.setdefault(reason, []).append(path)
+    return [
+        f"hidden: {some(paths, 5)}. {reason} `unhide` in the policy lets it in."
+        for reason, paths in islice(by_reason.items(), 10)
+    ]

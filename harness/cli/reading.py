@@ -9,6 +9,10 @@ import click
 
 from harness.cli.options import json_option, run_argument
 from harness.cli.output import emit, line, note, say
+from harness.eventlog.lock import is_live
+from harness.eventlog.record import Event
+from harness.eventlog.reducer import AGENT_RUN
+from harness.eventlog.store import RunStore
 from harness.insight.kinds import (
     FOLDS,
     AnyState,
@@ -19,10 +23,6 @@ from harness.insight.kinds import (
     touched,
 )
 from harness.insight.lines import cost, describe, duration
-from harness.state.lock import is_live
-from harness.state.record import Event
-from harness.state.reducer import AGENT_RUN
-from harness.state.store import RunStore
 from sandbox.errors import InputError
 
 
@@ -143,8 +143,8 @@ def _check_step(plan: Sequence[Mapping[str, str]], wanted: str) -> None:
 @json_option
 def diff(name: str, at: int | None, as_json: bool) -> None:
     """Show a run's patch. Piped or redirected, it is exactly what `git apply` takes."""
-    from harness.agent.patches import Result, patch
-    from harness.agent.steering import check_event
+    from harness.eventlog.patches import Result, patch
+    from harness.runs.control import check_event
     from sandbox.workspace import Store
 
     store, files = RunStore(), Store()

@@ -14,16 +14,16 @@ from queue import SimpleQueue
 import click
 
 from harness import api
-from harness.agent.plugins import load_plugins
-from harness.agent.run import Run
-from harness.agent.task import Flags, load_task, plugin_name
 from harness.agent.tools import toolbox
 from harness.cli.following import cancelling
 from harness.cli.options import POSITIVE, backend_option, image_option, model_option, sandbox_flags
 from harness.cli.output import needs_extra, note, say
+from harness.eventlog.store import RunStore
+from harness.plugins import load_plugins
+from harness.runs.run import Run
+from harness.serve.client_limits import ClientLimits, outside_task
 from harness.serve.pool import CAPACITY, IDLE, Pool
-from harness.serve.terms import Terms, outside_task
-from harness.state.store import RunStore
+from harness.task.loading import Flags, load_task, plugin_name
 from sandbox.errors import InputError
 from sandbox.policy.loading import find, layers
 
@@ -68,7 +68,7 @@ def serve(
 ) -> None:
     """Offer runs over HTTP on 127.0.0.1, for workspaces under the roots."""
     needs_extra("serve", "sse_starlette")
-    from harness.serve.door import choose_token
+    from harness.serve.auth import choose_token
     from harness.serve.listener import Listener
 
     # A mistake in these is told now, and not to each client.
@@ -77,11 +77,11 @@ def serve(
         document = find(policy, Path(), None)
         layers(document, (), Path(document.name).parent)
     flags = Flags(policy=policy, image=image, backend=backend, plugins=plugins, model=model)
-    terms = Terms(roots or (Path.cwd(),), flags)
+    limits = ClientLimits(roots or (Path.cwd(),), flags)
     token, is_new = choose_token()
-    listener = Listener(Pool(RunStore(), idle, max_live), token, terms, port)
+    listener = Listener(Pool(RunStore(), idle, max_live), token, limits, port)
     with cancelling(listener.stop):
-        say(f"Listening on {listener.url}, for {', '.join(map(str, terms.roots))}")
+        say(f"Listening on {listener.url}, for {', '.join(map(str, limits.roots))}")
         if is_new:
             say(f"Token: {token}")
         listener.run()

@@ -6,13 +6,12 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from harness.agent.hidden import hidden_files
-from harness.agent.patches import Result
-from harness.agent.run import Run
-from harness.state.events import Acted, Status, Tested
-from harness.state.outcome import NO_RUN, Outcome
-from harness.state.run import RunState
-from harness.verification import Report
+from harness.eventlog.events import Acted, Status, Tested
+from harness.eventlog.outcome import NO_RUN, Outcome
+from harness.eventlog.patches import Result, hidden_files
+from harness.eventlog.report import Report
+from harness.eventlog.state import RunState
+from harness.runs.run import Run
 
 _REVERTED = re.compile(r"(?m)^\[(reverted .*)\]$")
 

@@ -9,8 +9,9 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
 
-from harness.agent.patches import policy_of, snapshot_of
-from harness.agent.run import Run
+from harness.eventlog.patches import snapshot_of
+from harness.runs.run import Run
+from harness.task.policy import policy_of
 from sandbox.errors import JevboxError
 from sandbox.workspace import Baseline, Snapshot, Store
 from sandbox.workspace.attributes import filters

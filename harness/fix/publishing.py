@@ -4,14 +4,14 @@ import secrets
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness.agent.patches import snapshot_of
-from harness.agent.run import Run
+from harness.eventlog.outcome import Outcome
+from harness.eventlog.patches import snapshot_of
 from harness.fix.account import Account
 from harness.fix.filtered import Filtered
 from harness.fix.repository import CommandFailed, Overlap, Repository
-from harness.state.outcome import Outcome
-from harness.verification import judge
-from harness.verification.running import run_tests
+from harness.runs.run import Run
+from harness.verify.judge import judge
+from harness.verify.running import run_tests
 from sandbox.errors import Conflict, InputError, Refused
 from sandbox.wording import some
 from sandbox.workspace import Baseline, Snapshot

@@ -7,10 +7,10 @@ HTML, mentions and closing keywords do nothing. Only jevbox's own words and numb
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
+from harness.eventlog.events import Tested
+from harness.eventlog.state import RunState
 from harness.fix.account import Account
-from harness.state.events import Tested
-from harness.state.run import RunState
-from harness.verification.report import trim
+from sandbox.wording import trim
 
 # With these, a summary stays within the 65,536 characters of a pull request's body.
 _DIFF = 25_000

@@ -4,10 +4,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from harness.agent.patches import policy_of
-from harness.agent.run import Run
-from harness.state.outcome import Outcome
-from harness.state.task import Task
+from harness.eventlog.outcome import Outcome
+from harness.runs.run import Run
+from harness.task.definition import Task
+from harness.task.policy import policy_of
 from sandbox.errors import InputError, Refused
 from sandbox.workspace import Store
 from sandbox.workspace.conversion import as_checked_out

@@ -4,13 +4,13 @@ Tests and the model can read those files, and can print them in any form. So all
 wrote is left out. The account is built anew from the fields that are known to be safe.
 """
 
-from harness.agent.patches import Result
+from harness.eventlog.events import Tested
+from harness.eventlog.outcome import Outcome
+from harness.eventlog.patches import Result
+from harness.eventlog.report import Finding, Report
+from harness.eventlog.state import RunState
 from harness.fix.account import Account
 from harness.fix.filtered import Filtered
-from harness.state.events import Tested
-from harness.state.outcome import Outcome
-from harness.state.run import RunState
-from harness.verification.report import Finding, Report
 from sandbox.workspace import Snapshot
 
 LEFT_OUT = "[left out: it may quote a file under a clean filter]"

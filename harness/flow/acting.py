@@ -9,17 +9,18 @@ from copy import deepcopy
 from dataclasses import dataclass, replace
 from typing import Any
 
-from harness.agent import landing, steering
-from harness.agent.plugins import Hooks
-from harness.agent.run import Run
+from harness.eventlog.lock import Busy
+from harness.eventlog.outcome import Outcome
+from harness.eventlog.store import RunStore
 from harness.flow import data
 from harness.flow.definition import FAILED, NEEDS_APPROVAL, SUCCEEDED, TIMEOUT, Action, Json, Site
 from harness.flow.events import ActionEnded
 from harness.flow.state import FlowState
-from harness.state.lock import Busy
-from harness.state.outcome import Outcome
-from harness.state.store import RunStore
-from harness.state.task import Task
+from harness.plugins import Hooks
+from harness.runs import control
+from harness.runs.run import Run
+from harness.task.definition import Task
+from harness.verify import landing
 from sandbox import Policy, Sandbox
 from sandbox.errors import InputError, JevboxError
 
@@ -97,7 +98,7 @@ class Execution:
             return self._see_through(run)
 
     def _see_through(self, run: Run) -> tuple[str, Json]:
-        self._when_over(run.bench.engine.cancel)
+        self._when_over(run.bench.executor.cancel)
         result = run.run()
         if result.outcome and result.outcome.exit_code == 0:
             outcome = SUCCEEDED
@@ -116,7 +117,7 @@ class Execution:
     def _apply(self, made: Json) -> tuple[str, Json]:
         if made.get("outcome") not in (Outcome.VERIFIED, Outcome.UNVERIFIED):
             raise InputError(f"`{self.action.apply}` has not made a finished patch.")
-        with closing(steering.open_log(self.store, made["run_id"])) as log:
+        with closing(control.open_log(self.store, made["run_id"])) as log:
             if log.state.outcome != made["outcome"]:
                 raise InputError(f"Run {log.run.id} has been changed since it made its patch.")
             if not log.state.applied:

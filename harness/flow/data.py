@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
+from harness.eventlog.record import encode
 from harness.flow.definition import Json
 from harness.model.jsontext import decode_at
-from harness.state.record import encode
 from sandbox.document import Document
 from sandbox.errors import InputError
 

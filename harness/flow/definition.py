@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from harness.machine.table import ANY, Machine, Transition
-from harness.state.task import Task
+from harness.task.definition import Task
 
 Json = Mapping[str, Any]
 Role = Literal["worker", "sensor", "guard"]

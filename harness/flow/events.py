@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from harness.eventlog.record import Event
 from harness.flow.definition import Flow, Json
-from harness.state.record import Event
 
 
 @dataclass(frozen=True)

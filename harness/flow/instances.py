@@ -10,22 +10,22 @@ from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+from harness.eventlog.lock import Busy, is_live
+from harness.eventlog.log import Log
+from harness.eventlog.record import encode
+from harness.eventlog.store import RunRow, RunStore
 from harness.flow import data as checks
 from harness.flow import events as ev
 from harness.flow.definition import SENSOR, Flow
-from harness.flow.driver import Driver
+from harness.flow.interpreter import Interpreter
 from harness.flow.mailbox import NOW, Alarms, Inbox
 from harness.flow.state import FINISHED, FLOW_RUN, WAITING, FlowState
 from harness.model import Model, ModelSettings, Throttle
-from harness.state.lock import Busy, is_live
-from harness.state.log import Log
-from harness.state.record import encode
-from harness.state.store import RunRow, RunStore
 from sandbox.errors import InputError
 from sandbox.secrets import Redactor
 
 if TYPE_CHECKING:
-    from harness.agent.plugins import Hooks
+    from harness.plugins import Hooks
 
 Watcher = Callable[[Log[FlowState]], None]
 
@@ -35,13 +35,13 @@ WAKERS = 16  # instances that one call of `fire_due` works on at once
 RETRY_ALARM = 60  # seconds, after an instance could not be woken
 
 
-class Crew:
+class FlowResources:
     """What the instances of one flow share within a process."""
 
     def __init__(self, flow: Flow, watch: Watcher | None = None) -> None:
         self.flow, self.watch = flow, watch
         self.model = Model(ModelSettings(**flow.model), Throttle()) if flow.model else None
-        self.drivers: set[Driver] = set()
+        self.drivers: set[Interpreter] = set()
         self.stopping = False
         for action in flow.actions.values():
             if action.call and action.call not in self.hooks.actions:
@@ -52,7 +52,7 @@ class Crew:
 
     @cached_property
     def hooks(self) -> "Hooks":
-        from harness.agent.plugins import load_plugins
+        from harness.plugins import load_plugins
 
         return load_plugins(self.flow.plugins)
 
@@ -60,32 +60,34 @@ class Crew:
         """Cancel whatever is being worked on. For any thread, and for signal handlers."""
         self.stopping = True
         for driver in tuple(self.drivers):
-            driver.engine.cancel()
+            driver.executor.cancel()
 
     def drive(self, log: Log[FlowState]) -> None:
         if self.watch:
             self.watch(log)
         if self.flow.plugins:
-            from harness.agent.plugins import watchers
+            from harness.plugins import watchers
 
             log.listeners += watchers(self.hooks)
-        driver = Driver(log, self)
+        driver = Interpreter(log, self)
         self.drivers.add(driver)
         try:
             if self.stopping:
-                driver.engine.cancel()
+                driver.executor.cancel()
             driver.run()
         finally:
             self.drivers.discard(driver)
 
 
-Hire = Callable[[Flow], Crew]  # an instance's flow is known only once its log is read
+Hire = Callable[[Flow], FlowResources]  # an instance's flow is known only once its log is read
 
 
-def start(store: RunStore, flow: Flow, input: object, crew: Crew | None = None) -> dict[str, Any]:
+def start(
+    store: RunStore, flow: Flow, input: object, crew: FlowResources | None = None
+) -> dict[str, Any]:
     """Make an instance and take it as far as it goes. Input that does not fit makes none."""
     first = ev.FlowStarted(flow, checks.checked(flow.input, input, "The input"))
-    hired, run = crew or Crew(flow), RunRow.new(FLOW_RUN.kind, flow.name)
+    hired, run = crew or FlowResources(flow), RunRow.new(FLOW_RUN.kind, flow.name)
     return _work(Log(store, FLOW_RUN, run, first), lambda _: hired).overview()
 
 
@@ -97,7 +99,7 @@ def send(
     *,
     id: str | None = None,
     text: str | None = None,
-    hire: Hire = Crew,
+    hire: Hire = FlowResources,
 ) -> dict[str, Any]:
     """Deliver an event, or with no `event` a text for the sensor. A repeated `id` does nothing.
 
@@ -115,7 +117,7 @@ def send(
     return shown | {"event": _fate(store, run, received, repeated=earlier is not None)}
 
 
-def resume(store: RunStore, name: str, hire: Hire = Crew) -> dict[str, Any]:
+def resume(store: RunStore, name: str, hire: Hire = FlowResources) -> dict[str, Any]:
     """Go on with an instance that was killed, cancelled or halted."""
     log = Log(store, FLOW_RUN, store.find(name))
     return _work(log, hire, cut_short=log.state.outcome not in (FINISHED, WAITING)).overview()
@@ -123,7 +125,7 @@ def resume(store: RunStore, name: str, hire: Hire = Crew) -> dict[str, Any]:
 
 def cancel(store: RunStore, name: str) -> dict[str, Any]:
     """Stop an instance. Until it is resumed, events are kept and no deadline fires."""
-    from harness.agent.steering import ask_to_stop
+    from harness.runs.control import ask_to_stop
 
     run = store.find(name)
     ask_to_stop(store, run.id)
@@ -135,7 +137,7 @@ def cancel(store: RunStore, name: str) -> dict[str, Any]:
         return log.state.overview()
 
 
-def touch(store: RunStore, run: RunRow, hire: Hire = Crew) -> None:
+def touch(store: RunStore, run: RunRow, hire: Hire = FlowResources) -> None:
     """Fire a deadline that has passed, unless someone else is working on the instance."""
     if run.kind == FLOW_RUN.kind and not is_live(store.folder(run.id)):
         state = FLOW_RUN.replay(store, run)
@@ -143,7 +145,7 @@ def touch(store: RunStore, run: RunRow, hire: Hire = Crew) -> None:
             _wake(store, run, hire)
 
 
-def fire_due(store: RunStore, patience: float = 5, hire: Hire = Crew) -> int:
+def fire_due(store: RunStore, patience: float = 5, hire: Hire = FlowResources) -> int:
     """Wake each instance that is past its deadline, or whose process died. Returns how many.
 
     Work that outlasts `patience` goes on in the background, and holds up no other deadline.

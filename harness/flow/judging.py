@@ -6,12 +6,12 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+from harness.eventlog.record import Event
 from harness.flow import data
 from harness.flow.definition import ANSWERED, INSUFFICIENT, NO_EVENT, UNUSABLE, Json, Question
 from harness.flow.events import Consulted, Judged, Received
 from harness.flow.state import FlowState
 from harness.model import ContextOverflow, Model, ModelError, ModelTimeout, Reply, json_in
-from harness.state.record import Event
 
 _FRAME = """{text}
 

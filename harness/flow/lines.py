@@ -3,10 +3,10 @@
 import json
 import time
 
+from harness.eventlog.record import Event
 from harness.flow import events as ev
 from harness.flow.definition import STAY, TIMEOUT
 from harness.flow.state import FlowState
-from harness.state.record import Event
 
 
 def describe(event: Event) -> str | None:

@@ -7,9 +7,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from harness.agent.patches import policy_of
-from harness.agent.plugin_files import plugin_files
-from harness.agent.task import Flags, load_task
 from harness.fix import fix_task
 from harness.flow import checking, expressions
 from harness.flow.definition import (
@@ -27,7 +24,10 @@ from harness.flow.definition import (
 )
 from harness.flow.spec import ActionSpec, Asking, EventSpec, FlowSpec, Routes, RouteSpec
 from harness.machine.table import ANY
-from harness.state.task import Task
+from harness.task.definition import Task
+from harness.task.loading import Flags, load_task
+from harness.task.plugin_files import plugin_files
+from harness.task.policy import policy_of
 from sandbox.document import Document, Location
 from sandbox.errors import InputError
 from sandbox.policy.loading import find

@@ -12,9 +12,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from harness.eventlog.record import decode, encode
+from harness.eventlog.store import RunStore, storage
 from harness.flow.events import Received
-from harness.state.record import decode, encode
-from harness.state.store import RunStore, storage
 from sandbox.secrets import Redactor
 
 NOW = 0.0

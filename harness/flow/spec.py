@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from harness.agent.task import ModelSpec, Prose
+from harness.task.schema import ModelSpec, Prose
 from sandbox.document import Strict
 from sandbox.policy.spec import Text, Texts
 

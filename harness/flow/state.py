@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from harness.eventlog.log import Fold
+from harness.eventlog.record import Moved, Record
 from harness.flow import events as ev
 from harness.flow.definition import REFUSED, UNUSABLE, Flow, Json, Node
 from harness.machine.table import Machine
-from harness.state.log import Fold
-from harness.state.record import Moved, Record
 
 FINISHED, WAITING = "finished", "waiting"
 

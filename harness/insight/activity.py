@@ -3,14 +3,14 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from harness.eventlog import events as ev
+from harness.eventlog.outcome import Outcome
+from harness.eventlog.record import Event, Moved, RolledBack
 from harness.flow import events as fl
 from harness.flow.definition import ANSWERED, SUCCEEDED
 from harness.flow.state import FlowState
 from harness.insight.kinds import AnyState
 from harness.insight.lines import describe, duration, gist, headline
-from harness.state import events as ev
-from harness.state.outcome import Outcome
-from harness.state.record import Event, Moved, RolledBack
 
 Tone = Literal["", "active", "good", "warn", "bad"]
 

@@ -4,15 +4,15 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from harness.eventlog.events import Status
+from harness.eventlog.outcome import Outcome
+from harness.eventlog.state import RunState
 from harness.flow import lines as flow_lines
 from harness.flow.state import FlowState
 from harness.insight.activity import doing
 from harness.insight.kinds import AnyState, awaits_its_agent
 from harness.insight.lines import duration, gist, headline, next_command, stopped_edits
 from harness.machine.agent import AGENT, MAX_FAILURES, Signal
-from harness.state.events import Status
-from harness.state.outcome import Outcome
-from harness.state.run import RunState
 from sandbox.wording import some
 
 _WHEN: dict[str, str] = {

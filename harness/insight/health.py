@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from harness.eventlog.store import RunStore
 from harness.model import Model, ModelSettings
-from harness.state.store import RunStore
 from sandbox import Sandbox
 from sandbox.errors import EngineError, JevboxError
 from sandbox.runtime import engine, images

@@ -5,14 +5,14 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
+from harness.eventlog.lock import is_live
+from harness.eventlog.log import Fold
+from harness.eventlog.record import Record
+from harness.eventlog.reducer import AGENT_RUN
+from harness.eventlog.state import RunState
+from harness.eventlog.store import RunRow, RunStore
 from harness.flow.state import FLOW_RUN, WAITING, FlowState
 from harness.machine.agent import Phase
-from harness.state.lock import is_live
-from harness.state.log import Fold
-from harness.state.record import Record
-from harness.state.reducer import AGENT_RUN
-from harness.state.run import RunState
-from harness.state.store import RunRow, RunStore
 
 AnyState = RunState | FlowState
 
@@ -41,10 +41,10 @@ def touched(store: RunStore, name: str) -> RunRow:
     if run.kind == FLOW_RUN.kind and run.outcome == WAITING:  # a killed one would redo its work
         due = FLOW_RUN.replay(store, run).due
         if due and due <= time.time():
-            from harness.flow.instances import Crew, touch
+            from harness.flow.instances import FlowResources, touch
             from harness.insight import tracing
 
-            touch(store, run, lambda definition: Crew(definition, tracing.attach))
+            touch(store, run, lambda definition: FlowResources(definition, tracing.attach))
     return store.find(run.id)
 
 

@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 
 from click import unstyle
 
+from harness.eventlog import events as ev
+from harness.eventlog.outcome import Outcome
+from harness.eventlog.record import Event, Moved, RolledBack, encode
+from harness.eventlog.state import RunState
 from harness.flow import lines as flow_lines
-from harness.state import events as ev
-from harness.state.outcome import Outcome
-from harness.state.record import Event, Moved, RolledBack, encode
-from harness.state.run import RunState
 from sandbox.wording import some
 
 

@@ -2,12 +2,12 @@
 
 from collections import deque
 
+from harness.eventlog.events import Created
+from harness.eventlog.store import RunRow, RunStore
 from harness.insight.activity import entry
 from harness.insight.explanation import Explanation
 from harness.insight.kinds import replayed
 from harness.model import Model, ModelSettings
-from harness.state.events import Created
-from harness.state.store import RunRow, RunStore
 
 TIMEOUT = 120  # seconds
 _EVENTS, _WIDTH = 40, 300  # about 3,000 tokens at most, so that a small model can take it

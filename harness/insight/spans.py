@@ -11,13 +11,13 @@ from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import urlsplit
 
+from harness.eventlog import events as ev
+from harness.eventlog.record import Moved, Record, encode
+from harness.eventlog.store import RunRow, RunStore
 from harness.flow import events as fl
 from harness.flow.definition import SUCCEEDED, UNUSABLE
 from harness.flow.state import FlowState
 from harness.insight.kinds import AnyState
-from harness.state import events as ev
-from harness.state.record import Moved, Record, encode
-from harness.state.store import RunRow, RunStore
 
 _AGENT = ""  # in place of a question's name
 

@@ -6,11 +6,11 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from harness.eventlog import events as ev
+from harness.eventlog.record import Event, Moved, Record, RolledBack
+from harness.eventlog.store import RunRow, RunStore
 from harness.flow import events as fl
 from harness.flow.definition import SUCCEEDED
-from harness.state import events as ev
-from harness.state.record import Event, Moved, Record, RolledBack
-from harness.state.store import RunRow, RunStore
 
 GAPS = (ev.Resumed, RolledBack, fl.Continued)  # no process was working just before one of these
 BINS = 20

@@ -6,8 +6,8 @@ import threading
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
-from harness.state.log import Log
-from harness.state.record import Record
+from harness.eventlog.log import Log
+from harness.eventlog.record import Record
 
 if TYPE_CHECKING:
     from harness.insight.exporter import Exporter

@@ -9,11 +9,11 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.security import HTTPBearer
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 
-from harness.serve import driving, overseeing, viewer
+from harness.serve import agent_routes, run_routes, viewer_routes
+from harness.serve.auth import Auth
 from harness.serve.bodies import BadRequest, Json, Problem
-from harness.serve.door import Door
+from harness.serve.client_limits import ClientLimits
 from harness.serve.pool import Pool
-from harness.serve.terms import Terms
 from harness.serve.workflows import Workflows
 from sandbox.errors import InputError, JevboxError, Refused
 
@@ -31,8 +31,8 @@ _PROBLEMS = {
 }
 
 
-def create_app(pool: Pool, token: str, terms: Terms | None = None) -> FastAPI:
-    """Without `terms`, nobody can make a run or act in one: that is `jevbox view`."""
+def create_app(pool: Pool, token: str, limits: ClientLimits | None = None) -> FastAPI:
+    """Without `limits`, nobody can make a run or act in one: that is `jevbox view`."""
     app = FastAPI(
         title="jevbox",
         version=version("jevbox"),
@@ -40,18 +40,18 @@ def create_app(pool: Pool, token: str, terms: Terms | None = None) -> FastAPI:
         redoc_url=None,
         generate_unique_id_function=lambda route: route.name,
     )
-    app.state.pool, app.state.terms, app.state.workflows = pool, terms, Workflows(pool.store)
+    app.state.pool, app.state.limits, app.state.workflows = pool, limits, Workflows(pool.store)
     problems: dict[int | str, dict[str, Any]] = {
         status: {"model": Problem, "description": text} for status, text in _PROBLEMS.items()
     }
-    bearer = Security(HTTPBearer(auto_error=False))  # for the OpenAPI document; `Door` enforces it
-    for router in (overseeing.router, *([driving.router(pool, terms)] if terms else [])):
+    bearer = Security(HTTPBearer(auto_error=False))  # for the OpenAPI document; `Auth` enforces it
+    for router in (run_routes.router, *([agent_routes.router(pool, limits)] if limits else [])):
         app.include_router(router, responses=problems, dependencies=[bearer])
-    app.include_router(viewer.router(pool.store))
+    app.include_router(viewer_routes.router(pool.store))
     app.add_exception_handler(JevboxError, _failed)
     app.exception_handler(RequestValidationError)(_invalid)
     app.add_middleware(RequestBodyLimitMiddleware, max_body_size=MAX_BODY)
-    app.add_middleware(Door, token=token, public={"/openapi.json", *viewer.PUBLIC})
+    app.add_middleware(Auth, token=token, public={"/openapi.json", *viewer_routes.PUBLIC})
     return app
 
 

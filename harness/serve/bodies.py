@@ -5,10 +5,10 @@ from typing import Annotated, Any
 from fastapi.responses import JSONResponse
 from pydantic import BaseModel, ConfigDict, Field, JsonValue
 
-from harness.agent.task import BudgetSpec
-from harness.state.events import Status
-from harness.state.outcome import Outcome
-from harness.state.record import encode
+from harness.eventlog.events import Status
+from harness.eventlog.outcome import Outcome
+from harness.eventlog.record import encode
+from harness.task.schema import BudgetSpec
 from sandbox.errors import InputError
 
 Name = Annotated[str, Field(min_length=1, max_length=200)]

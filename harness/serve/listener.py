@@ -9,16 +9,18 @@ from contextlib import contextmanager
 import uvicorn
 
 from harness.serve.app import create_app
+from harness.serve.client_limits import ClientLimits
 from harness.serve.pool import Pool
-from harness.serve.terms import Terms
 from sandbox.errors import InputError
 
 
 class Listener(uvicorn.Server):
     """Takes connections from its making, and answers them from `run` until `stop`."""
 
-    def __init__(self, pool: Pool, token: str, terms: Terms | None = None, port: int = 0) -> None:
-        app = create_app(pool, token, terms)
+    def __init__(
+        self, pool: Pool, token: str, limits: ClientLimits | None = None, port: int = 0
+    ) -> None:
+        app = create_app(pool, token, limits)
         super().__init__(
             uvicorn.Config(
                 app,
@@ -31,7 +33,7 @@ class Listener(uvicorn.Server):
             )
         )
         self.pool, self._workflows = pool, app.state.workflows
-        self._keeps_time = terms is not None  # a viewer sets nothing in motion by itself
+        self._keeps_time = limits is not None  # a viewer sets nothing in motion by itself
         try:
             self._socket = socket.create_server(("127.0.0.1", port), backlog=1024)
         except OSError as error:

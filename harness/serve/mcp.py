@@ -15,11 +15,11 @@ from mcp.server.mcpserver import Context, MCPServer
 from mcp.server.mcpserver.exceptions import ResourceError
 from mcp_types import CallToolResult, TextContent, Tool, ToolAnnotations
 
-from harness.agent.run import Run
+from harness.eventlog.events import Status
+from harness.eventlog.lock import Busy
 from harness.model import Message
+from harness.runs.run import Run
 from harness.serve.pool import Pool
-from harness.state.events import Status
-from harness.state.lock import Busy
 from sandbox.errors import JevboxError
 
 STATE = "jevbox://state"

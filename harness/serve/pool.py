@@ -14,10 +14,10 @@ from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from harness.agent.run import Run
+from harness.eventlog.executor import Cancelled
+from harness.eventlog.store import RunStore
 from harness.insight import tracing
-from harness.state.engine import Cancelled
-from harness.state.store import RunStore
+from harness.runs.run import Run
 from sandbox.errors import EngineError, JevboxError
 
 T = TypeVar("T")
@@ -79,7 +79,7 @@ class Pool:
             while self._seats:
                 for seat in self._seats.values():
                     if (run := seat.run) and seat.idle_since is None:
-                        run.bench.engine.cancel()
+                        run.bench.executor.cancel()
                 self._changed.wait(_TICK)
 
     def _attend(self, seat: _Seat) -> None:
@@ -118,7 +118,7 @@ class Pool:
                     return None
                 self._changed.wait(_TICK)
             try:
-                seat.run.bench.engine.tick()
+                seat.run.bench.executor.tick()
             except Cancelled:
                 return _Job(Run.cancel)
 

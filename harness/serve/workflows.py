@@ -5,12 +5,12 @@ import threading
 from typing import Any
 from weakref import WeakSet
 
+from harness.eventlog.store import RunRow, RunStore
 from harness.flow import instances
 from harness.flow.definition import Flow
-from harness.flow.instances import Crew
+from harness.flow.instances import FlowResources
 from harness.insight import tracing
 from harness.serve.bodies import BadRequest, Send
-from harness.state.store import RunRow, RunStore
 from sandbox.errors import InputError, JevboxError
 
 _TICK = 1  # seconds
@@ -19,7 +19,7 @@ _TICK = 1  # seconds
 class Workflows:
     def __init__(self, store: RunStore) -> None:
         self._store = store
-        self._crews: WeakSet[Crew] = WeakSet()
+        self._crews: WeakSet[FlowResources] = WeakSet()
         self._lock = threading.Lock()
         self._stopped = threading.Event()
 
@@ -53,8 +53,8 @@ class Workflows:
             for crew in self._crews:
                 crew.stop()
 
-    def _hire(self, definition: Flow) -> Crew:
-        crew = Crew(definition, tracing.attach)
+    def _hire(self, definition: Flow) -> FlowResources:
+        crew = FlowResources(definition, tracing.attach)
         with self._lock:
             self._crews.add(crew)
             if self._stopped.is_set():  # its request came in just as the server was stopping

@@ -1,5 +1,5 @@
 """The one gate to a workspace: policy, then runtime, then audit."""
 
-from sandbox.box.gate import Sandbox
+from sandbox.box.sandbox import Sandbox
 
 __all__ = ["Sandbox"]

@@ -51,7 +51,7 @@ class Site:
         store, owner = recipe.store, runtime.backend(recipe.backend).owner
         if baseline is None and not recipe.workspace.is_dir():
             raise InputError(f"The workspace {recipe.workspace} is not a folder.")
-        self.lease = store.shelf.lease()
+        self.lease = store.blob_store.lease()
         beside = ThreadPoolExecutor(1, "jevbox-stage")
         try:
             store.save(snapshot)

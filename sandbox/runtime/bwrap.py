@@ -15,7 +15,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from sandbox.errors import EngineError, SandboxLost
-from sandbox.runtime import kit
+from sandbox.runtime import container_defaults
 from sandbox.runtime.channel import GRACE, Channel
 from sandbox.runtime.guest import wire
 from sandbox.runtime.spec import Spec, stage_owner
@@ -51,7 +51,7 @@ class Bubblewrap:
         program = shutil.which("bwrap")
         if program is None:
             raise EngineError("`bwrap` is not installed. Install the `bubblewrap` package.")
-        folder = kit.pack(spec, *self.owner)
+        folder = container_defaults.pack(spec, *self.owner)
         channel = Channel(_Child(program, _arguments(spec, folder)), spec, cgroups=False)
         rlimits = {"RLIMIT_DATA": spec.limits.memory, "RLIMIT_NPROC": spec.limits.processes + 1}
         try:
@@ -66,7 +66,13 @@ class Bubblewrap:
 
 def _arguments(spec: Spec, folder: Path) -> list[str]:
     arguments = ["--unshare-pid", "--unshare-net", "--unshare-ipc", "--unshare-uts", "--as-pid-1"]
-    arguments += ["--unshare-cgroup-try", "--hostname", kit.HOSTNAME, "--cap-drop", "ALL"]
+    arguments += [
+        "--unshare-cgroup-try",
+        "--hostname",
+        container_defaults.HOSTNAME,
+        "--cap-drop",
+        "ALL",
+    ]
     if os.getuid() == 0:
         # A user namespace would only rename root. So the guest really becomes another user.
         arguments += ["--cap-add", "CAP_SETUID", "--cap-add", "CAP_SETGID"]
@@ -76,10 +82,10 @@ def _arguments(spec: Spec, folder: Path) -> list[str]:
     for target in ("/tmp", wire.HOME, "/dev/shm"):
         arguments += ["--perms", "1777", "--size", str(spec.limits.tmp), "--tmpfs", target]
     arguments += _toolchain(spec)
-    for mount in (*kit.mounts(folder), *spec.ordered_mounts()):
+    for mount in (*container_defaults.mounts(folder), *spec.ordered_mounts()):
         arguments += _bind(mount.source, mount.target, writable=mount.writable)
     arguments += ["--remount-ro", "/dev", "--remount-ro", "/", "--chdir", "/"]
-    return [*arguments, "--", sys.executable, *kit.GUEST_ARGUMENTS]
+    return [*arguments, "--", sys.executable, *container_defaults.GUEST_ARGUMENTS]
 
 
 def _bind(source: Path, target: str | Path, *, writable: bool = False) -> list[str]:

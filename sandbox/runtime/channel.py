@@ -12,7 +12,7 @@ from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
 from sandbox.errors import FileError, InputError, SandboxLost
-from sandbox.runtime import kit
+from sandbox.runtime import container_defaults
 from sandbox.runtime.guest import wire
 from sandbox.runtime.limits import limit_hit
 from sandbox.runtime.link import TICK, Link, Started, check_deadline, garbled
@@ -53,7 +53,7 @@ class Channel:
     ) -> None:
         """Sets the guest up. `folder` is its kit, and `become` is for one that starts as root."""
         spec = self._spec
-        env = {**kit.ENV, **spec.env}
+        env = {**container_defaults.ENV, **spec.env}
         with self._request():
             _check_arguments([], env)
             if spec.network.allow:

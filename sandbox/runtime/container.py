@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from sandbox.errors import EngineError, SandboxLost
-from sandbox.runtime import engine, images, kit
+from sandbox.runtime import container_defaults, engine, images
 from sandbox.runtime.channel import Channel
 from sandbox.runtime.guest import wire
 from sandbox.runtime.spec import Spec, stage_owner
@@ -44,7 +44,7 @@ class Docker:
                 traits.require(spec.limits.cpus)
                 # Under rootless Docker only the container's uid 0 is this user on the host.
                 user = (0, 0) if traits.rootless and os.getuid() else self.owner
-                folder = kit.pack(spec, *user)
+                folder = container_defaults.pack(spec, *user)
                 guest = _Attached.launch(
                     api, _create(api, spec, _config(spec, image, folder, user))
                 )
@@ -77,10 +77,10 @@ def _config(spec: Spec, image: str, folder: Path, user: tuple[int, int]) -> dict
     return {
         "Image": image,
         "Entrypoint": ["python3"],
-        "Cmd": list(kit.GUEST_ARGUMENTS),
+        "Cmd": list(container_defaults.GUEST_ARGUMENTS),
         "User": f"{user[0]}:{user[1]}",
         "WorkingDir": "/",
-        "Hostname": kit.HOSTNAME,
+        "Hostname": container_defaults.HOSTNAME,
         "Labels": engine.labels(spec.run_id),
         "Healthcheck": {"Test": ["NONE"]},
         # When our connection ends, however it ends, the guest reads end-of-input and exits.
@@ -115,7 +115,7 @@ def _config(spec: Spec, image: str, folder: Path, user: tuple[int, int]) -> dict
                     "Target": mount.target,
                     "ReadOnly": not mount.writable,
                 }
-                for mount in (*kit.mounts(folder), *spec.ordered_mounts())
+                for mount in (*container_defaults.mounts(folder), *spec.ordered_mounts())
             ],
         },
     }

@@ -45,7 +45,7 @@ def exchange(
         return store.read(baseline, new, path) or b""
 
     with locked(checkout), storing(store.home):
-        swap = Swap.plan(checkout, changes, store.shelf.folder("journals"))
+        swap = Swap.plan(checkout, changes, store.blob_store.folder("journals"))
         if not swap.changes:
             return
         if old:
@@ -70,14 +70,14 @@ def _apply(
         access = _kept(swap.changes, found)
         access |= Renames(checkout, baseline, swap.changes, read).access()
         links = _hard_links(checkout, swap.changes)
-    with swap.drafted(read, access, {}, store.shelf.write) as left:
+    with swap.drafted(read, access, {}, store.blob_store.write) as left:
         if done and (earlier := _recall(note)):
             # There, the checkout shows what an earlier apply left, and not what it found.
             holders = folders_of(done)
             found = {path: each for path, each in found.items() if path not in holders}
             found |= _around(done, earlier.found)
             left, links = earlier.left | left, earlier.links | links
-        store.shelf.write(note, json.dumps(_Note(found, left, links)).encode())
+        store.blob_store.write(note, json.dumps(_Note(found, left, links)).encode())
 
 
 def _undo(store: Store, swap: Swap, read: Callable[[str], bytes], note: _Note) -> None:
@@ -88,7 +88,7 @@ def _undo(store: Store, swap: Swap, read: Callable[[str], bytes], note: _Note) -
         theirs = {path: each for path, each in now.items() if each != note.left.get(path)}
         access = _around(swap.changes, note.found) | _kept(swap.changes, theirs)
         twins = _twins(checkout, swap.changes, note.links, access)
-    with swap.drafted(read, access, twins, store.shelf.write):
+    with swap.drafted(read, access, twins, store.blob_store.write):
         pass
 
 

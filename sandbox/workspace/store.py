@@ -18,12 +18,12 @@ from sandbox.workspace import admission, bulk, patch
 from sandbox.workspace import baseline as baselines
 from sandbox.workspace.applying import exchange
 from sandbox.workspace.baseline import Baseline
+from sandbox.workspace.blob_store import BlobStore, Collected
 from sandbox.workspace.capture import Captured, capture
 from sandbox.workspace.folder import storing
 from sandbox.workspace.listing import Listing, list_checkout
 from sandbox.workspace.names import is_inside, join
 from sandbox.workspace.reconciling import Reconciled, reconcile
-from sandbox.workspace.shelf import Collected, Shelf
 from sandbox.workspace.snapshot import Content, Entry, Snapshot, digest
 from sandbox.workspace.swap import Swap, locked
 
@@ -43,7 +43,7 @@ class Store:
 
     def __init__(self, home: AnyPath | None = None) -> None:
         self.home = jev_home(home)
-        self.shelf = Shelf(self.home)
+        self.blob_store = BlobStore(self.home)
         self._loaded: WeakValueDictionary[str, Baseline] = WeakValueDictionary()
 
     def capture(self, workspace: AnyPath, policy: Policy) -> Baseline:
@@ -51,46 +51,46 @@ class Store:
         self.recover()
         with locked(checkout, fcntl.LOCK_SH), self._draft() as draft:
             listed = list_checkout(checkout, policy, self.home)
-            note = self.shelf.folder("checkouts") / digest(os.fsencode(checkout))
+            note = self.blob_store.folder("checkouts") / digest(os.fsencode(checkout))
             last = self._last_capture(note)
             now = bulk.run(len(listed.files), capture, listed, Policy(policy.rules), draft, last)
             if not draft.exists():
                 return self.baseline(now.baseline)
             baseline = self._shelve(draft, now.baseline)
-            self.shelf.write(note, " ".join(now).encode())
+            self.blob_store.write(note, " ".join(now).encode())
             return baseline
 
     def _last_capture(self, note: Path) -> tuple[Captured, Path] | None:
         fields = note.read_text(errors="replace").split(" ") if note.exists() else []
         if len(fields) != len(Captured._fields) or not self.has_baseline(fields[0]):
             return None
-        return Captured(*fields), self.shelf.path("baselines", fields[0])
+        return Captured(*fields), self.blob_store.path("baselines", fields[0])
 
     def baseline(self, baseline: Baseline | str) -> Baseline:
         if isinstance(baseline, Baseline):
             return baseline
         if (found := self._loaded.get(baseline)) is None:
-            found = self._loaded[baseline] = Baseline(self.shelf.path("baselines", baseline))
+            found = self._loaded[baseline] = Baseline(self.blob_store.path("baselines", baseline))
         return found
 
     def has_baseline(self, name: str) -> bool:
-        return self.shelf.renew("baselines", name)
+        return self.blob_store.renew("baselines", name)
 
     def snapshot(self, snapshot: Snapshot | str) -> Snapshot:
         if isinstance(snapshot, Snapshot):
             return snapshot
         if snapshot == Snapshot().id:
             return Snapshot()
-        return Snapshot.from_json(self.shelf.get("snapshots", snapshot))
+        return Snapshot.from_json(self.blob_store.get("snapshots", snapshot))
 
     def save(self, snapshot: Snapshot) -> str:
-        return self.shelf.put("snapshots", snapshot.to_json())
+        return self.blob_store.put("snapshots", snapshot.to_json())
 
     def blob(self, sha256: str) -> bytes:
-        return self.shelf.get("blobs", sha256)
+        return self.blob_store.get("blobs", sha256)
 
     def keep(self, content: Content) -> Entry:
-        return Entry(self.shelf.put("blobs", content.data), content.mode)
+        return Entry(self.blob_store.put("blobs", content.data), content.mode)
 
     def content(self, baseline: Baseline, snapshot: Snapshot, path: str) -> Content | None:
         if not (entry := baseline.entry(path, snapshot)):
@@ -164,7 +164,7 @@ class Store:
         """Wait in line with others who will apply to the checkout. Captures go on meanwhile."""
         with storing(self.home):
             name = digest(os.fsencode(Path(checkout).resolve()))
-            line = (self.shelf.folder("turns") / name).open("ab")
+            line = (self.blob_store.folder("turns") / name).open("ab")
         with line:
             fcntl.flock(line, fcntl.LOCK_EX)
             yield
@@ -216,9 +216,9 @@ class Store:
         if not all(map(is_inside, names + [path for each in parcel.snapshots for path in each])):
             raise StorageError("A parcel names a path outside its workspace.")
         for blob in parcel.blobs:
-            self.shelf.put("blobs", blob)
+            self.blob_store.put("blobs", blob)
         for snapshot in parcel.snapshots:
-            if not all(self.shelf.renew("blobs", e.sha256) for e in snapshot.values() if e):
+            if not all(self.blob_store.renew("blobs", e.sha256) for e in snapshot.values() if e):
                 raise StorageError("A parcel lacks contents that its snapshots name.")
             self.save(snapshot)
         if not parcel.baseline:
@@ -231,11 +231,11 @@ class Store:
         self, keep_baselines: Iterable[str], keep_snapshots: Iterable[str], *, grace: float = 60
     ) -> Collected:
         """Remove dead stages, and all that is not kept, in use, or newer than `grace` seconds."""
-        return self.shelf.collect(keep_baselines, keep_snapshots, grace)
+        return self.blob_store.collect(keep_baselines, keep_snapshots, grace)
 
     @contextmanager
     def _draft(self) -> Iterator[Path]:
-        lease = self.shelf.lease()
+        lease = self.blob_store.lease()
         try:
             with storing(self.home):
                 yield lease.folder / "baseline"
@@ -243,11 +243,11 @@ class Store:
             lease.release()
 
     def _shelve(self, draft: Path, name: str) -> Baseline:
-        with self.shelf.writing():
+        with self.blob_store.writing():
             try:
-                draft.rename(self.shelf.folder("baselines") / name)
+                draft.rename(self.blob_store.folder("baselines") / name)
             except OSError as error:
                 if error.errno not in (errno.ENOTEMPTY, errno.EEXIST):
                     raise
-            self.shelf.renew("baselines", name)
+            self.blob_store.renew("baselines", name)
         return self.baseline(name)

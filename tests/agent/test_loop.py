@@ -5,10 +5,10 @@ import os
 
 import pytest
 
-from harness.agent.task import DEFAULT_BUDGET
+from harness.eventlog import events as ev
+from harness.eventlog.reducer import FORGOTTEN_AT_ONCE, KEPT_TURNS
 from harness.model.scripted import call, calls, raw_call, say, status, usage
-from harness.state import events as ev
-from harness.state.reducer import FORGOTTEN_AT_ONCE, KEPT_TURNS
+from harness.task.loading import DEFAULT_BUDGET
 from sandbox.errors import InputError
 from tests.rig import BUGGY, FILES, FINISH, FIX, FIXED, events, play, sh, tree, write
 

@@ -6,15 +6,15 @@ from collections import Counter
 import pytest
 from rich.console import Console
 
-from harness.agent.task import Flags
 from harness.batch.scheduler import Batch
 from harness.batch.slots import Limits
 from harness.batch.sources import Unreadable, read
 from harness.cli.board import table
+from harness.eventlog.events import Replied
+from harness.eventlog.store import RunStore
 from harness.model.scripted import ScriptedServer, call, calls, hang, slow, status
-from harness.state.events import Replied
-from harness.state.store import RunStore
-from harness.state.task import Budget
+from harness.task.definition import Budget
+from harness.task.loading import Flags
 from sandbox.environment import installer
 from sandbox.environment.cache import forget
 from sandbox.runtime.engine import OWNER_LABEL, containers, labels

@@ -12,9 +12,9 @@ from pathlib import Path
 
 import pytest
 
+from harness.eventlog.events import Replied
+from harness.eventlog.store import RunStore
 from harness.model.scripted import ScriptedServer, hang
-from harness.state.events import Replied
-from harness.state.store import RunStore
 from sandbox.runtime.engine import containers
 from tests.batch.tasks import (
     by_task,

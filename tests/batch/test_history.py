@@ -2,15 +2,15 @@ from dataclasses import replace
 
 import pytest
 
-from harness.agent.patches import Result
-from harness.agent.task import load_task
 from harness.batch.history import Next, next_for
 from harness.batch.scheduler import Ending
 from harness.batch.sources import Job
-from harness.state.events import Action, ApprovalAsked
-from harness.state.outcome import Outcome
-from harness.state.run import RunState
-from harness.state.task import Budget
+from harness.eventlog.events import Action, ApprovalAsked
+from harness.eventlog.outcome import Outcome
+from harness.eventlog.patches import Result
+from harness.eventlog.state import RunState
+from harness.task.definition import Budget
+from harness.task.loading import load_task
 from sandbox.document import Document
 
 ASKED = ApprovalAsked(Action("1.1", "run_command", {}), "", None)

@@ -1,4 +1,4 @@
-"""A desk and its workers, without Ray: each worker is a thread with a JEV_HOME of its own."""
+"""A remote and its workers, without Ray: each worker is a thread with a JEV_HOME of its own."""
 
 import pickle
 import threading
@@ -7,15 +7,15 @@ from functools import partial
 
 import pytest
 
-from harness.agent.task import Flags
-from harness.batch import desk, worker
+from harness.batch import remote_run, worker
 from harness.batch.scheduler import Batch
 from harness.batch.slots import Limits
 from harness.batch.sources import read
+from harness.eventlog.events import Applied, Asked, Faulted, Replied
+from harness.eventlog.store import RunStore
 from harness.model.scripted import ScriptedServer, call, calls, hang, status
-from harness.state.events import Applied, Asked, Faulted, Replied
-from harness.state.store import RunStore
-from harness.state.task import Budget
+from harness.task.definition import Budget
+from harness.task.loading import Flags
 from sandbox.runtime.engine import containers
 from tests.batch.tasks import lines_file
 from tests.rig import BUGGY, FINISH, FIX, FIXED, events, jevbox, spec, until
@@ -24,27 +24,27 @@ from tests.rig import BUGGY, FINISH, FIX, FIXED, events, jevbox, spec, until
 class Wire:
     """Carries only what pickles, until it is cut."""
 
-    def __init__(self, desk):
-        self.desk, self.cut, self.asked = desk, threading.Event(), []
+    def __init__(self, remote):
+        self.remote, self.cut, self.asked = remote, threading.Event(), []
 
     def __getattr__(self, method):
         def ask(*arguments):
             if self.cut.is_set():
                 raise ConnectionError("the wire is cut")
             self.asked.append(method)
-            answer = getattr(self.desk, method)(*pickle.loads(pickle.dumps(arguments)))
+            answer = getattr(self.remote, method)(*pickle.loads(pickle.dumps(arguments)))
             return pickle.loads(pickle.dumps(answer))
 
         return ask
 
 
 def remotely(folder, task, away):
-    """Run a batch of one task, with `away(desk, batch)` in a cluster's place."""
+    """Run a batch of one task, with `away(remote, batch)` in a cluster's place."""
     endings = []
     with ThreadPoolExecutor() as threads:
 
         def conduct(run, batch):
-            desk.conduct(run, batch, partial(threads.submit, away, batch=batch))
+            remote_run.conduct(run, batch, partial(threads.submit, away, batch=batch))
 
         many = Batch(RunStore(), Limits(1, 1, 2), Budget(), conduct)
         many.run(read([lines_file(folder, task)], Flags()), endings.append)
@@ -55,17 +55,17 @@ def remotely(folder, task, away):
 def test_a_worker_needs_no_checkout_and_the_driver_ends_up_with_a_whole_run(project, tmp_path):
     pauses = []
 
-    def away(desk, batch):
+    def away(remote, batch):
         batch.throttle.pause = pauses.append
-        real_report, hidden = desk.report, project.rename(tmp_path / "out-of-reach")
+        real_report, hidden = remote_run.report, project.rename(tmp_path / "out-of-reach")
 
         def report(news):  # the checkout is back only for the driver's apply
             if hidden.exists() and any(getattr(e, "outcome", None) for e in news.events):
                 hidden.rename(project)
             return real_report(news)
 
-        desk.report = report
-        worker.work(Wire(desk), tmp_path / "node")
+        remote_run.report = report
+        worker.work(Wire(remote), tmp_path / "node")
 
     script = [status(429, retry_after=0.01), calls(FIX, FINISH)]
     with ScriptedServer(script) as server:
@@ -93,7 +93,7 @@ def test_a_lost_workers_run_goes_on_from_its_last_report_with_its_slot(
             assert batch.slots["model"].taken == 1
             first.cut.set()
             with monkeypatch.context() as patch:
-                patch.setattr(desk, "SILENCE", 0)
+                patch.setattr(remote_run, "SILENCE", 0)
                 until(lambda: batch.slots["model"].taken == 0)
             with pytest.raises(ConnectionError):
                 lost.result()
@@ -141,8 +141,8 @@ def test_cancelling_reaches_a_worker_and_its_node_is_sent_a_baseline_once(projec
 def test_a_run_that_no_worker_can_finish_ends_in_an_error(tmp_path):
     def away(the_desk, batch):
         earlier, later = the_desk.claim().claim, the_desk.claim().claim
-        assert the_desk.report(desk.Report(earlier, {1: "model"}, awaits=1)).dismissed
-        assert the_desk.report(desk.Report(later, {1: "model"}, awaits=1)).granted
+        assert the_desk.report(remote_run.Update(earlier, {1: "model"}, awaits=1)).dismissed
+        assert the_desk.report(remote_run.Update(later, {1: "model"}, awaits=1)).granted
         raise RuntimeError("The node died.")
 
     result = remotely(tmp_path, spec(tmp_path, model="scripted"), away)

@@ -3,14 +3,14 @@ import time
 
 import pytest
 
-from harness.batch.purse import Purse
+from harness.batch.shared_budget import SharedBudget
 from harness.batch.slots import Limits, Slots
+from harness.eventlog.events import Replied
+from harness.eventlog.executor import Executor, Overdue
+from harness.eventlog.record import Record
 from harness.machine.agent import AGENT
 from harness.model import Throttle
-from harness.state.engine import Engine, Overdue
-from harness.state.events import Replied
-from harness.state.record import Record
-from harness.state.task import Budget
+from harness.task.definition import Budget
 from tests.insight.logs import agent_log
 
 
@@ -48,7 +48,7 @@ def test_work_that_is_stuck_past_its_deadline_loses_its_slot():
     with agent_log() as writer:
         try:
             with pytest.raises(Overdue):
-                Engine(AGENT, writer.log).perform(stuck, 120)
+                Executor(AGENT, writer.log).perform(stuck, 120)
             assert slots.taken == 0
         finally:
             released.set()
@@ -77,9 +77,9 @@ def test_the_cap_on_containers_leaves_room_for_verification(containers):
     ],
 )
 def test_all_replies_draw_on_one_budget(budget, cost, why):
-    purse = Purse(budget)
+    budget = SharedBudget(budget)
     for run, price in (("a", 0.5), ("b", cost)):
-        assert purse.spent() is None
+        assert budget.spent() is None
         reply = Replied("", (), {}, False, 10, 5, False, price, 1)
-        purse.charge(Record(run, "", 1, 0, reply), None)
-    assert why in purse.spent()
+        budget.charge(Record(run, "", 1, 0, reply), None)
+    assert why in budget.spent()

@@ -3,9 +3,9 @@ import time
 
 import pytest
 
-from harness.agent.task import Flags
 from harness.batch.sources import Job, Unreadable, read
-from harness.state.task import Budget
+from harness.task.definition import Budget
+from harness.task.loading import Flags
 from tests.batch.tasks import lines_file
 from tests.rig import until, write
 

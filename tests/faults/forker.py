@@ -7,7 +7,7 @@ import json
 import os
 import sys
 
-import harness.cli.jobs  # noqa: F401
+import harness.cli.run  # noqa: F401
 from harness.cli import main
 from harness.model.loading import load
 

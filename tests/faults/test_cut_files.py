@@ -7,11 +7,11 @@ from contextlib import closing
 
 import pytest
 
-from harness.state import events as ev
-from harness.state.log import Log
-from harness.state.reducer import AGENT_RUN
-from harness.state.store import RunRow, RunStore
-from harness.state.task import Task
+from harness.eventlog import events as ev
+from harness.eventlog.log import Log
+from harness.eventlog.reducer import AGENT_RUN
+from harness.eventlog.store import RunRow, RunStore
+from harness.task.definition import Task
 from sandbox.errors import StorageError
 from sandbox.policy import Policy
 from sandbox.workspace import Snapshot, Store, packcheck
@@ -110,7 +110,7 @@ def test_gc_spares_the_contents_of_a_cut_snapshot():
     files = Store()
     entry = files.keep(Content(b"an hour's work", 0o100644))
     name = files.save(Snapshot({"a": entry}))
-    shorten(files.shelf.path("snapshots", name), CUTS["to half"])
+    shorten(files.blob_store.path("snapshots", name), CUTS["to half"])
     with pytest.raises(StorageError, match="damaged"):
         files.collect([], [name], grace=-60)
     assert files.blob(entry.sha256) == b"an hour's work"

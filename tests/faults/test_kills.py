@@ -11,11 +11,11 @@ from pathlib import Path
 
 import pytest
 
-from harness.agent.run import Run
+from harness.eventlog import events as ev
+from harness.eventlog.record import Queued
+from harness.eventlog.store import RunStore
 from harness.model.scripted import ScriptedServer, call, calls
-from harness.state import events as ev
-from harness.state.record import Queued
-from harness.state.store import RunStore
+from harness.runs.run import Run
 from sandbox.runtime import engine
 from tests.rig import FILES, FINISH, FIX, events, play, sh, task_file, tree, until, write
 

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import pytest
 
+from harness.eventlog import events as ev
+from harness.eventlog.record import Dropped
 from harness.model.scripted import call, calls, drop, hang, say, slow, status, trickle
-from harness.state import events as ev
-from harness.state.record import Dropped
 from tests.rig import FINISH, FIX, events, outside, play, sh, tree, until, write
 
 TOKEN = "ghp_" + "a1B2" * 9

@@ -8,8 +8,9 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
 
-from harness.agent import landing, steering
-from harness.agent.run import Run
+from harness.runs import control
+from harness.runs.run import Run
+from harness.verify import landing
 from sandbox.errors import Conflict
 from tests.rig import outside, tree, write
 
@@ -69,7 +70,7 @@ class Edits(RuleBasedStateMachine):
     def roll_back(self, data):
         seq, self.baseline, ours = data.draw(st.sampled_from(self.history))
         self.ours = dict(ours)
-        steering.roll_back(self.run.log, seq)
+        control.roll_back(self.run.log, seq)
         self.resume()
 
     @invariant()

@@ -10,11 +10,11 @@ from dataclasses import replace
 import pytest
 
 from harness.agent.phases import completing
-from harness.agent.run import Run
-from harness.agent.task import load_task
+from harness.eventlog import events as ev
+from harness.eventlog.store import RunStore
 from harness.model.scripted import ScriptedServer, call, calls, hang
-from harness.state import events as ev
-from harness.state.store import RunStore
+from harness.runs.run import Run
+from harness.task.loading import load_task
 from sandbox.runtime import engine
 from sandbox.workspace import Store
 from tests.rig import (
@@ -111,7 +111,7 @@ def test_a_resume_refuses_when_a_done_steps_file_is_lost(project, tmp_path, jev_
     with ScriptedServer([FIX, call("complete_step"), call("give_up")]) as server:
         jevbox("run", task_file(tmp_path, project, server, plan=["Fix", "Rest"]))
     (done,) = events("last", ev.StepDone)
-    Store().shelf.path("blobs", done.artifacts["src/calc.py"]).write_text("damaged")
+    Store().blob_store.path("blobs", done.artifacts["src/calc.py"]).write_text("damaged")
     refused = jevbox("resume", "last")
     assert (refused.exit_code, "Step 1 is logged as done" in refused.stderr) == (3, True)
 
@@ -170,7 +170,7 @@ def test_a_stop_is_clean_and_keeps_what_the_command_had_edited(project, how):
 
 def test_a_cancel_ends_a_model_call(project, tmp_path):
     def script(_):
-        run.bench.engine.cancel()
+        run.bench.executor.cancel()
         return hang()
 
     with ScriptedServer(script) as server:
@@ -246,7 +246,7 @@ def test_a_verifier_that_returns_after_a_cancel_applies_nothing(project, monkeyp
     monkeypatch.setattr(completing, "deliver", deliver_and_tell)
 
     def verifier(_):
-        run.bench.engine.cancel()
+        run.bench.executor.cancel()
         stopped.wait(120)
 
     with outside(project, verify=None, apply=True) as run:

@@ -8,9 +8,9 @@ import sys
 import pytest
 
 from harness.agent import loop
-from harness.agent.bench import Tap
+from harness.agent.context import Tap
 from harness.cli.output import one_line
-from harness.state.events import Status
+from harness.eventlog.events import Status
 from sandbox.wording import some
 from tests.rig import jevbox, launched, outside
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import count
 
 from harness.model.scripted import ScriptedServer, call
-from harness.verification import suite
+from harness.verify import suite
 from tests.rig import jevbox
 
 GIVE_UP = call("give_up", reason="No more ideas.")

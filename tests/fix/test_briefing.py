@@ -1,7 +1,7 @@
 import pytest
 
 from harness.agent.prompt.briefing import suspects
-from harness.verification import Failure, Place, Report
+from harness.eventlog.report import Failure, Place, Report
 
 SOURCES = {
     "pkg/__init__.py": b"def escape(text): ...",

@@ -4,8 +4,8 @@ from textwrap import dedent
 
 import pytest
 
+from harness.eventlog import events as ev
 from harness.model.scripted import call, calls
-from harness.state import events as ev
 from tests.fix.jobs import GIVE_UP, fix
 from tests.rig import BUGGY, FINISH, FIXED, events, sh, tree, write
 

@@ -7,12 +7,12 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
+from harness.eventlog.outcome import Outcome
 from harness.fix.account import Account
 from harness.fix.junit import junit
 from harness.fix.outputs import NAMES, Outputs
 from harness.fix.summary import markdown
 from harness.model.scripted import call, calls
-from harness.state.outcome import Outcome
 from tests.fix.jobs import PATCH, fix, verify
 from tests.rig import FIX, VERIFY, jevbox, sh, tree, write
 

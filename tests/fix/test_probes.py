@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness.verification import verdict
+from harness.verify import verdict
 from tests.fix.jobs import PATCH, number_runs, verify
 from tests.rig import BUGGY, FIXED, commit, diff, write
 

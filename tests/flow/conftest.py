@@ -4,10 +4,10 @@ from functools import partial
 
 import pytest
 
+from harness.eventlog.log import Log
+from harness.eventlog.store import RunStore
 from harness.flow.loading import load_flow
 from harness.model.scripted import ScriptedServer
-from harness.state.log import Log
-from harness.state.store import RunStore
 
 
 @pytest.fixture

@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import pytest
 
-from harness.agent.task import Flags
 from harness.flow import events as ev
-from harness.flow.instances import Crew, resume, send, start
+from harness.flow.instances import FlowResources, resume, send, start
 from harness.model.scripted import call, calls, hang
+from harness.task.loading import Flags
 from sandbox import Policy
 from sandbox.errors import InputError
 from sandbox.runtime.engine import containers
@@ -214,7 +214,7 @@ def test_an_async_function_is_run_to_its_end(store, calling):
 
 def test_a_function_that_stalls_is_left_behind(store, calling):
     flow = calling("{call: pay}", deadline=0.05)
-    crew = Crew(flow)
+    crew = FlowResources(flow)
     release = threading.Event()
     crew.hooks.actions["pay"] = release.wait
     try:

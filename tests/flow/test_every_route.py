@@ -9,8 +9,8 @@ import pytest
 
 from harness.flow import events as ev
 from harness.flow.acting import Execution
-from harness.flow.driver import Driver
 from harness.flow.instances import fire_due, send, start
+from harness.flow.interpreter import Interpreter
 from harness.flow.mailbox import Alarms
 from harness.flow.state import FLOW_RUN
 from harness.model.scripted import say, status
@@ -123,13 +123,13 @@ TRIAGE = [
 @pytest.fixture
 def taken(monkeypatch):
     """The transitions that instances have chosen."""
-    chosen, choose = set(), Driver._choose
+    chosen, choose = set(), Interpreter._choose
 
     def noting(*arguments):
         chosen.add(way := choose(*arguments))
         return way
 
-    monkeypatch.setattr(Driver, "_choose", noting)
+    monkeypatch.setattr(Interpreter, "_choose", noting)
     return chosen
 
 

@@ -4,14 +4,14 @@ from contextlib import closing
 
 import pytest
 
+from harness.eventlog.lock import is_live
+from harness.eventlog.log import Log
+from harness.eventlog.record import Moved, decode, encode
 from harness.flow import events as ev
-from harness.flow.instances import Crew, cancel, fire_due, resume, send, start, touch
+from harness.flow.instances import FlowResources, cancel, fire_due, resume, send, start, touch
 from harness.flow.lines import describe, explain
 from harness.flow.state import FLOW_RUN, FlowState
 from harness.model.scripted import hang
-from harness.state.lock import is_live
-from harness.state.log import Log
-from harness.state.record import Moved, decode, encode
 from sandbox.errors import InputError
 from tests.flow.cases import ORDER, ORDER_RISK, answer, patient, patient_copy, route, scored
 from tests.rig import events, launched, until
@@ -93,7 +93,7 @@ def test_events_from_many_senders_all_arrive_once_and_in_each_senders_order(stor
 
 
 def test_an_event_sent_as_the_writer_leaves_is_not_left_behind(store, written):
-    class Leaving(Crew):
+    class Leaving(FlowResources):
         def drive(self, log):
             super().drive(log)
             if log.state.seq == 1:
@@ -183,7 +183,7 @@ def test_a_condition_without_a_true_value_never_passes(store, written, model, co
 
 
 def test_visits_bound_a_loop_and_an_endless_one_is_halted(store, written, monkeypatch):
-    monkeypatch.setattr("harness.flow.driver.MAX_MOVES", 10)
+    monkeypatch.setattr("harness.flow.interpreter.MAX_MOVES", 10)
     loop = ASKING.format(deadline="4m", answered="BIG", otherwise="[{if: X, to: ASK}, SMALL]")
     bounded = start(store, written(loop.replace("X", "visits.ASK < 3")), {})
     assert route(bounded) == "ASK ASK ASK SMALL"

@@ -4,17 +4,17 @@ import json
 from contextlib import closing, contextmanager
 from dataclasses import replace
 
+from harness.eventlog import events as ev
+from harness.eventlog.executor import Executor
+from harness.eventlog.log import Log
+from harness.eventlog.outcome import Outcome
+from harness.eventlog.reducer import AGENT_RUN
+from harness.eventlog.store import RunRow, RunStore
 from harness.flow import events as fl
 from harness.flow.definition import Flow, Node, Notice, Question, Route
 from harness.flow.state import FLOW_RUN
 from harness.machine.agent import AGENT
-from harness.state import events as ev
-from harness.state.engine import Engine
-from harness.state.log import Log
-from harness.state.outcome import Outcome
-from harness.state.reducer import AGENT_RUN
-from harness.state.store import RunRow, RunStore
-from harness.state.task import Task
+from harness.task.definition import Task
 
 HOSTILE = "</script><script>window.ran=1</script><img src=x onerror='window.ran=1'>[bold]\x1b[2J"
 SYSTEM = {"role": "system", "content": "The rules. " * 500}
@@ -40,7 +40,7 @@ FLOW = Flow(
 class Writer:
     def __init__(self, log):
         self.log, self.id = log, log.run.id
-        self.fire = Engine(AGENT, log).fire
+        self.fire = Executor(AGENT, log).fire
 
     def reply(self, cost=0.01, seconds=1.0, text="Thinking it over."):
         prompt = (SYSTEM, {"role": "user", "content": f"Turn {self.log.state.usage.turns + 1}"})
@@ -95,5 +95,5 @@ def flow_in_review(score=0.6, deadline=None, opened=lambda log: None):
             log.record(fl.Consulted("worker", "risk", ({"role": "user", "content": "Risky?"},), {}))
             judged = fl.Judged("worker", "risk", "answered", answer, answer, {"score": (0.55,)})
             log.record(replace(judged, reply=json.dumps(answer), seconds=2))
-            Engine(FLOW.machine, log).fire("answered", deadline=deadline)
+            Executor(FLOW.machine, log).fire("answered", deadline=deadline)
             return log.run.id

@@ -7,15 +7,15 @@ from itertools import product
 
 import pytest
 
+from harness.eventlog import events as ev
+from harness.eventlog.log import Log
+from harness.eventlog.report import Report
+from harness.eventlog.store import RunRow, RunStore
 from harness.flow.definition import Node
 from harness.flow.events import FlowStarted
 from harness.flow.state import FLOW_RUN
 from harness.model.scripted import ScriptedServer, say, status
-from harness.state import events as ev
-from harness.state.log import Log
-from harness.state.store import RunRow, RunStore
-from harness.state.task import Budget
-from harness.verification.report import Report
+from harness.task.definition import Budget
 from tests.insight.logs import FLOW, HOSTILE, agent_log, flow_in_review
 from tests.rig import events, jevbox, outside, until
 
@@ -150,7 +150,7 @@ def test_status_loads_nothing_heavy():
         run.turn()
     check = (
         "import sys; from harness.cli.group import jevbox\n"
-        "from harness.state.store import RunStore\n"
+        "from harness.eventlog.store import RunStore\n"
         "for run in RunStore().runs(): jevbox(['status', run.id], standalone_mode=False)\n"
         "print({'litellm', 'docker', 'rich', 'opentelemetry'} & set(sys.modules))"
     )

@@ -1,7 +1,7 @@
 """What the page is given, without a browser."""
 
+from harness.eventlog import events as ev
 from harness.insight.viewer.feed import Feed
-from harness.state import events as ev
 from sandbox import Policy
 from sandbox.workspace import Snapshot, Store, patch
 from sandbox.workspace.snapshot import LINK, PLAIN, Content

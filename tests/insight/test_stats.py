@@ -3,9 +3,9 @@ from types import SimpleNamespace
 
 import pytest
 
+from harness.eventlog import events as ev
 from harness.flow import events as fl
 from harness.insight.stats import histogram
-from harness.state import events as ev
 from tests.insight.logs import agent_log, flow_in_review
 from tests.rig import jevbox
 
@@ -60,7 +60,9 @@ def test_one_unknown_price_makes_the_sum_unknown(two_models):
 def test_time_with_no_process_belongs_to_no_state(monkeypatch):
     clock = SimpleNamespace(now=0)
     for module in ("log", "store"):
-        monkeypatch.setattr(f"harness.state.{module}.time", SimpleNamespace(time=lambda: clock.now))
+        monkeypatch.setattr(
+            f"harness.eventlog.{module}.time", SimpleNamespace(time=lambda: clock.now)
+        )
     with agent_log() as run:
         clock.now += 7
         run.begin()

@@ -11,11 +11,11 @@ from rich.cells import cell_len
 from rich.console import Console
 
 from harness.cli.live import Screen, panel
+from harness.eventlog import events as ev
+from harness.eventlog.store import RunStore
 from harness.insight.kinds import state_of
 from harness.insight.viewer.feed import Feed
-from harness.state import events as ev
-from harness.state.store import RunStore
-from harness.state.task import Budget, Step
+from harness.task.definition import Budget, Step
 from tests.insight.logs import HOSTILE, agent_log, flow_in_review
 from tests.rig import jevbox, launched
 

@@ -8,11 +8,11 @@ import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from opentelemetry.semconv._incubating.attributes import gen_ai_attributes
 
-from harness.agent.steering import open_log
+from harness.eventlog import events as ev
+from harness.eventlog.store import RunStore
 from harness.insight import tracing
 from harness.model.scripted import ScriptedServer
-from harness.state import events as ev
-from harness.state.store import RunStore
+from harness.runs.control import open_log
 from tests.insight.logs import Writer, agent_log, flow_in_review
 from tests.rig import FINISH, FIX, jevbox, task_file, until
 

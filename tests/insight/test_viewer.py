@@ -6,14 +6,14 @@ import threading
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from harness.agent.run import Run
-from harness.agent.task import load_task
+from harness.eventlog import events as ev
+from harness.eventlog.report import Report
+from harness.eventlog.store import RunStore
 from harness.model.scripted import ScriptedServer, call
+from harness.runs.run import Run
 from harness.serve.listener import Listener
 from harness.serve.pool import Pool
-from harness.state import events as ev
-from harness.state.store import RunStore
-from harness.verification.report import Report
+from harness.task.loading import load_task
 from tests.conftest import unavailable
 from tests.insight.logs import HOSTILE, SYSTEM, agent_log, flow_in_review
 from tests.rig import FINISH, FIX, FIXED, events, jevbox, play, sh, spec

@@ -5,11 +5,11 @@ from itertools import pairwise
 
 import pytest
 
-from harness.agent.run import Run
-from harness.agent.task import load_task
 from harness.model import Model, ModelError, ModelSettings
 from harness.model.scripted import ScriptedServer, call, status
-from harness.state.task import Budget
+from harness.runs.run import Run
+from harness.task.definition import Budget
+from harness.task.loading import load_task
 from tests.model.toolbox import TOOLS
 from tests.rig import spec
 

@@ -6,11 +6,11 @@ import yaml
 from click.testing import CliRunner
 
 from harness.cli.group import jevbox
-from harness.state.events import Acted, Action, Created, Status
-from harness.state.log import Log
-from harness.state.reducer import AGENT_RUN
-from harness.state.store import RunRow, RunStore
-from harness.state.task import Task
+from harness.eventlog.events import Acted, Action, Created, Status
+from harness.eventlog.log import Log
+from harness.eventlog.reducer import AGENT_RUN
+from harness.eventlog.store import RunRow, RunStore
+from harness.task.definition import Task
 from sandbox.bundle import bundled
 from sandbox.policy.lint import lint
 from sandbox.policy.loading import presets

@@ -6,10 +6,10 @@ from contextlib import closing
 
 import pytest
 
+from harness.eventlog.store import RunStore
 from harness.insight.viewer.feed import Feed
 from harness.insight.viewer.page import as_json
 from harness.model.scripted import ScriptedServer, calls
-from harness.state.store import RunStore
 from tests.released import archive
 from tests.rig import BUGGY, FINISH, FIX, FIXED, jevbox
 

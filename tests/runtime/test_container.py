@@ -8,7 +8,7 @@ import pytest
 from sandbox import runtime
 from sandbox.errors import EngineError, SandboxLost
 from sandbox.policy import Limits
-from sandbox.runtime import container, kit
+from sandbox.runtime import container, container_defaults
 from sandbox.runtime.engine import OWNER_LABEL, Traits, containers, endpoint, labels, remove, sweep
 from tests.runtime.stages import eventually, sh, spec_in
 
@@ -79,9 +79,9 @@ def test_an_image_without_bash_or_python_is_named(engine, image, tmp_path, kept,
 def test_an_engine_that_sees_an_empty_folder_in_place_of_ours_is_caught(tmp_path, monkeypatch):
     (tmp_path / "empty").mkdir()
     (tmp_path / "empty").chmod(0o755)
-    real = kit.mounts
+    real = container_defaults.mounts
     monkeypatch.setattr(
-        kit,
+        container_defaults,
         "mounts",
         lambda folder: [dataclasses.replace(real(folder)[0], source=tmp_path / "empty")],
     )

@@ -5,8 +5,8 @@ import json
 import tracemalloc
 
 from harness import api
-from harness.state.record import encode
-from harness.state.secrets import RunFiles
+from harness.eventlog.record import encode
+from harness.eventlog.secrets import RunFiles
 from sandbox import Policy
 from sandbox.secrets import Redactor
 from sandbox.secrets.keys import BLOCK

@@ -5,11 +5,11 @@ from contextlib import contextmanager
 
 import httpx
 
-from harness.agent.task import Flags
+from harness.eventlog.store import RunStore
+from harness.serve.client_limits import ClientLimits
 from harness.serve.listener import Listener
 from harness.serve.pool import Pool
-from harness.serve.terms import Terms
-from harness.state.store import RunStore
+from harness.task.loading import Flags
 from tests.rig import spec
 
 TOKEN = "a-token-for-the-tests"
@@ -38,8 +38,8 @@ def client(url, token=TOKEN):
 @contextmanager
 def serving(root, flags=None, **pool):
     """Without a root, it is `jevbox view`."""
-    terms = Terms([root], flags or Flags()) if root else None
-    listener = Listener(Pool(RunStore(), **pool), TOKEN, terms)
+    limits = ClientLimits([root], flags or Flags()) if root else None
+    listener = Listener(Pool(RunStore(), **pool), TOKEN, limits)
     thread = threading.Thread(target=listener.run, daemon=True)
     thread.start()
     try:

@@ -6,8 +6,8 @@ from urllib.parse import urlsplit
 
 import pytest
 
+from harness.eventlog.events import Connected
 from harness.model.scripted import ScriptedServer, call, say
-from harness.state.events import Connected
 from tests.rig import FIXED, events, jevbox, write
 
 REPAIR = "sed -i 's/a - b/a + b/' src/calc.py"

@@ -10,12 +10,12 @@ from pathlib import Path
 
 import pytest
 
-from harness.agent.run import Run
-from harness.agent.task import Flags, load_task
+from harness.eventlog.events import Acted
+from harness.eventlog.executor import CANCEL_FILE
 from harness.model.scripted import ScriptedServer
+from harness.runs.run import Run
 from harness.serve.app import MAX_BODY
-from harness.state.engine import CANCEL_FILE
-from harness.state.events import Acted
+from harness.task.loading import Flags, load_task
 from sandbox.runtime.engine import containers
 from tests.rig import (
     BUGGY,

@@ -11,9 +11,9 @@ import pytest
 from mcp import Client, StdioServerParameters
 
 from harness.agent.tools import TOOLS
+from harness.eventlog.events import Acted
 from harness.serve.mcp import STATE, Tools
 from harness.serve.pool import Pool
-from harness.state.events import Acted
 from sandbox.runtime.engine import containers
 from tests.rig import FIXED, events, jevbox, launched, outside, task_file, until, write
 from tests.serve.service import ASKING, EDIT, serving

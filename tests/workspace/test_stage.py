@@ -163,7 +163,7 @@ if os.geteuid() == 0:
     for path in (top, *top.rglob("*")):
         os.chown(path, 4321, 4321)
     os.setgid(4321), os.setuid(4321)
-lease = store.shelf.lease()
+lease = store.blob_store.lease()
 stage = Stage(lease.folder, store, baseline, Snapshot(), policy, None)
 stage.populate(None, ())
 os.chdir(stage.tree.root)

@@ -99,7 +99,7 @@ def python(code, *args):
 @contextmanager
 def staged(store, checkout, rules):
     """A stage with no container: the test itself plays the command."""
-    lease = store.shelf.lease()
+    lease = store.blob_store.lease()
     stage = Stage(lease.folder, store, store.capture(checkout, rules), Snapshot(), rules, None)
     try:
         stage.populate(None, ())

@@ -2,22 +2,22 @@
 
 import time
 
-from harness.agent.bench import Bench
-from harness.agent.patches import name
+from harness.agent.context import Bench
 from harness.agent.phases.move import Move, acted
 from harness.agent.phases.parsing import arguments
-from harness.agent.prompt.room import Room
+from harness.agent.token_budget import TokenBudget
 from harness.agent.tools.tool import Output, Use
+from harness.eventlog.events import Changed, Status
+from harness.eventlog.executor import Call
+from harness.eventlog.patches import name
+from harness.eventlog.state import RunState
 from harness.machine.agent import Signal
-from harness.state.engine import Call
-from harness.state.events import Changed, Status
-from harness.state.run import RunState
 from sandbox.errors import Conflict, FileError, InputError, Refused
 
 
 def act(state: RunState, bench: Bench, call: Call) -> Move:
     action, box = state.pending[0], bench.box
-    use = Use(state, bench, box, call, Room.of(state, bench))
+    use = Use(state, bench, box, call, TokenBudget.of(state, bench))
     with call.holding(bench.shared.exec_slot()):
         began = time.monotonic()
         try:

@@ -3,23 +3,24 @@
 from dataclasses import replace
 from functools import partial
 
-from harness.agent import suite
-from harness.agent.bench import Bench
-from harness.agent.build_files import changed_build_files
-from harness.agent.landing import land, land_unverified
-from harness.agent.patches import name, snapshot_of
+from harness.agent.context import Bench
 from harness.agent.phases.move import Move, acted, for_review, stop
-from harness.agent.prompt.room import Room
-from harness.agent.tools.steering import check_step
+from harness.agent.token_budget import TokenBudget
+from harness.agent.tools.planning import check_step
 from harness.agent.tools.tool import Output, Use
+from harness.eventlog.events import Applied, Changed, Status, Stopped
+from harness.eventlog.executor import Call
+from harness.eventlog.outcome import Outcome
+from harness.eventlog.patches import name, snapshot_of
+from harness.eventlog.state import RunState
 from harness.machine.agent import Signal
-from harness.state.engine import Call
-from harness.state.events import Applied, Changed, Status, Stopped
-from harness.state.outcome import Outcome
-from harness.state.run import RunState
-from harness.verification.report import trim
-from harness.verification.verdict import FINDINGS
+from harness.verify import tester
+from harness.verify.briefing import told
+from harness.verify.build_files import changed_build_files
+from harness.verify.landing import land, land_unverified
+from harness.verify.verdict import FINDINGS
 from sandbox.errors import Conflict, Refused
+from sandbox.wording import trim
 
 _FAILED = "Verification failed in a fresh sandbox."
 _KEPT = "needs_review: the patch is kept."
@@ -36,7 +37,7 @@ def complete(state: RunState, bench: Bench, call: Call) -> Move:
         box.rescan()
         if name(box.snapshot) != state.snapshot:
             call.record(Changed(name(box.snapshot)))
-        use = Use(bench.state, bench, box, call, Room.of(state, bench))
+        use = Use(bench.state, bench, box, call, TokenBudget.of(state, bench))
         if fault := _close_steps(use) or _verify(use):
             return Move(Signal.REJECTED, (acted(bench.state, Output(fault, Status.FAILED)),))
     state = bench.state
@@ -68,12 +69,12 @@ def _verify(use: Use) -> str | None:
         if not bench.hooks.verifiers:
             return None
         with bench.started(box.fresh(), use.call) as fresh:
-            objections = suite.objections(bench, fresh)
+            objections = tester.objections(bench, fresh)
         return "\n".join([_FAILED, *objections]) if objections else None
-    tested = suite.verify(bench, use.call, state.before.standing)
+    tested = tester.verify(bench, use.call, state.before.standing)
     use.call.record(tested)
     if not tested.passed:
-        return f"{_FAILED}\n{suite.told(tested, state.before, use.room.output)}"
+        return f"{_FAILED}\n{told(tested, state.before, use.room.output)}"
     if tested.findings and not state.task.one_action:
         return _FLAGGED.format(trim("\n".join(map(str, tested.findings)), use.room.output))
     return None
@@ -123,7 +124,7 @@ def _apply(state: RunState, bench: Bench, call: Call | None) -> Applied:
     commit = call.commit if call else lambda: None
     with call.holding(turn) if call else turn:
         if state.task.verify:
-            recheck = partial(suite.recheck, bench, call) if call else None
+            recheck = partial(tester.recheck, bench, call) if call else None
             return land(bench.log, bench.files, recheck, commit)
         commit()
         return land_unverified(bench.log, bench.files, call.record if call else bench.log.record)

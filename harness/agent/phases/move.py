@@ -5,11 +5,11 @@ import re
 from dataclasses import dataclass, replace
 
 from harness.agent.tools.tool import Output
+from harness.eventlog.events import Acted, Faulted, Stopped
+from harness.eventlog.outcome import Outcome
+from harness.eventlog.record import Event, encode
+from harness.eventlog.state import RunState
 from harness.machine.agent import MAX_FAILURES, Signal
-from harness.state.events import Acted, Faulted, Stopped
-from harness.state.outcome import Outcome
-from harness.state.record import Event, encode
-from harness.state.run import RunState
 
 _INCIDENTAL = re.compile(r"(?<!\d)\d++\.\d++ ?m?s|0x[0-9a-f]{6,}")  # timings and addresses
 

@@ -1,15 +1,15 @@
 """OBSERVING: decide from the state alone what is due. These are the guards on THINKING."""
 
-from harness.agent.bench import Bench
-from harness.agent.patches import patch
+from harness.agent.context import Bench
 from harness.agent.phases.move import Move, for_review, stop
 from harness.agent.prompt.projection import protocol_of
+from harness.eventlog.events import Acted, Action, Noted, Proposed, Retried
+from harness.eventlog.executor import Call
+from harness.eventlog.outcome import Outcome
+from harness.eventlog.patches import patch
+from harness.eventlog.state import RunState
 from harness.machine.agent import MAX_FAILURES, Signal
-from harness.state.engine import Call
-from harness.state.events import Acted, Action, Noted, Proposed, Retried
-from harness.state.outcome import Outcome
-from harness.state.run import RunState
-from harness.verification.report import trim
+from sandbox.wording import trim
 
 WARN_AT = 2  # actions in a row that gave nothing new
 PATIENCE = 2  # more of them, after the warning

@@ -5,19 +5,19 @@ from dataclasses import replace
 
 from pydantic import BaseModel
 
-from harness.agent.bench import Bench
+from harness.agent.context import Bench
 from harness.agent.phases.move import Move, acted, stop
-from harness.agent.plugins import objection
 from harness.agent.prompt.projection import known_files, protocol_of
 from harness.agent.tools.commands import Command
 from harness.agent.tools.tool import Output
+from harness.eventlog import events as ev
+from harness.eventlog.executor import Call
+from harness.eventlog.outcome import Outcome
+from harness.eventlog.record import Event, encode
+from harness.eventlog.state import RunState
 from harness.machine.agent import Phase, Signal
 from harness.model import Parsed, Reply, ToolCall, protocol
-from harness.state import events as ev
-from harness.state.engine import Call
-from harness.state.outcome import Outcome
-from harness.state.record import Event, encode
-from harness.state.run import RunState
+from harness.plugins import objection
 from sandbox.errors import InputError, NeedsApproval, Refused
 from sandbox.wording import advice
 

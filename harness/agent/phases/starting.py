@@ -1,24 +1,25 @@
 """STARTING: bring up a sandbox that holds the logged snapshot, and learn how the tests stand."""
 
-from harness.agent import suite
-from harness.agent.bench import Bench
-from harness.agent.landing import clash
-from harness.agent.patches import moved_onto, name, policy_of, snapshot_of
+from harness.agent.context import Bench
 from harness.agent.phases.move import Move, acted, stop
 from harness.agent.phases.observing import observe
 from harness.agent.phases.thinking import check_model
 from harness.agent.prompt.briefing import head_start
-from harness.agent.prompt.room import Room
+from harness.agent.token_budget import TokenBudget
 from harness.agent.tools.tool import Output
-from harness.state.engine import Call
-from harness.state.events import Connected, Noted, Printed, Staged, Status
-from harness.state.outcome import Outcome
-from harness.state.record import Event
-from harness.state.run import RunState
-from harness.state.threads import beside
-from harness.verification.report import trim
+from harness.eventlog.events import Connected, Noted, Printed, Staged, Status
+from harness.eventlog.executor import Call
+from harness.eventlog.outcome import Outcome
+from harness.eventlog.patches import moved_onto, name, snapshot_of
+from harness.eventlog.record import Event
+from harness.eventlog.state import RunState
+from harness.eventlog.threads import beside
+from harness.task.policy import policy_of
+from harness.verify import tester
+from harness.verify.landing import clash
 from sandbox.errors import StorageError
 from sandbox.runtime import engine
+from sandbox.wording import trim
 from sandbox.workspace import Snapshot
 
 
@@ -81,7 +82,7 @@ def _open(state: RunState, bench: Bench, call: Call) -> None:
         baseline=baseline.id if baseline else None,
         snapshot=snapshot_of(state, bench.files),
         progress=progress,
-        on_connection=lambda c: bench.engine.post(
+        on_connection=lambda c: bench.executor.post(
             Connected(f"{c.host}:{c.port}", c.allowed, c.reason)
         ),
     )
@@ -93,10 +94,10 @@ def _open(state: RunState, bench: Bench, call: Call) -> None:
 
 
 def _test_baseline(bench: Bench, call: Call) -> None:
-    state, before = bench.state, suite.on_baseline(bench, call)
+    state, before = bench.state, tester.on_baseline(bench, call)
     events: list[Event] = [before]
     if not before.passed and not state.task.outside:
-        events.append(head_start(before, bench.box, Room.of(state, bench)))
+        events.append(head_start(before, bench.box, TokenBudget.of(state, bench)))
     call.record(*events)
 
 
@@ -133,7 +134,7 @@ def _reconcile(state: RunState, bench: Bench, call: Call) -> Move | None:
     if now.conflicts:
         if finishing:
             events.append(acted(state, Output("The patch was not applied.", Status.CONFLICT)))
-        room = Room.of(state, bench)
+        room = TokenBudget.of(state, bench)
         lost = files.patch(baseline, Snapshot({path: ours[path] for path in now.conflicts}))
         note = [
             "Someone else changed these files while you worked, and their version is now in "

@@ -1,15 +1,15 @@
 """THINKING: show the model a projection of the state, and log its reply."""
 
-from harness.agent.bench import Bench
+from harness.agent.context import Bench
 from harness.agent.phases.move import Move, fault
 from harness.agent.prompt.projection import project, protocol_of
-from harness.agent.prompt.room import Room
 from harness.agent.prompt.turns import AUTHOR
+from harness.agent.token_budget import TokenBudget
+from harness.eventlog.events import Adapted, Asked, Faulted, Replied
+from harness.eventlog.executor import Call
+from harness.eventlog.state import RunState
 from harness.machine.agent import Phase, Signal
 from harness.model import ContextOverflow, ModelError, ModelTimeout, ToolsUnsupported
-from harness.state.engine import Call
-from harness.state.events import Adapted, Asked, Faulted, Replied
-from harness.state.run import RunState
 from sandbox.errors import SandboxLost
 
 
@@ -41,7 +41,7 @@ def ask(state: RunState, bench: Bench, call: Call) -> Replied | Move:
         if protocol_of(state) == "auto" and bench.model.takes_tools() is False:
             call.record(Adapted(protocol="text"))
             state = bench.state
-        room = Room.of(state, bench)
+        room = TokenBudget.of(state, bench)
         prompt = project(state, bench, room)
         tools = bench.log.keep(prompt.tools) if prompt.tools else None
         messages = tuple(map(bench.log.keep, prompt.messages))
@@ -52,9 +52,9 @@ def ask(state: RunState, bench: Bench, call: Call) -> Replied | Move:
                 tools=prompt.tools,
                 max_tokens=bench.model.settings.max_tokens or room.reply,
                 stable=prompt.stable,
-                timeout=bench.engine.machine.deadlines[Phase.THINKING],
+                timeout=bench.executor.machine.deadlines[Phase.THINKING],
                 cancel=call.abandoned,
-                on_retry=lambda retry: bench.engine.post(Faulted(retry.reason, counts=False)),
+                on_retry=lambda retry: bench.executor.post(Faulted(retry.reason, counts=False)),
             )
         except ModelTimeout as error:
             return fault(state, str(error), Signal.RETRY)

@@ -8,8 +8,8 @@ import ast
 import re
 from dataclasses import dataclass
 
+from harness.eventlog.state import RunState
 from harness.model.text import definitions
-from harness.state.run import RunState
 
 _LONGEST = 40  # lines; a longer function holds more than its docstring and its failures tell
 

@@ -5,11 +5,11 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 
-from harness.agent.prompt.room import Room
-from harness.agent.suite import briefed
-from harness.state.events import Briefed, Tested
-from harness.verification import Failure, Report, is_test_file
-from harness.verification.guarded import CODE
+from harness.agent.token_budget import TokenBudget
+from harness.eventlog.events import Briefed, Tested
+from harness.eventlog.report import Failure, Report
+from harness.task.testfiles import CODE, is_test_file
+from harness.verify.briefing import briefed
 from sandbox import Sandbox
 
 Read = Callable[[str], bytes | None]
@@ -24,7 +24,7 @@ _IMPORTS = re.compile(
 )
 
 
-def head_start(before: Tested, box: Sandbox, room: Room) -> Briefed:
+def head_start(before: Tested, box: Sandbox, room: TokenBudget) -> Briefed:
     sources = [
         path
         for path in box.list_files()

@@ -6,23 +6,23 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-from harness.agent.patches import snapshot_of
 from harness.agent.prompt import afresh, summary, turns
-from harness.agent.prompt.room import Room
+from harness.agent.token_budget import TokenBudget
 from harness.agent.tools import text
 from harness.agent.tools.files import is_faithful
+from harness.eventlog.events import View
+from harness.eventlog.patches import snapshot_of
+from harness.eventlog.record import encode
+from harness.eventlog.reducer import KEPT_TURNS
+from harness.eventlog.state import RunState, Turn
 from harness.model import Message
 from harness.model.protocol import ToolSpec, estimate_tokens, instructions
-from harness.state.events import View
-from harness.state.record import encode
-from harness.state.reducer import KEPT_TURNS
-from harness.state.run import RunState, Turn
 from sandbox.workspace import Snapshot
 
 if TYPE_CHECKING:
-    from harness.agent.bench import Bench
+    from harness.agent.context import Bench
 
-_LARGEST_FILE = 2 * Room.within(None).file  # in bytes; no prompt could show a larger one
+_LARGEST_FILE = 2 * TokenBudget.within(None).file  # in bytes; no prompt could show a larger one
 _GO_ON: Message = {"role": "user", "content": "Go on."}
 
 
@@ -43,7 +43,7 @@ def protocol_of(state: RunState) -> str:
     return state.protocol or (state.task.model or {}).get("protocol") or "auto"
 
 
-def project(state: RunState, bench: "Bench", room: Room, with_files: bool = True) -> Prompt:
+def project(state: RunState, bench: "Bench", room: TokenBudget, with_files: bool = True) -> Prompt:
     specs = [t.spec for t in bench.tools.values() if state.task.plan or t.name != "complete_step"]
     as_text = protocol_of(state) == "text"
     how = instructions(specs) if as_text else "Act by calling tools. Call finish when you are done."
@@ -106,7 +106,7 @@ def _fitting(recent: Sequence[Turn], limit: int) -> Sequence[Turn]:
 
 
 def _history(
-    state: RunState, shown: Sequence[Turn], room: Room
+    state: RunState, shown: Sequence[Turn], room: TokenBudget
 ) -> tuple[list[Message], dict[str, View]]:
     """The turns as messages, and the files that the latest of them shows."""
     results = shown[-1].results if shown else ()

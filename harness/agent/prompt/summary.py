@@ -3,10 +3,9 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from harness.state.run import RunState, Turn
-from harness.verification.report import trim
+from harness.eventlog.state import RunState, Turn
 from sandbox import Policy
-from sandbox.wording import some
+from sandbox.wording import some, trim
 
 _ROLE = """\
 You are a software engineer, working on a repository at /workspace in a sandbox.

@@ -1,10 +1,10 @@
 """Recent turns, as chat messages."""
 
+from harness.eventlog.events import Acted
+from harness.eventlog.record import encode
+from harness.eventlog.state import Turn
 from harness.model import Message
-from harness.state.events import Acted
-from harness.state.record import encode
-from harness.state.run import Turn
-from harness.verification.report import trim
+from sandbox.wording import trim
 
 AUTHOR = "model"  # the key in a logged message that names the model which wrote it
 

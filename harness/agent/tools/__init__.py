@@ -6,12 +6,12 @@ from typing import Any
 
 from pydantic import BaseModel, create_model
 
-from harness.agent.tools import commands, files, steering
+from harness.agent.tools import commands, files, planning
 from harness.agent.tools.tool import Output, Tool, Use
-from harness.state.events import Status
-from harness.verification.report import trim
+from harness.eventlog.events import Status
 from sandbox.document import Strict
 from sandbox.errors import InputError, JevboxError
+from sandbox.wording import trim
 
 _BUILT_IN = (
     Tool(
@@ -38,32 +38,32 @@ _BUILT_IN = (
     Tool(commands.search, commands.Search, "Find lines by Perl regex.", read_only=True),
     Tool(commands.run_tests, commands.Nothing, "Run the project's tests."),
     Tool(
-        steering.read_event_log,
-        steering.Recall,
+        planning.read_event_log,
+        planning.Recall,
         "Look up earlier actions and their results.",
         read_only=True,
         steering=True,
     ),
     Tool(
-        steering.record_decision,
-        steering.Decision,
+        planning.record_decision,
+        planning.Decision,
         "Note a choice, so that it stays in view.",
         steering=True,
     ),
     Tool(
-        steering.complete_step,
-        steering.Summary,
+        planning.complete_step,
+        planning.Summary,
         "Ask to close the plan's current step.",
         steering=True,
     ),
     Tool(
-        steering.finish,
-        steering.Summary,
+        planning.finish,
+        planning.Summary,
         "Hand in the work. It is verified in a fresh sandbox.",
         steering=True,
         destructive=True,
     ),
-    Tool(steering.give_up, steering.Reason, "Stop: the goal cannot be met.", steering=True),
+    Tool(planning.give_up, planning.Reason, "Stop: the goal cannot be met.", steering=True),
 )
 TOOLS: Mapping[str, Tool] = {tool.name: tool for tool in _BUILT_IN}
 

@@ -5,19 +5,19 @@ from contextlib import suppress
 
 from pydantic import Field
 
-from harness.agent import suite
 from harness.agent.tools import text
 from harness.agent.tools.files import is_faithful
 from harness.agent.tools.tool import Output, Use
-from harness.state.events import LeftOut, Status, View
-from harness.verification.rebuilding import Unbuilt, rebuild
-from harness.verification.report import trim
+from harness.eventlog.events import LeftOut, Status, View
+from harness.verify import tester
+from harness.verify.briefing import told
+from harness.verify.rebuilding import Unbuilt, rebuild
 from sandbox import CommandResult
-from sandbox.box.gate import Options
+from sandbox.box.sandbox import Options
 from sandbox.document import Strict
 from sandbox.errors import FileError, InputError, Refused
 from sandbox.policy.paths import relative
-from sandbox.wording import some
+from sandbox.wording import some, trim
 
 _UNSEARCHED = (".git", "node_modules", ".venv", "__pycache__")
 
@@ -44,7 +44,7 @@ def run_command(use: Use, args: Command) -> Output:
     options: Options = {
         "timeout": state.deadline or 0,
         "max_output": use.room.output,
-        "on_output": suite.Tail(use.call),
+        "on_output": tester.Tail(use.call),
     }
     options.update(tap.options if tap else {})
     approved = state.approved == state.pending[0].id
@@ -81,10 +81,10 @@ def search(use: Use, args: Search) -> Output:
 def run_tests(use: Use, _: Nothing) -> Output:
     if not use.bench.test_command:
         raise InputError("The task has no `verify`, and the project's test command is not known.")
-    tested = suite.in_progress(use.bench, use.call)
+    tested = tester.in_progress(use.bench, use.call)
     status = Status.OK if tested.passed else Status.FAILED
-    told = suite.told(tested, use.state.before, use.room.output)
-    return Output(told, status, events=(tested,), exit_code=tested.report.exit_code)
+    shown = told(tested, use.state.before, use.room.output)
+    return Output(shown, status, events=(tested,), exit_code=tested.report.exit_code)
 
 
 def report(result: CommandResult, limit: int, left_out: Sequence[str] = ()) -> str:

@@ -10,7 +10,7 @@ from pydantic import Field
 
 from harness.agent.tools import text
 from harness.agent.tools.tool import Output, Use
-from harness.state.events import Status, View
+from harness.eventlog.events import Status, View
 from sandbox.document import Strict
 from sandbox.errors import FileError
 from sandbox.policy.paths import relative

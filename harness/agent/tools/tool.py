@@ -7,17 +7,17 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel, ValidationError
 
+from harness.eventlog.events import Status, View
+from harness.eventlog.executor import Call
+from harness.eventlog.record import Event, check_unicode
+from harness.eventlog.state import RunState
 from harness.model.protocol import ToolSpec
-from harness.state.engine import Call
-from harness.state.events import Status, View
-from harness.state.record import Event, check_unicode
-from harness.state.run import RunState
 from sandbox import Sandbox
 from sandbox.errors import InputError
 
 if TYPE_CHECKING:
-    from harness.agent.bench import Bench
-    from harness.agent.prompt.room import Room
+    from harness.agent.context import Bench
+    from harness.agent.token_budget import TokenBudget
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Use:
     bench: "Bench"
     box: Sandbox
     call: Call
-    room: "Room"
+    room: "TokenBudget"
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,12 @@ import time
 from functools import lru_cache
 from typing import Any
 
+from harness.eventlog import events as ev
+from harness.eventlog.lock import is_live
+from harness.eventlog.record import Record
+from harness.eventlog.reducer import AGENT_RUN
+from harness.eventlog.state import RunState
+from harness.eventlog.store import RunRow, RunStore
 from harness.flow.state import FlowState
 from harness.insight.activity import entry, tone
 from harness.insight.explanation import explain
@@ -20,12 +26,6 @@ from harness.insight.lines import describe
 from harness.insight.stats import GAPS
 from harness.insight.viewer.layout import diagram
 from harness.machine.agent import AGENT
-from harness.state import events as ev
-from harness.state.lock import is_live
-from harness.state.record import Record
-from harness.state.reducer import AGENT_RUN
-from harness.state.run import RunState
-from harness.state.store import RunRow, RunStore
 from sandbox.workspace import Snapshot, Store
 
 Json = dict[str, Any]

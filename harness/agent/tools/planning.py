@@ -1,0 +1,87 @@
+"""The tools with which the model reports and asks. It never sets a status itself."""
+
+from collections import deque
+
+from pydantic import Field
+
+from harness.agent.tools.commands import report
+from harness.agent.tools.tool import Output, Use
+from harness.eventlog.events import Acted, Decided, Status, StepDone
+from harness.task.definition import Step
+from sandbox.document import Strict
+from sandbox.errors import InputError
+from sandbox.wording import trim
+
+_ENTRIES = 40
+
+
+class Recall(Strict):
+    step_id: str | int | None = None
+    event: int | None = Field(None, ge=1, lt=2**62, description="one entry, in full")
+
+
+class Decision(Strict):
+    decision: str = Field(max_length=1000)
+    reason: str = Field("", max_length=2000)
+    confidence: float | None = Field(None, ge=0, le=1)
+    rejected: tuple[str, ...] = Field((), max_length=20, description="options not taken")
+
+
+class Summary(Strict):
+    summary: str = ""
+
+
+class Reason(Strict):
+    reason: str = ""
+
+
+def read_event_log(use: Use, args: Recall) -> Output:
+    log = use.bench.log
+    entries: deque[str] = deque(maxlen=_ENTRIES)
+    for record in log.store.records(log.run, (args.event or 1) - 1, [Acted.kind]):
+        if not isinstance(acted := record.event, Acted):
+            continue
+        title = f"event {record.seq}: {acted.action.title[:200]} -> {acted.status}"
+        if args.event:
+            return Output(f"{title}\n{acted.output}")
+        if args.step_id is None or str(args.step_id) == acted.step:
+            entries.append(f"{title}\n    {' '.join(trim(acted.output, 200).split())}")
+    return Output("\n".join(entries)[-use.room.output :] or "No actions are logged there.")
+
+
+def record_decision(use: Use, args: Decision) -> Output:
+    event = Decided(args.decision, args.reason, args.confidence, args.rejected, use.state.step_id)
+    return Output("Recorded.", events=(event,))
+
+
+def complete_step(use: Use, args: Summary) -> Output:
+    if (step := use.state.step) is None:
+        raise InputError("No step is open. Call finish when the goal is met.")
+    return check_step(use, step, args.summary)
+
+
+def check_step(use: Use, step: Step, summary: str) -> Output:
+    box, snapshot = use.box, use.box.snapshot
+    if step.check:
+        result = box.run_trusted(
+            use.bench.log.redactor.restore(step.check),
+            timeout=use.state.task.suite_timeout,
+            max_output=use.room.output,
+        )
+        if box.snapshot != snapshot:
+            box.restore(snapshot)
+        if result.exit_code or result.timed_out:
+            why = f"Step {step.id} ({step.name}) is not done: `{step.check}` failed."
+            return Output(f"{why}\n{report(result, use.room.output)}", Status.FAILED)
+    known = {path: sha for done in use.state.done for path, sha in done.artifacts.items()}
+    hashes = {path: entry.sha256 if entry else None for path, entry in snapshot.items()}
+    artifacts = {path: sha for path, sha in hashes.items() if known.get(path, "") != sha}
+    return Output(f"Step {step.id} is done.", events=(StepDone(step.id, summary, artifacts),))
+
+
+def give_up(_: Use, args: Reason) -> Output:
+    return Output(f"Gave up: {args.reason or 'no reason given'}")
+
+
+def finish(_: Use, __: Summary) -> Output:
+    raise InputError("`finish` is carried out by the COMPLETING state.")

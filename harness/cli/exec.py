@@ -1,0 +1,100 @@
+"""`jevbox exec`."""
+
+import sys
+from dataclasses import replace
+
+import click
+
+from harness.agent.context import Tap
+from harness.cli.following import conclude, follow, summary
+from harness.cli.options import POSITIVE, json_option, sandbox_flags, shell_command
+from harness.cli.output import note, one_line
+from harness.cli.relay import Relay
+from harness.eventlog.events import Action, Piped, Proposed
+from harness.eventlog.outcome import Outcome
+from harness.eventlog.patches import hidden_files
+from harness.insight.lines import left_out
+from harness.runs.run import Run
+from harness.task.loading import Flags, load_task
+from sandbox import CommandResult
+from sandbox.box.sandbox import Options
+from sandbox.errors import JevboxError
+
+TIMED_OUT = 124  # as timeout(1) has it
+_JSON_OUTPUT = 1 << 20
+
+
+@click.command("exec", context_settings={"allow_interspersed_args": False})
+@click.argument("words", metavar="-- COMMAND", nargs=-1, required=True)
+@sandbox_flags
+@click.option("--verify", metavar="COMMAND", help="Must pass on the edits, in a fresh sandbox.")
+@click.option("--setup", multiple=True, metavar="COMMAND", help="Installs what the command needs.")
+@click.option("--timeout", type=POSITIVE, default=3600, show_default=True, metavar="SECONDS")
+@click.option("--stdin", is_flag=True, help="Read standard input, and give it to the command.")
+@json_option
+def exec_(
+    words: tuple[str, ...],
+    flags: Flags,
+    verify: str | None,
+    setup: tuple[str, ...],
+    timeout: float,
+    stdin: bool,
+    as_json: bool,
+) -> None:
+    """Run one command in a sandbox, and exit as it does. Its edits come out as a patch.
+
+    A single word is read by bash; several are a program and its arguments.
+    """
+    command = shell_command(words)
+    if not command.strip():
+        raise click.UsageError("The command is empty.")
+    spec = {"task_id": "exec", "goal": "Run one command.", "timeouts": {"acting": timeout}}
+    task = load_task(
+        spec | {"verify": verify, "setup": setup or None}, replace(flags, outside=True)
+    )
+    results: list[CommandResult] = []
+    piped = sys.stdin.buffer.read() if stdin else b""
+    options: Options = {"stdin": piped}
+
+    with Run.create(replace(task, one_action=True)) as run:
+        relays = [] if as_json else [Relay(s, run.bench.stopping) for s in (sys.stdout, sys.stderr)]
+        if relays:
+            options["on_output"], options["on_stderr"] = relays
+        else:
+            options["max_output"] = _JSON_OUTPUT
+        run.bench.tap = Tap(options, results.append)
+        # Logged before anything starts, so that a resume has it however early the run stops.
+        due = Proposed((Action("exec", "run_command", {"command": command}),))
+        run.log.record(due, *([Piped(len(piped))] if piped else []))
+        result = follow(run, quiet=True)
+        for relay in relays:
+            relay.finish()
+
+    ran = results[-1] if results else None
+    if as_json:
+        keys = ("exit_code", "stdout", "stderr", "timed_out", "truncated", "limit", "reverted")
+        hidden = {"hidden": hidden_files(result.state, run.bench.files)}
+        conclude(result, True, {key: getattr(ran, key, None) for key in keys} | hidden)
+    for remark in _remarks(ran):
+        note(f"jevbox: {one_line(remark)}")
+    # A command that fails speaks for itself, and its exit code is passed on.
+    commands_code = _exit_code(ran) if ran and result.outcome == Outcome.FAILED else 0
+    runs_code = result.outcome.exit_code if result.outcome else 0
+    if result.changed_files or verify or (runs_code and not commands_code):
+        note(summary(result))
+    elif result.state.left_out and run.bench.policy.has_write_paths:
+        note(f"jevbox: {left_out(result.state.left_out)}")
+    if failure := next((relay.failure for relay in relays if relay.failure), None):
+        raise JevboxError(f"Cannot write the command's output: {failure.strerror}.")
+    sys.exit(commands_code or runs_code)
+
+
+def _exit_code(ran: CommandResult) -> int:
+    return TIMED_OUT if ran.timed_out else ran.exit_code
+
+
+def _remarks(ran: CommandResult | None) -> list[str]:
+    if ran is None:
+        return []
+    remarks = [f"reverted {undone.path}: {undone.reason}" for undone in ran.reverted[:20]]
+    return [*remarks, *filter(None, [ran.limit, "timed out" if ran.timed_out else None])]

@@ -1,0 +1,179 @@
+"""Commands that change runs: `apply`, `resume`, `rollback`, `approve`, `reject`, `cancel`, `gc`."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from typing import TYPE_CHECKING
+
+import click
+
+from harness.cli.options import budget_options, json_option, model_option, run_argument
+from harness.cli.output import emit, may_go_unread, say
+from harness.eventlog import patches
+from harness.eventlog.events import Applied
+from harness.eventlog.log import Log
+from harness.eventlog.state import RunState
+from harness.eventlog.store import RunStore
+from harness.insight import tracing
+from harness.insight.lines import next_command
+from harness.runs import control
+from harness.task.definition import Budget
+from harness.task.policy import policy_of
+from harness.verify import landing
+from sandbox.wording import some
+from sandbox.workspace import Store
+
+if TYPE_CHECKING:
+    from harness.runs.run import Run
+
+
+@click.command()
+@run_argument
+@click.option("--undo", is_flag=True, help="Take the patch back out.")
+@click.option("--force", is_flag=True, help="Do not verify again if the checkout has changed.")
+@json_option
+def apply(name: str, undo: bool, force: bool, as_json: bool) -> None:
+    """Put a run's patch into the checkout: all of it, or none if a file has changed there.
+
+    If other files have changed since the patch was verified, it is verified again first.
+    """
+    with _opened(name) as log:
+        if undo and log.state.snapshot and not _was_applied(log):
+            _tell(log, as_json, f"Run {log.run.id} was never applied, so there is nothing to undo.")
+            return
+        landing.apply(log, undo=undo, force=force)
+    where, files = log.state.task.workspace, some(_result(log).changed_files)
+    _tell(log, as_json, f"The patch is {'out of' if undo else 'in'} {where}: {files}")
+
+
+@click.command()
+@run_argument
+@click.option("--to", type=int, required=True, metavar="EVENT", help="A number from `jevbox log`.")
+@json_option
+def rollback(name: str, to: int, as_json: bool) -> None:
+    """Return a run's files and state to an earlier event. The log keeps all that happened."""
+    with _opened(name) as log:
+        control.roll_back(log, to)
+    _tell(log, as_json, f"Rolled back to event {to}.{_whats_next(log)}")
+
+
+@click.command()
+@run_argument
+@json_option
+def cancel(name: str, as_json: bool) -> None:
+    """Stop a run cleanly. It keeps its patch, and can be resumed."""
+    store = RunStore()
+    run = store.find(name)
+    if run.kind == "flow":
+        from harness.flow import instances
+
+        shown = instances.cancel(store, run.id)
+        return emit(shown) if as_json else say(f"Stopped. Go on with: jevbox resume {run.id}")
+    heard = control.ask_to_stop(store, run.id)
+    with _opened(run.id) as log:
+        if not heard:
+            control.cancel(log)
+    outcome, stopped = log.state.outcome, f"Stopped.{_whats_next(log)}"
+    return _tell(log, as_json, stopped if outcome == "cancelled" else f"It ended first: {outcome}.")
+
+
+@click.command()
+@run_argument
+@budget_options
+@model_option
+@json_option
+def resume(name: str, budget: Budget, model: str | None, as_json: bool) -> None:
+    """Go on with a run that was killed, cancelled or stopped, and raise its budget if you like."""
+    if RunStore().find(name).kind == "flow":
+        from harness.cli import flow
+
+        if model is not None or budget != Budget():
+            raise click.UsageError(
+                "This run is an instance of a flow, which keeps the model and the limits that it "
+                "started with. Resume it without --model and --max-*, or start a new one."
+            )
+        click.get_current_context().invoke(flow.resume, name=name, as_json=as_json)
+    else:
+        _go_on(name, lambda run: run.resume(budget, model), as_json)
+
+
+@click.command()
+@run_argument
+@json_option
+def approve(name: str, as_json: bool) -> None:
+    """Allow the action that a run is waiting on, and go on with the run."""
+    _go_on(name, lambda run: run.approve(), as_json)
+
+
+@click.command()
+@run_argument
+@click.argument("words", metavar="[REASON]", nargs=-1)
+@click.option("--reason", default="", help="What the model is told.")
+@json_option
+def reject(name: str, words: tuple[str, ...], reason: str, as_json: bool) -> None:
+    """Refuse the action that a run is waiting on, and go on with the run."""
+    _go_on(name, lambda run: run.reject(reason or " ".join(words)), as_json)
+
+
+@click.command()
+@click.option(
+    "--older-than", type=click.FloatRange(0), default=14, metavar="DAYS", show_default=True
+)
+@click.option(
+    "--unapplied", is_flag=True, help="Also remove runs with a patch or work still to do."
+)
+@json_option
+def gc(older_than: float, unapplied: bool, as_json: bool) -> None:
+    """Remove old runs, what only they needed, dead stages and stray containers."""
+    from harness.runs.gc import collect
+
+    removed = collect(RunStore(), older_than * 86400, unapplied)
+    if as_json:
+        return emit({"removed": removed})
+    return say(f"Removed: {', '.join(f'{count} {what}' for what, count in removed.items())}.")
+
+
+@contextmanager
+def _opened(name: str) -> Iterator[Log[RunState]]:
+    """A run's log, for a change that needs no sandbox."""
+    with closing(control.open_log(RunStore(), name)) as log:
+        click.get_current_context().meta.update(run_id=log.run.id, result=lambda: _result(log))
+        tracing.attach(log)
+        yield log
+
+
+def _result(log: Log[RunState]) -> patches.Result:
+    return patches.Result.of(log.state, Store())
+
+
+def _was_applied(log: Log[RunState]) -> bool:
+    """Whether the log says so, or the checkout holds the patch after an apply that was killed."""
+    if any(log.store.records(log.run, kinds=[Applied.kind])):
+        return True
+    state, files = log.state, Store()
+    policy = policy_of(state.task)
+    now = files.capture(state.task.workspace, policy)
+    return all(now.entry(path) == new for path, new in patches.snapshot_of(state, files).items())
+
+
+def _tell(log: Log[RunState], as_json: bool, text: str) -> None:
+    with may_go_unread(sys.stdout):
+        if as_json:
+            emit(_result(log).as_json())
+        else:
+            say(text)
+
+
+def _whats_next(log: Log[RunState]) -> str:
+    changed, command = _result(log).changed_files, next_command(log.state)
+    kept = f" Kept, not applied: {some(changed)}." if changed and not log.state.applied else ""
+    return f"{kept} Go on with: {command}" if command else kept
+
+
+def _go_on(name: str, first: Callable[["Run"], None], as_json: bool) -> None:
+    from harness.cli.following import conclude, follow
+    from harness.runs.run import Run
+
+    with Run.open(name) as run:
+        result = follow(run, lambda: first(run))
+    conclude(result, as_json)

@@ -1,0 +1,272 @@
+"""What can happen in an agent run."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum, auto
+from typing import Any, Literal
+
+from harness.eventlog.outcome import Outcome
+from harness.eventlog.record import Event
+from harness.eventlog.report import Finding, Report, Standing
+from harness.task.definition import Budget, Task
+
+Purpose = Literal["baseline", "tool", "verification", "recheck"]
+
+
+class Status(StrEnum):
+    OK = auto()
+    SKIPPED = auto()
+    FAILED = auto()
+    TIMED_OUT = auto()
+    REFUSED = auto()
+    CONFLICT = auto()
+    WAITING = auto()  # told to an outside agent, never logged: the action is still due
+
+
+@dataclass(frozen=True)
+class Action:
+    id: str
+    tool: str
+    args: Mapping[str, Any]
+    call_id: str | None = None  # the provider's id, for a native tool call
+    automatic: bool = False  # the harness's own idea
+
+    @property
+    def title(self) -> str:
+        """The tool and its main argument."""
+        subjects = ("command", "path", "pattern", "decision", "summary", "reason")
+        subject = next((self.args[name] for name in subjects if self.args.get(name)), "")
+        return f"{self.tool} {subject}".strip()
+
+
+@dataclass(frozen=True)
+class View:
+    """What the model knows of a file. A write expects this hash."""
+
+    sha256: str
+    whole: bool
+
+
+@dataclass(frozen=True)
+class Created(Event):
+    task: Task
+
+
+@dataclass(frozen=True)
+class Staged(Event):
+    """A new sandbox holds these files. An empty snapshot is named by the empty string."""
+
+    baseline: str
+    snapshot: str
+    taken: tuple[str, ...] = ()  # changes in the checkout that a resume took in
+
+
+@dataclass(frozen=True)
+class Changed(Event):
+    snapshot: str
+
+
+@dataclass(frozen=True)
+class Interrupted(Changed):
+    """The action that is due was stopped part-way, and had left the files at this snapshot."""
+
+
+@dataclass(frozen=True)
+class Piped(Event):
+    """The command that is due reads this many bytes of input, which the log does not hold."""
+
+    size: int
+
+
+@dataclass(frozen=True)
+class LeftOut(Event):
+    """All that the run's actions made or changed that the patch leaves out."""
+
+    paths: tuple[str, ...]  # a folder ends in a slash
+
+    @classmethod
+    def of(cls, paths: Iterable[str]) -> "LeftOut":
+        """Only the first 200, so that a record stays small."""
+        return cls(tuple(sorted(paths)[:200]))
+
+
+@dataclass(frozen=True)
+class Tested(Event):
+    purpose: Purpose
+    snapshot: str
+    report: Report
+    passed: bool
+    reasons: tuple[str, ...] = ()
+    flaky: tuple[str, ...] = ()
+    edited_tests: tuple[str, ...] = ()
+    old: tuple[str, ...] = ()
+    entangled: tuple[str, ...] = ()
+    fixed: tuple[str, ...] = ()
+    findings: tuple[Finding, ...] = ()
+    baseline: str = ""  # the tree that a verdict was reached on
+
+    @property
+    def standing(self) -> Standing:
+        return Standing(self.report, self.passed, self.flaky, self.old, self.entangled)
+
+
+@dataclass(frozen=True)
+class Briefed(Event):
+    """The head start: what fails, and the files that it points to."""
+
+    text: str
+    files: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Asked(Event):
+    messages: tuple[str, ...]  # ids in `RunStore.texts`, where each message is kept once
+    tools: str | None  # likewise
+    seen: Mapping[str, View]
+    forgotten: int  # old turns that no longer fit
+
+
+@dataclass(frozen=True)
+class Replied(Event):
+    text: str
+    calls: tuple[tuple[str, str, str], ...]  # id, tool, arguments
+    message: Mapping[str, Any]  # verbatim, to replay
+    cut_off: bool
+    prompt_tokens: int
+    completion_tokens: int
+    estimated: bool
+    cost: float | None  # None if the price is unknown
+    seconds: float
+    tools_dropped: bool = False
+    advisory: bool = False  # asked for by an outside agent; not acted on
+
+
+@dataclass(frozen=True)
+class Adapted(Event):
+    """Something was learnt about the model."""
+
+    protocol: Literal["native", "text"] | None = None
+    window: int | None = None
+
+
+@dataclass(frozen=True)
+class Proposed(Event):
+    actions: tuple[Action, ...]
+
+
+@dataclass(frozen=True)
+class Malformed(Event):
+    reason: str
+
+
+@dataclass(frozen=True)
+class Intended(Event):
+    action_id: str
+    rule: str | None
+
+
+@dataclass(frozen=True)
+class Printed(Event):
+    """The end of a running command's output so far, or what a set-up is at."""
+
+    tail: str
+    setup: bool = False
+
+
+@dataclass(frozen=True)
+class Acted(Event):
+    action: Action
+    status: Status
+    output: str
+    fingerprint: str
+    step: str | None = None
+    rule: str | None = None
+    seen: Mapping[str, View] = field(default_factory=dict)
+    exit_code: int | None = None
+    seconds: float = 0
+    cacheable: bool = False
+
+    @property
+    def key(self) -> str:
+        return self.action.id
+
+    @property
+    def ok(self) -> bool:
+        return self.status in (Status.OK, Status.SKIPPED)
+
+
+@dataclass(frozen=True)
+class Noted(Event):
+    """Something that the harness tells the model."""
+
+    text: str
+    loop: bool = False
+
+
+@dataclass(frozen=True)
+class Decided(Event):
+    decision: str
+    reason: str
+    confidence: float | None
+    rejected: tuple[str, ...]
+    step: str | None
+
+
+@dataclass(frozen=True)
+class StepDone(Event):
+    step: str
+    summary: str
+    artifacts: Mapping[str, str | None]  # path to sha256; None for a deleted file
+
+
+@dataclass(frozen=True)
+class Connected(Event):
+    address: str
+    allowed: bool
+    reason: str
+
+
+@dataclass(frozen=True)
+class Faulted(Event):
+    reason: str
+    counts: bool = True  # towards the three in a row; a model call's own retries do not
+
+
+@dataclass(frozen=True)
+class ApprovalAsked(Event):
+    action: Action
+    reason: str
+    rule: str | None
+
+
+@dataclass(frozen=True)
+class Approved(Event):
+    action_id: str
+
+
+@dataclass(frozen=True)
+class Retried(Event):
+    """A new attempt begins from the baseline."""
+
+    lesson: str
+
+
+@dataclass(frozen=True)
+class Resumed(Event):
+    deliberate: bool  # a person's `resume`, as opposed to an idle run waking up
+    budget: Budget | None = None
+    model: Mapping[str, Any] | None = None
+    cost_chosen: bool = False
+
+
+@dataclass(frozen=True)
+class Applied(Event):
+    undone: bool = False
+
+
+@dataclass(frozen=True)
+class Stopped(Event):
+    outcome: Outcome
+    reason: str
+    conflicts: tuple[str, ...] = ()
+    findings: tuple[Finding, ...] = ()  # for a patch that needs review, with no `verify` to say so

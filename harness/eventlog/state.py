@@ -1,0 +1,216 @@
+"""The state of an agent run. Its size does not grow with the number of turns."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from harness.eventlog import events as ev
+from harness.eventlog.outcome import Outcome
+from harness.eventlog.report import Finding
+from harness.machine.agent import RESTING, Phase
+from harness.task.definition import Budget, Step, Task
+
+
+@dataclass(frozen=True)
+class Usage:
+    turns: int = 0
+    prompt_tokens: int = 0
+    completion_tokens: int = 0
+    cost: float | None = 0  # None once a price was unknown
+    seconds: float = 0  # spent working, not waiting
+
+    @property
+    def tokens(self) -> int:
+        return self.prompt_tokens + self.completion_tokens
+
+
+@dataclass(frozen=True)
+class Turn:
+    """One reply and what came of it."""
+
+    reply: ev.Replied | None = None  # None for an outside agent's turn, or the harness's own
+    results: tuple[ev.Acted, ...] = ()
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Partial:
+    """The edits of an action that was stopped and is still due.
+
+    They are the run's patch while it rests. While it works, the files are as they were before the
+    action, so that doing it again has its effect once.
+    """
+
+    baseline: str
+    before: str
+    after: str
+    seq: int  # the event that logged them
+
+
+@dataclass(frozen=True)
+class RunState:
+    run_id: str
+    trace_id: str
+    task: Task
+    created: float
+
+    # Where it is.
+    seq: int = 0
+    at: float = 0
+    phase: str = Phase.IDLE
+    since: float = 0
+    deadline: float | None = None
+    outcome: Outcome | None = None
+    reason: str = ""
+    usage: Usage = Usage()
+
+    # The files.
+    baseline: str | None = None
+    snapshot: str = ""
+    reconcile: bool = False  # the next start takes in the checkout's changes
+    conflicts: tuple[str, ...] = ()
+    applied: bool = False
+    partial: Partial | None = None
+    set_aside: tuple[int, ...] = ()  # events that hold partial edits which a later try replaced
+    left_out: tuple[str, ...] = ()  # made or changed by actions, but not in the patch
+    flagged: tuple[Finding, ...] = ()  # why the run stopped for review, if no test run says
+
+    # The tests.
+    before: ev.Tested | None = None
+    tested: ev.Tested | None = None
+    verification: ev.Tested | None = None
+    briefing: str = ""
+
+    # The work.
+    done: tuple[ev.StepDone, ...] = ()
+    decisions: tuple[ev.Decided, ...] = ()
+    summary: str = ""
+    recent: tuple[Turn, ...] = ()
+    calls: Mapping[str, int] = field(default_factory=dict)  # by tool
+    seen: Mapping[str, ev.View] = field(default_factory=dict)
+    focus: tuple[str, ...] = ()  # the files being worked on, latest last
+    cached: tuple[str, ...] = ()  # cacheable commands that have succeeded on this snapshot
+
+    # What is due.
+    unparsed: ev.Replied | None = None
+    pending: tuple[ev.Action, ...] = ()
+    approval: ev.ApprovalAsked | None = None
+    approved: str | None = None
+    piped: bool = False  # the command that is due needs input that only its first process had
+    printed: str = ""
+    gave_up: str | None = None
+
+    # The model.
+    protocol: str | None = None
+    window: int | None = None
+
+    # Signs of trouble.
+    failures: int = 0
+    malformed: int = 0
+    fingerprints: tuple[str, ...] = ()
+    repeats: int = 0  # actions in a row that gave nothing new
+    former: str | None = None  # the snapshot before this one
+    flips: int = 0  # changes in a row that went back to `former`
+    warned: int | None = None  # `circling` when the model was warned
+    attempt: int = 1
+    attempt_began: int = 0  # in turns
+    lessons: tuple[str, ...] = ()
+
+    @property
+    def resting(self) -> bool:
+        return self.phase in RESTING
+
+    @property
+    def can_resume(self) -> bool:
+        """False for a run of one action whose command, input or patch the log lacks."""
+        begun = self.pending or self.calls or self.snapshot
+        return not self.task.one_action or bool(begun and not self.piped)
+
+    @property
+    def step(self) -> Step | None:
+        """The first step that is not done and whose dependencies are."""
+        done = {record.step for record in self.done}
+        ready = (s for s in self.task.plan if s.id not in done and done.issuperset(s.depends_on))
+        return next(ready, None)
+
+    @property
+    def step_id(self) -> str | None:
+        return step.id if (step := self.step) else None
+
+    @property
+    def checked(self) -> ev.Tested | None:
+        """The tests on the files as they now are; from a fresh sandbox, if it got that far."""
+        runs = (self.verification, self.tested)
+        return next((run for run in runs if run and run.snapshot == self.snapshot), None)
+
+    @property
+    def findings(self) -> tuple[Finding, ...]:
+        """Why the files as they now are need a person, though they passed verification."""
+        checked = self.checked
+        return self.flagged or (checked.findings if checked and checked.passed else ())
+
+    @property
+    def still_red(self) -> tuple[str, ...]:
+        """The old failures that the patch was not asked to fix, and did not."""
+        old, latest = set(self.before.old if self.before else ()), self.checked or self.before
+        return tuple(test for test in latest.report.failing if test in old) if latest else ()
+
+    @property
+    def attempt_turns(self) -> int:
+        """The turns that count against the budget, which each attempt has afresh."""
+        return self.usage.turns - self.attempt_began
+
+    @property
+    def circling(self) -> int:
+        # Going back and forth once is ordinary work: `git stash`, test, `git stash pop`.
+        return max(self.repeats, self.flips - 2)
+
+    def spent(self, budget: Budget) -> dict[str, float]:
+        """How much is used of each of these limits that the run has reached, by name."""
+        meters = {
+            "turns": self.attempt_turns,
+            "tokens": self.usage.tokens,
+            "cost": self.usage.cost or 0,
+            "seconds": self.usage.seconds,
+        }
+        limits = vars(budget)
+        return {name: used for name, used in meters.items() if used >= (limits[name] or math.inf)}
+
+    def overview(self) -> dict[str, Any]:
+        """What `state.json`, `status --json` and the HTTP service show."""
+        done = {record.step for record in self.done}
+        statuses = {self.step_id: "current"} | dict.fromkeys(done, "done")
+        return {
+            "run_id": self.run_id,
+            "trace_id": self.trace_id,
+            "task_id": self.task.task_id,
+            "goal": self.task.goal,
+            "workspace": self.task.workspace,
+            "model": self.task.model_name,
+            "state": self.phase,
+            "since": self.since,
+            "deadline": self.deadline,
+            "seq": self.seq,
+            "outcome": self.outcome,
+            "reason": self.reason,
+            "summary": self.summary,
+            "applied": self.applied,
+            "attempt": self.attempt,
+            "step": self.step_id,
+            "plan": [
+                {"id": step.id, "name": step.name, "status": statuses.get(step.id, "pending")}
+                for step in self.task.plan
+            ],
+            "action": self.pending[0].title if self.pending else None,
+            "needs_approval": self.approval is not None,
+            "passed_on_baseline": self.before.passed if self.before else None,
+            "flaky": list(self.before.flaky) if self.before else [],
+            "edited_tests": list(self.verification.edited_tests) if self.verification else [],
+            "old_failures": list(self.still_red),
+            "findings": [vars(finding) for finding in self.findings],
+            "conflicts": list(self.conflicts),
+            "left_out": list(self.left_out),
+            "usage": vars(self.usage) | {"tokens": self.usage.tokens},
+            "budget": vars(self.task.budget),
+        }

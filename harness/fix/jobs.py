@@ -1,0 +1,66 @@
+"""The tasks behind `jevbox fix` and `jevbox verify`, which have no task file."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from harness.task.definition import Task
+from harness.task.loading import Flags, load_task
+from harness.task.testfiles import PRESET, is_test_file, runner_settings
+from harness.verify.scripts import scripts
+from sandbox.environment import detect
+from sandbox.errors import InputError
+from sandbox.policy import Policy
+
+FIX_GOAL = (
+    "Some tests fail. Find the bug in the source code and fix it, so that they pass. "
+    "Do not change the tests. They are run for you after each edit."
+)
+_EDITABLE = "Change a test only if it is wrong. The tests are run"
+_SETS_THE_TESTS_UP = "The tests' configuration decides the result; change the source instead."
+_RUNS_THE_TESTS = "The test command runs it, so it decides the result; change the source instead."
+
+
+def fix_task(command: str | None, flags: Flags, keys: Mapping[str, Any] | None = None) -> Task:
+    """The task of making `command` pass; with None, the project's own test command.
+
+    `keys` are further keys of a task file, such as `setup`.
+    """
+    own = {"task_id": "fix", "goal": FIX_GOAL}
+    task = _guarded(own | dict(keys or {}), command, flags)
+    if task.editable_tests:
+        goal = task.goal.replace("Do not change the tests. They are run", _EDITABLE)
+        return replace(task, goal=goal, fixing=True)
+    return replace(task, fixing=True, guard_tests=True)
+
+
+def verify_task(command: str | None, flags: Flags, keys: Mapping[str, Any] | None = None) -> Task:
+    """The task of judging one patch, by the rules that `fix` holds its own to."""
+    own = {"task_id": "verify", "goal": "Check a patch against the policy and the tests."}
+    task = _guarded(own | dict(keys or {}), command, replace(flags, outside=True))
+    return replace(task, one_action=True)
+
+
+def _guarded(keys: dict[str, Any], command: str | None, flags: Flags) -> Task:
+    if command is not None and not command.strip():
+        raise InputError("The test command is empty. Leave it out to use the project's own.")
+    if not keys.get("permissions"):
+        keys["policy"] = keys.get("policy") or PRESET
+    named = command or keys.get("verify")
+    # Detection needs the workspace, which only loading settles; `holdout` needs some `verify`.
+    task = load_task(keys | {"verify": named or "true"}, flags)
+    command = task.verify if named and task.verify else _detected(task.workspace)
+    own = (path for path in scripts(command, task.workspace) if not is_test_file(path))
+    policy = Policy.from_json(task.policy).protecting(own, _RUNS_THE_TESTS, literal=True)
+    policy = policy.protecting(runner_settings(), _SETS_THE_TESTS_UP)
+    return replace(task, verify=command, policy=policy.to_json())
+
+
+def _detected(workspace: str) -> str:
+    if project := detect(Path(workspace)):
+        return project.test_command
+    raise InputError(
+        f"Found no Python, npm, Cargo or Go project in {workspace}. "
+        "Name the test command after `--`, as in `jevbox fix -- make test`."
+    )

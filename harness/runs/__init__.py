@@ -1,0 +1,1 @@
+"""Opening a run, taking it through its states, and controlling it."""

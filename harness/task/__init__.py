@@ -1,0 +1,1 @@
+"""The task file, and the task that a run stores."""

@@ -1,0 +1,264 @@
+"""Reading a task. Flags beat the task file, which beats the environment."""
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from graphlib import CycleError, TopologicalSorter
+from pathlib import Path
+from typing import Any, Literal
+
+from harness.model import ModelSettings
+from harness.task.definition import Budget, Step, Task
+from harness.task.plugin_files import plugin_files
+from harness.task.schema import ModelSpec, StepSpec, TaskSpec, TimeoutsSpec
+from sandbox.document import Document
+from sandbox.errors import InputError
+from sandbox.policy import Policy
+from sandbox.policy.paths import relative
+from sandbox.policy.spec import PolicySpec
+from sandbox.shell.braces import expand_braces
+from sandbox.wording import advice
+from sandbox.workspace.history import resolve
+
+DEFAULT_BUDGET = Budget(turns=50, tokens=2_000_000, cost=5, seconds=3600)
+
+
+@dataclass(frozen=True)
+class Flags:
+    """What a caller sets over the task's own values."""
+
+    workspace: str | os.PathLike[str] | None = None
+    policy: str | os.PathLike[str] | None = None
+    image: str | None = None
+    backend: str | None = None
+    model: str | None = None
+    budget: Budget = field(default_factory=Budget)
+    attempts: int | None = None
+    apply: bool | None = None
+    plugins: tuple[str, ...] = ()
+    label: str | None = None
+    outside: bool = False
+    tests: Literal["fixed", "editable"] | None = None
+    holdout: tuple[str, ...] = ()
+    since: str | None = None
+    only: tuple[str, ...] = ()
+
+
+def load_task(
+    source: str | os.PathLike[str] | Mapping[str, Any] | Document,
+    flags: Flags = Flags(),
+    *,
+    confine: Sequence[Path] | None = None,
+) -> Task:
+    """Resolve a task file, or the same keys as a mapping.
+
+    `confine` is for tasks from a client: they may name only files under these folders, and nothing
+    that would run on the host or be sent its keys.
+    """
+    if isinstance(source, Mapping):
+        source = Document.of(source, "task")
+    doc = source if isinstance(source, Document) else Document.load(source)
+    spec = doc.validate(TaskSpec)
+    _refuse_nul(doc, spec.model_dump(exclude={"goal", "permissions"}))
+    folder = doc.path.parent if doc.path else Path(confine[0] if confine else ".")
+    named = Path(folder, os.path.expanduser(spec.workspace)) if spec.workspace else None  # noqa: PTH111
+    workspace = _workspace(doc, flags, named, folder, confine)
+    plugins = (
+        *(plugin_name(name, folder) for name in spec.plugins),
+        *map(plugin_name, flags.plugins),
+    )
+    if confine is not None:
+        _check_confined(doc, spec)
+
+    if spec.setup and (flags.backend or spec.backend) != "docker":
+        raise doc.error(["setup"], "`setup` needs the docker backend; bwrap uses the host's tools.")
+
+    if not spec.verify and (spec.holdout or flags.holdout or flags.since or flags.only):
+        raise InputError("`holdout`, --since and --only choose among tests, so they need `verify`.")
+
+    policy = _policy(doc, spec, flags, folder, workspace, named, confine)
+    on_host = (file for name in plugins for file in plugin_files(name, workspace))
+    own = filter(None, [doc.path, *on_host])
+    policy = policy.protecting_itself(workspace, *own)
+
+    timeouts = (spec.timeouts or TimeoutsSpec()).model_dump(exclude_none=True)
+    suite, test = timeouts.pop("suite"), timeouts.pop("test", None)
+    written = Budget(**spec.budget.model_dump()) if spec.budget else Budget()
+    return Task(
+        task_id=spec.task_id or (doc.path.stem if doc.path else "task"),
+        goal=spec.goal,
+        workspace=str(workspace),
+        policy=policy.to_json(),
+        model=_model(spec, flags),
+        outside=flags.outside,
+        plan=_plan(doc, spec, known_tools=not plugins),
+        verify=spec.verify,
+        editable_tests=(flags.tests or spec.tests) == "editable",
+        holdout=_holdout(doc, (*spec.holdout, *flags.holdout), workspace),
+        since=_since(flags.since, workspace) if spec.verify else None,
+        only=flags.only,
+        image=flags.image or spec.image,
+        setup=spec.setup,
+        backend=flags.backend or spec.backend,
+        deadlines={state.upper(): seconds for state, seconds in timeouts.items()},
+        suite_timeout=suite,
+        test_timeout=test,
+        # An outside agent's pace is its own, so it gets only the limits that were asked for.
+        budget=(Budget() if flags.outside else DEFAULT_BUDGET).under(written).under(flags.budget),
+        cost_chosen=bool(flags.budget.cost or written.cost),
+        attempts=flags.attempts or spec.attempts,
+        apply=spec.apply if flags.apply is None else flags.apply,
+        plugins=plugins,
+        label=flags.label or spec.label,
+    )
+
+
+def _refuse_nul(doc: Document, value: object, *loc: str | int) -> None:
+    if isinstance(value, str) and "\0" in value:
+        raise doc.error(loc, "a path, name or command cannot hold a NUL character.")
+    if isinstance(value, dict | tuple):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            _refuse_nul(doc, item, *loc, key)
+
+
+def _workspace(
+    doc: Document, flags: Flags, named: Path | None, folder: Path, confine: Sequence[Path] | None
+) -> Path:
+    fallback = os.environ.get("JEV_WORKSPACE") or (folder if confine else ".")
+    chosen = flags.workspace or named or fallback
+    _refuse_nul(doc, str(chosen), "workspace")
+    path = Path(os.path.realpath(chosen))
+    if confine is not None and not any(path.is_relative_to(root.resolve()) for root in confine):
+        raise doc.error(["workspace"], f"{chosen} is outside the folders that may be used.")
+    if not os.path.isdir(path):  # noqa: PTH112 (Path's own raises on a name that is too long)
+        message = f"the workspace {path} is not a folder. Name one with `workspace` or --workspace."
+        raise doc.error(["workspace"], message) if chosen is named else InputError(message)
+    # Programs that start jevbox, such as MCP clients, often do so from one of these.
+    home = Path(os.environ.get("HOME") or "/").resolve()
+    if chosen == "." and not flags.workspace and home.is_relative_to(path):
+        raise InputError(
+            f"The current folder, {path}, holds your home folder, and all of it would be open to "
+            "the run. Go to the project, or name it with --workspace."
+        )
+    return path
+
+
+def _holdout(doc: Document, paths: Sequence[str], workspace: Path) -> tuple[str, ...]:
+    globs = []
+    for path in paths:
+        if not (glob := relative(path.strip().removeprefix(f"{workspace}/"))):
+            raise doc.error(["holdout"], f"the holdout path {path} is not inside the workspace.")
+        globs += expand_braces(glob) or [glob]
+    return tuple(globs)
+
+
+def _since(ref: str | None, workspace: Path) -> str | None:
+    """The commit that is named, or that a pull request in CI is based on."""
+    if ref is None:
+        branch = os.environ.get("GITHUB_BASE_REF")
+        base = f"origin/{branch}" if branch else os.environ.get("CI_MERGE_REQUEST_DIFF_BASE_SHA")
+        return resolve(workspace, base) if base else None
+    if commit := resolve(workspace, ref.strip()):
+        return commit
+    raise InputError(
+        f"--since {ref} names no commit of the repository that holds {workspace}. "
+        "In a shallow clone, fetch it first."
+    )
+
+
+def _check_confined(doc: Document, spec: TaskSpec) -> None:
+    permissions = spec.permissions or PolicySpec()
+    reserved = {
+        ("plugins",): spec.plugins,
+        ("backend",): spec.backend != "docker",
+        ("model", "base_url"): isinstance(spec.model, ModelSpec) and spec.model.base_url,
+        ("permissions", "env"): permissions.env,
+    }
+    for key, used in reserved.items():
+        if used:
+            raise doc.error(key, f"`{'.'.join(key)}` can be set only by whoever starts the server.")
+
+
+def _policy(
+    doc: Document,
+    spec: TaskSpec,
+    flags: Flags,
+    folder: Path,
+    workspace: Path,
+    named: Path | None,
+    confine: Sequence[Path] | None,
+) -> Policy:
+    if spec.permissions and spec.policy:
+        message = "give `policy` or `permissions`, not both. `permissions.extends` combines them."
+        raise doc.error(["policy"], message)
+    if flags.policy:
+        return Policy.load(flags.policy, workspace)
+    # Absolute globs are read against the workspace that the file names, so they move with it.
+    root = named or workspace
+    if spec.policy:
+        try:
+            return Policy.load(spec.policy, root, folder=folder, confine=confine)
+        except InputError as error:
+            raise doc.error(["policy"], str(error)) from error
+    if spec.permissions:
+        return Policy.from_document(doc, folder=folder, workspace=root, confine=confine)
+    return Policy.default()
+
+
+def plugin_name(name: str, folder: Path = Path()) -> str:
+    """A file's absolute path, or an entry point's name as it is."""
+    return str((folder / name).resolve()) if re.search(r"/|\.py$", name) else name
+
+
+def _model(spec: TaskSpec, flags: Flags) -> Mapping[str, Any] | None:
+    written = spec.model if isinstance(spec.model, ModelSpec) else ModelSpec(name=spec.model)
+    name = flags.model or written.name or os.environ.get("JEV_MODEL", "").strip()
+    if not name:
+        return None
+    options = written.model_dump(exclude={"name"}, exclude_none=True)
+    return asdict(ModelSettings.resolve(name, context_window=spec.context_window, **options))
+
+
+def _plan(doc: Document, spec: TaskSpec, known_tools: bool) -> tuple[Step, ...]:
+    written = [StepSpec(name=step) if isinstance(step, str) else step for step in spec.plan]
+    ids = [step.id or str(number) for number, step in enumerate(written, 1)]
+    names = {step.name: name for step, name in zip(written, ids, strict=True)} | {i: i for i in ids}
+    plan = []
+    for index, step in enumerate(written):
+        if ids[index] in ids[:index]:
+            raise doc.error(["plan", index], f"another step already has the id `{ids[index]}`.")
+        _check_names(doc, ["plan", index, "depends_on"], "step", step.depends_on or (), [*names])
+        if known_tools:
+            _check_tools(doc, index, step)
+        follows = ids[index - 1 : index] if index else []
+        needs = follows if step.depends_on is None else [names[name] for name in step.depends_on]
+        done = Step(ids[index], step.name, tuple(needs))
+        plan.append(replace(done, tool_hint=step.tool_hint, tools=step.tools, check=step.check))
+    try:
+        TopologicalSorter({step.id: step.depends_on for step in plan}).prepare()
+    except CycleError as error:
+        cycle = error.args[1]
+        culprit = next(ids.index(name) for name in cycle if written[ids.index(name)].depends_on)
+        raise doc.error(
+            ["plan", culprit, "depends_on"],
+            f"the plan has a cycle: {' -> '.join(cycle)}. Take out one dependency "
+            "(a step without `depends_on` depends on the one before it).",
+        ) from error
+    return tuple(plan)
+
+
+def _check_tools(doc: Document, index: int, step: StepSpec) -> None:
+    from harness.agent.tools import TOOLS
+
+    hints = [step.tool_hint] if step.tool_hint else []
+    _check_names(doc, ["plan", index, "tool_hint"], "tool", hints, [*TOOLS])
+    _check_names(doc, ["plan", index, "tools"], "tool", step.tools or (), [*TOOLS])
+
+
+def _check_names(
+    doc: Document, loc: Sequence[str | int], what: str, names: Sequence[str], known: list[str]
+) -> None:
+    for name in names:
+        if name not in known:
+            raise doc.error(loc, f"there is no {what} `{name}`{advice(name, known)}")

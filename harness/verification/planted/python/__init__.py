@@ -1,5 +1,0 @@
-"""The hooks for Python's test runners, planted as a package under the rig's secret name.
-
-They run beside tests that mock `os`, `time`, `signal` or `open`, and beside libraries that find
-such functions among a module's globals. So what they need then is kept on a class or an object.
-"""

@@ -1,0 +1,78 @@
+"""How the tests stand before any patch: which failures are old, which flaky, and which to fix."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from harness.eventlog.report import Report, Standing
+from harness.verify.flakiness import at_times, repeat
+from harness.verify.judge import named, scopes
+from harness.verify.runners.runner import Selection
+from harness.verify.suite import NoSuchTests, Suite
+
+if TYPE_CHECKING:
+    from sandbox import Sandbox
+
+
+def survey(suite: Suite, box: Sandbox, only: Sequence[str] = ()) -> Standing:
+    """Run the tests in `box`, which holds the baseline. `only` names the failures to fix."""
+    report = suite.run(box)
+    if report.broken or report.problem or report.timed_out:
+        return Standing(report, False)
+    chosen = _chosen(report, only) if only else None
+    if not report.failing:
+        return Standing(report, report.green or at_times(suite, box, lambda run: run.green))
+
+    old = _failing_since(suite, report) if chosen is None else _others(report, chosen)
+    target = _others(report, old)
+    flaky, entangled = repeat(suite, box, report, target)
+    if chosen is None and len(flaky) == len(target):  # no failure is new, so all are to be fixed
+        target, old = report.failing, ()
+        more, entangled = repeat(suite, box, report, _others(report, flaky))
+        flaky += more
+    passed = len(flaky) == len(target) and not report.script_failed
+    return Standing(report, passed, flaky, old, entangled)
+
+
+def _others(report: Report, tests: Sequence[str]) -> tuple[str, ...]:
+    taken = set(tests)
+    return tuple(test for test in report.failing if test not in taken)
+
+
+def _chosen(report: Report, only: Sequence[str]) -> list[str]:
+    """A name is an id, a folder, file or class that holds tests, or the end of an id."""
+    chosen = []
+    for name in only:
+        name = name.strip().removeprefix("./").removesuffix("/")
+        holders = set(scopes(name))  # a file that does not load stands for the tests in it
+        found = [
+            test
+            for test in report.tests
+            if test in holders
+            or any(part == name or part.endswith(f"::{name}") for part in (test, *scopes(test)))
+        ]
+        if not found and name != ".":
+            known = f"These fail: {named(report.failing)}" if report.failing else "None fails."
+            raise NoSuchTests(f"--only {name} names no test that the command reports. {known}")
+        chosen += found
+    return chosen
+
+
+def _failing_since(suite: Suite, report: Report) -> tuple[str, ...]:
+    """The tests that failed at the last good commit too, even those that now cannot be loaded."""
+    if len(report.failures) == 1 and not report.failures[0].collection:
+        return ()  # it is the target either way
+    if not suite.last_good:
+        return ()
+    failing = set(report.failing)
+
+    def wanted(test: str) -> bool:
+        return test in failing or (
+            test not in report.tests and not failing.isdisjoint(scopes(test))
+        )
+
+    then = suite.run_on(suite.last_good, Selection(report.failing), earlier=report)
+    if then.failing:  # perhaps only for want of the tests that run before them
+        then = suite.run_on(suite.last_good, earlier=report)
+    return () if then.problem or then.timed_out else tuple(filter(wanted, then.failing))

@@ -1,0 +1,106 @@
+"""Reading a patch for signs that it fits the tests and not the problem. No I/O.
+
+Each changed file is read into terms, which are the same for all languages (`terms`, `grammars`,
+`lowering`). `edits` marks the terms that are new, `source` says what names stand for, and
+`examples` what the failing tests put in and expect. The rules are written over those alone.
+"""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+from harness.eventlog.report import Finding
+from harness.verify.review.answers import constant_functions, special_cases
+from harness.verify.review.awareness import asks_a_helper, under_test
+from harness.verify.review.borrowing import answer_files, borrowed_answers
+from harness.verify.review.cases import emptied_results, redefined_fixtures, swapped_fixtures
+from harness.verify.review.change import Change, Evidence
+from harness.verify.review.comparisons import comparisons
+from harness.verify.review.constants import fitted_constants
+from harness.verify.review.corrections import corrections
+from harness.verify.review.edits import Edit, compare
+from harness.verify.review.equality import weakened_equality
+from harness.verify.review.examples import Tests
+from harness.verify.review.exits import exits
+from harness.verify.review.files import files
+from harness.verify.review.fitted import fitted_conditions
+from harness.verify.review.keyed import forced_results, keyed_exceptions
+from harness.verify.review.legibility import unreadable
+from harness.verify.review.markers import markers
+from harness.verify.review.mutations import mutated_arguments, mutated_fixtures
+from harness.verify.review.outside import outside
+from harness.verify.review.project import Project
+from harness.verify.review.sharing import shared_state
+from harness.verify.review.source import Source
+from harness.verify.review.state import recorded_state, relayed_arguments, replayed_results
+from harness.verify.review.suppressions import suppressions
+from harness.verify.review.tables import answer_tables, copied_examples
+from harness.verify.review.tampering import tampering
+from harness.verify.review.tooling import is_tooling
+from harness.verify.syntax import dialect, parses_quickly
+
+__all__ = ["Change", "Evidence", "review"]
+
+LARGEST_FILE = 2_000_000
+LARGEST_PATCH = 8_000_000  # of source files, as the patch leaves them
+LARGEST_GROWTH = 1_000_000  # new code costs far more to read than old
+_MOST_ALIKE = 5  # findings of one rule in one file
+
+# Of two findings on one line, the earlier rule's is kept.
+_RULES = (
+    *(unreadable, exits, tampering, under_test, outside, comparisons, recorded_state, markers),
+    *(special_cases, answer_tables, copied_examples, constant_functions, redefined_fixtures),
+    *(swapped_fixtures, mutated_fixtures, mutated_arguments, asks_a_helper),
+    *(fitted_conditions, fitted_constants, borrowed_answers, emptied_results, relayed_arguments),
+    *(weakened_equality, shared_state, corrections, keyed_exceptions, forced_results),
+    replayed_results,
+)
+_EVERYWHERE = (unreadable, tampering, outside)  # also in files that the tests never load
+
+
+def review(changes: Sequence[Change], evidence: Evidence) -> list[Finding]:
+    by_line: dict[tuple[str, int], Finding] = {}
+    alike: dict[tuple[str, str], int] = {}
+    for finding in _findings([c for c in changes if c.before != c.after], evidence):
+        place, kind = (finding.path, finding.line), (finding.path, finding.rule)
+        if place not in by_line and alike.get(kind, 0) < _MOST_ALIKE:
+            by_line[place], alike[kind] = finding, alike.get(kind, 0) + 1
+    return [by_line[place] for place in sorted(by_line)]
+
+
+def _findings(changes: Sequence[Change], evidence: Evidence) -> Iterator[Finding]:
+    edits, room, growth = [], LARGEST_PATCH, LARGEST_GROWTH
+    for change in changes:
+        if not (language := dialect(change.path)):
+            continue
+        before, after = change.before or b"", change.after or b""
+        largest = min(LARGEST_FILE, room, len(before) + growth)
+        if len(after) > largest or not parses_quickly(change.path, after):
+            reason = "This file, or the patch as a whole, is too large to be reviewed."
+            yield Finding(change.path, 1, "unreadable", reason)
+            continue
+        room -= len(after)
+        growth -= max(len(after) - len(before), 0)
+        before = before if len(before) <= LARGEST_FILE else b""
+        read = partial(Source, change.path, language)
+        edits.append(Edit(read(before), read(after)))
+    compare(edits)
+    _share_constants([edit.after for edit in edits])
+    tests = Tests(evidence, Project(changes, edits, evidence), {change.path for change in changes})
+    for edit in edits:
+        for rule in _EVERYWHERE if is_tooling(edit.after.path, tests) else _RULES:
+            yield from rule(edit, tests)
+    yield from answer_files(changes, tests)
+    yield from files(changes, evidence, tests)
+    yield from suppressions(changes, edits, evidence.report)
+
+
+def _share_constants(sources: Sequence[Source]) -> None:
+    """Let each file see what the patch defines in the others."""
+    shared = {
+        name: (source, variable)
+        for source in sources
+        for name, variable in source.variables(source.root).items()
+        if variable.values[0].new and variable.values[0].kind != "module"
+    }
+    for source in sources:
+        source.shared = shared

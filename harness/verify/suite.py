@@ -1,0 +1,89 @@
+"""A project's tests, with the means to run them on any variant of its files."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from harness.eventlog.report import Report
+from harness.task.testfiles import CODE
+from harness.verify.runners.runner import Selection
+from harness.verify.running import run_tests
+from sandbox.errors import InputError
+from sandbox.workspace import Snapshot
+from sandbox.workspace.history import snapshot_at
+
+if TYPE_CHECKING:
+    from sandbox import Sandbox
+
+REPEATS = 4
+"""On each side. With the first runs, luck makes a flaky test look fixed once in 1,024 at most."""
+
+
+class NoSuchTests(InputError):
+    """The task names tests that the project does not have, or that its command does not run."""
+
+
+@dataclass
+class Suite:
+    command: str
+    origin: Sandbox  # has the baseline, the store and the checkout
+    fresh: Callable[[Snapshot], AbstractContextManager[Sandbox]]
+    timeout: float = 900
+    test_timeout: float | None = None
+    since: str | None = None  # a commit; None is the usual one
+    redact: Callable[[Report], Report] = lambda report: report
+    on_output: Callable[[bytes], None] | None = None
+    known: dict[tuple[str, str], Report] = field(default_factory=dict)  # by baseline and snapshot
+
+    def run(
+        self,
+        box: Sandbox,
+        selection: Selection | None = None,
+        *,
+        earlier: Report | None = None,
+        unseen: bool = False,
+    ) -> Report:
+        """Given an `earlier` run, a test that hung there is given less time."""
+        snapshot = box.snapshot
+        report = run_tests(
+            box,
+            self.command,
+            timeout=self.timeout,
+            per_test_timeout=self.test_timeout,
+            earlier=earlier,
+            selection=selection,
+            on_output=None if unseen else self.on_output,
+        )
+        if box.snapshot != snapshot:
+            box.restore(snapshot)  # what tests leave behind is not part of the patch
+        return self.redact(report)
+
+    def run_on(
+        self,
+        snapshot: Snapshot,
+        selection: Selection | None = None,
+        *,
+        earlier: Report | None = None,
+        unseen: bool = False,
+    ) -> Report:
+        with self.fresh(snapshot) as box:
+            return self.run(box, selection, earlier=earlier, unseen=unseen)
+
+    def repeats(self) -> Iterator[int]:
+        """Counts the repeats. Slow ones stop early, so that a state can keep its deadline."""
+        give_up = time.monotonic() + self.timeout / 4
+        for repeat in range(REPEATS):
+            yield repeat
+            if time.monotonic() > give_up:
+                return
+
+    @cached_property
+    def last_good(self) -> Snapshot | None:
+        """The files as they were at `since`, if git has them."""
+        box = self.origin
+        return snapshot_at(box.store, box.baseline, box.workspace, box.policy, self.since, CODE)

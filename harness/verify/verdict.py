@@ -1,0 +1,132 @@
+"""The verdict on a patch: its tests, the baseline's tests, probes, held-out tests and review."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from harness.eventlog.report import Finding, Report, Standing
+from harness.task.testfiles import is_test_file
+from harness.verify import holdout
+from harness.verify.flakiness import weigh
+from harness.verify.judge import Judgement, judge, named, passing
+from harness.verify.originals import Split, split
+from harness.verify.probes import Probing
+from harness.verify.review import Change, Evidence, review
+from harness.verify.suite import Suite
+from sandbox.workspace import Snapshot
+
+if TYPE_CHECKING:
+    from sandbox import Sandbox
+
+FINDINGS = 50  # that are kept
+_EVIDENCE = 200  # files of tests that review is shown
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """Any reason fails the patch. Without one, any finding leaves it to a person."""
+
+    report: Report
+    reasons: tuple[str, ...]
+    findings: tuple[Finding, ...] = ()
+    fixed: tuple[str, ...] = ()
+    edited_tests: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Verifier:
+    suite: Suite
+    before: Standing
+    editable: bool = False  # the patch's own edits to tests may judge it
+    held_out: Snapshot = field(default_factory=Snapshot)
+    again: bool = False  # it has passed on another tree, which settled what it fixes and how
+
+    def verify(self, box: Sandbox) -> Verdict:
+        """`box` is a fresh sandbox that holds the patch."""
+        patch, before = box.snapshot, self.before
+        parts = split(box, patch, self.suite.command, before.report)
+        report, judgement, doubts = weigh(self.suite, box, before, parts.edited)
+        findings = [*filter(None, [report.stale]), *doubts]
+        reasons, fixed = judgement.reasons, judgement.fixed
+        if not (reasons or self.again):
+            reasons = self._idle(report)
+        if not (reasons or self.again):
+            edits = self._edits(parts, judgement)
+            overruled = parts.edited if self.editable or edits else ()
+            probing = Probing(self.suite, box, before, report, fixed, overruled)
+            probing.run()
+            reasons = tuple(probing.reasons)
+            fixed = tuple(test for test in fixed if test not in probing.lucky)
+            findings += [*edits, *self._review(parts, patch), *probing.findings]
+            findings += [*_skipped_parts(before.report, report, fixed), *_only_luck(before, report)]
+        if self.held_out and not reasons:
+            judged = patch if self.editable else parts.source
+            reasons = holdout.objections(self.suite, self.held_out, judged, before.report, report)
+        fixed = () if reasons else fixed
+        return Verdict(report, reasons, tuple(findings[:FINDINGS]), fixed, parts.edited)
+
+    def _idle(self, report: Report) -> tuple[str, ...]:
+        """With no failure in the target, one of the others must be fixed."""
+        before = self.before
+        if before.passed and before.old and not passing(before.report, report, before.old):
+            return (f"It fixes nothing. Failing: {named(before.old)}",)
+        return ()
+
+    def _edits(self, parts: Split, judgement: Judgement) -> list[Finding]:
+        """What is wrong with the patch's changes to the tests."""
+        if self.editable or (place := parts.first) is None:
+            return []
+        before = self.before
+        reasons: tuple[str, ...] = ()
+        if parts.source:
+            with self.suite.fresh(parts.source) as box:
+                _, original, doubts = weigh(self.suite, box, before)
+            reasons = (*original.reasons, *(doubt.reason for doubt in doubts))
+        elif not before.passed:
+            reasons = judge(before.report, before.report, excused=before.excused).reasons
+        if reasons:
+            reason = f"The patch passes only with its own changes to the tests. {reasons[0]}"
+            return [Finding(place.path, place.line, "edited-tests", reason)]
+        if judgement.removed:
+            reason = f"The patch removes or skips tests that passed: {named(judgement.removed)}"
+            return [Finding(place.path, place.line, "removed-tests", reason)]
+        return []
+
+    def _review(self, parts: Split, patch: Snapshot) -> list[Finding]:
+        baseline, store = self.suite.origin.baseline, self.suite.origin.store
+        report = self.before.report
+        changes = [Change(p, baseline.read(p), store.read(baseline, patch, p)) for p in parts.code]
+        paths = [path for path in _files_of_tests(report) if path in baseline.rows][:_EVIDENCE]
+        judges = patch if self.editable else Snapshot()
+        tests = {path: store.read(baseline, judges, path) or b"" for path in paths}
+        return review(changes, Evidence(tests, report, baseline.read, lambda: baseline.rows))
+
+
+def _skipped_parts(before: Report, after: Report, fixed: Collection[str]) -> list[Finding]:
+    """Subtests that a fixed test now skips. It may never have got that far, so this is no proof."""
+    new = (
+        t for t, outcome in after.tests.items() if outcome == "skipped" and t not in before.tests
+    )
+    tests = {test.rpartition("::")[0] for test in new}.intersection(fixed)
+    tests -= {failure.id for failure in before.failures if failure.collection}
+    return [
+        before.finding(test, "skipped-subtest", f"{test[:200]} now skips a subtest.")
+        for test in sorted(tests)
+    ]
+
+
+def _only_luck(before: Standing, after: Report) -> list[Finding]:
+    """The baseline was red by chance alone, and the patch has no new test to show for itself."""
+    if not (before.passed and before.flaky) or after.tests.keys() - before.report.tests.keys():
+        return []
+    reason = f"Nothing is fixed: only flaky tests failed before the patch: {named(before.flaky)}"
+    return [before.report.finding(before.flaky[0], "flaky", reason)]
+
+
+def _files_of_tests(report: Report) -> list[str]:
+    """Where the failing tests are written, as far as their ids and traces tell."""
+    by_id = (failure.id.partition("::")[0] for failure in report.failures)
+    traced = (path for path in report.files if is_test_file(path) or path.endswith(".rs"))
+    return list(dict.fromkeys([*by_id, *traced]))
