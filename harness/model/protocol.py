@@ -29,20 +29,18 @@ def parse(
     *,
     files: Collection[str] = (),
     focus: Mapping[str, str] = MappingProxyType({}),
-    blanked: Collection[str] = (),
 ) -> Parsed:
     """Native calls if there are any, else the text protocol. A reply is taken whole or not at all.
 
     `files` are the paths that exist. `focus` maps the files that the prompt shows whole to their
-    text; a code block for any other file must name it. Those that are also in `blanked` were shown
-    with a stub for one function's body, so they are only ever edited, and never given the stub.
+    text; a code block for any other file must name it.
     """
     specs = {tool.name: tool for tool in tools}
     try:
         if reply.tool_calls:
             calls = _native(reply)
         elif reply.text.strip():
-            calls = read_text(reply.text, specs, files, focus, blanked, cut_off=reply.cut_off)
+            calls = read_text(reply.text, specs, files, focus, cut_off=reply.cut_off)
         elif reply.cut_off:
             raise Malformed("Your reply hit the token limit before it said anything. Think less.")
         else:

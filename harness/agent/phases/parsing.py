@@ -62,9 +62,9 @@ def _calls_in(replied: ev.Replied, state: RunState, bench: Bench) -> Parsed:
     specs = [tool.spec for tool in bench.tools.values()]
     if calls:
         return protocol.parse(reply, specs)
-    focus, blanked = known_files(state, bench)
+    focus = known_files(state, bench)
     files = set(bench.box.list_files())
-    return protocol.parse(reply, specs, files=files, focus=focus, blanked=blanked)
+    return protocol.parse(reply, specs, files=files, focus=focus)
 
 
 def arguments(action: ev.Action, bench: Bench) -> BaseModel:

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-from harness.agent.prompt import afresh, summary, turns
+from harness.agent.prompt import summary, turns
 from harness.agent.token_budget import TokenBudget
 from harness.agent.tools import text
 from harness.agent.tools.files import is_faithful
@@ -58,8 +58,6 @@ def project(state: RunState, bench: "Bench", room: TokenBudget, with_files: bool
     for path, (content, view) in reversed(focus.items()):
         if len(content) <= space and not _is_shown(path, view, shown):
             space -= len(content)
-            if as_text and (blank := afresh.blank(state, path, content)):
-                content, cue, view = blank.listing, blank.cue, replace(view, whole=False)
             parts.append(_listing(path, bench.log.redactor.scrub(content)))
             seen[path] = view
     if unshown := [path for path in state.focus if path not in state.seen and path not in seen]:
@@ -78,20 +76,14 @@ def project(state: RunState, bench: "Bench", room: TokenBudget, with_files: bool
     return Prompt(messages, () if as_text else specs, seen, len(state.recent) - len(shown), stable)
 
 
-def known_files(state: RunState, bench: "Bench") -> tuple[dict[str, str], list[str]]:
-    """The files that the latest reply's code may be for, and which of them were shown blanked."""
-    asked = replace(state, recent=state.recent[:-1])  # as it was before that reply
-    texts, blanked = {}, []
+def known_files(state: RunState, bench: "Bench") -> dict[str, str]:
+    """The files that the latest reply's code may be for."""
+    texts = {}
     for path, (content, view) in _focus(state, bench, snapshot_of(state, bench.files)).items():
         seen = state.seen.get(path)
-        if not (seen and seen.sha256 == view.sha256 and view.whole):
-            continue
-        if seen.whole:
+        if seen and seen.whole and seen.sha256 == view.sha256 and view.whole:
             texts[path] = content
-        elif afresh.blank(asked, path, content):
-            texts[path] = content
-            blanked.append(path)
-    return texts, blanked
+    return texts
 
 
 def _fitting(recent: Sequence[Turn], limit: int) -> Sequence[Turn]:

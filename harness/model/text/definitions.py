@@ -14,8 +14,6 @@ from dataclasses import dataclass
 
 from harness.model.errors import Malformed
 
-STUB = "raise NotImplementedError"  # what a prompt shows in place of a body that it leaves out
-
 _DEFINITION = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 _IMPORT = ast.Import | ast.ImportFrom
 _ASSIGNMENT = ast.Assign | ast.AnnAssign

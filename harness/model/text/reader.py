@@ -33,7 +33,6 @@ def read_text(
     tools: Mapping[str, ToolSpec],
     files: Collection[str],
     focus: Mapping[str, str],
-    blanked: Collection[str],
     *,
     cut_off: bool,
 ) -> list[Call]:
@@ -48,7 +47,7 @@ def read_text(
     blocks = [piece for piece in pieces if isinstance(piece, Block)]
     if len(set(blocks)) > _MAX_BLOCKS:
         raise Malformed(f"Your reply holds over {_MAX_BLOCKS} blocks. Send a few at a time.")
-    reader = _Reader(tools, files, shown, blanked, cut_off)
+    reader = _Reader(tools, files, shown, cut_off)
     refuse_broken_nesting(blocks, files, cut_off)
     try:
         for piece in pieces:
@@ -63,7 +62,6 @@ class _Reader:
     tools: Mapping[str, ToolSpec]
     files: Collection[str]
     focus: Mapping[str, str]
-    blanked: Collection[str]
     cut_off: bool
     actions: list[Call | str] = field(default_factory=list)  # a path stands for its versions
     offered: dict[str, list[versions.Version]] = field(default_factory=dict)
@@ -233,11 +231,8 @@ class _Reader:
                 f"lines, {edits.HOW_TO_EDIT}."
             )
             return None
-        blanked = path in self.blanked
-        if blanked and new.count(definitions.STUB) > old.count(definitions.STUB):
-            raise Malformed(f"Your code still has `{definitions.STUB}`. Write the function's body.")
         merged = all(new != version.code for version in offered)
-        if "edit_file" in self.tools and (merged or blanked):
+        if "edit_file" in self.tools and merged:
             return edits.smallest_edit(path, old, new)
         return Call("write_file", {"path": path, "content": new})
 
