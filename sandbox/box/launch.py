@@ -48,7 +48,8 @@ class Site:
         environment: Environment | None,
         closed: threading.Event,
     ) -> None:
-        store, owner = recipe.store, runtime.backend(recipe.backend).owner
+        store, owner = recipe.store, runtime.stage_owner()
+        self.backend = runtime.backend(recipe.backend)
         if baseline is None and not recipe.workspace.is_dir():
             raise InputError(f"The workspace {recipe.workspace} is not a folder.")
         self.lease = store.blob_store.lease()
@@ -93,7 +94,7 @@ class Launched:
         with ExitStack() as undo:
             undo.callback(site.close)
             spec = self._spec(recipe, site.lease.folder / "runtime")
-            self.channel: Channel = runtime.backend(recipe.backend).start(spec)
+            self.channel: Channel = site.backend.start(spec)
             undo.callback(self.channel.close)
             site.filled.result()
             if self.stage.snapshot is not snapshot:

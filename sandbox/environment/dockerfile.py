@@ -10,7 +10,7 @@ from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import IO, Any
 
-from sandbox.environment.host_settings import proxy_settings
+from sandbox.environment.credentials.host_settings import proxy_settings
 from sandbox.environment.installer import MEMORY, TAIL, Job
 from sandbox.environment.manifests import Manifests, strings
 from sandbox.environment.plan import Dockerfile

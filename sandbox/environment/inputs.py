@@ -13,7 +13,8 @@ from sandbox.environment.extensions import PYTHON_SCRIPTS
 from sandbox.environment.plan import Dockerfile, make_plan
 from sandbox.environment.toolchains import is_toolchain
 from sandbox.environment.tracing.names import REQUIREMENTS
-from sandbox.environment.tracing.tracer import Input, Tracer
+from sandbox.environment.tracing.state import Input
+from sandbox.environment.tracing.tracer import Tracer
 from sandbox.environment.trees import StoredTree
 from sandbox.errors import InputError
 from sandbox.workspace import Baseline, Snapshot, Store
@@ -133,7 +134,7 @@ def _set_up(
     for plan in plans:
         tracer.plan(plan)
     steps = [(plan.base, tuple(filterfalse(is_toolchain, plan.commands))) for plan in plans]
-    return _SetUp(tree, steps, tracer.inputs)
+    return _SetUp(tree, steps, tracer.trace.inputs)
 
 
 def _uses(name: str, set_up: _SetUp) -> bool:

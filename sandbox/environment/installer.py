@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from sandbox.environment import archives, extensions, generated, rebuilder, sources
-from sandbox.environment.host_settings import LENT, HostSettings, host_settings
+from sandbox.environment.credentials.host_settings import LENT, HostSettings, host_settings
 from sandbox.environment.manifests import Manifests
 from sandbox.environment.plan import Plan
 from sandbox.environment.toolchains import COMPILERS
@@ -149,7 +149,7 @@ def _settings(commands: Sequence[str], copy: Path, files: set[str]) -> HostSetti
     with suppress(RecursionError, ValueError):
         tracer.plan(Plan(None, tuple(commands), (), {}))
     # cargo knows a registry by its URL, so the one in the lock file must not be disguised.
-    return host_settings([*commands, *tracer.programs], Manifests(copy).peek("Cargo.lock"))
+    return host_settings([*commands, *tracer.trace.programs], Manifests(copy).peek("Cargo.lock"))
 
 
 def _prepare_rebuilds(shell: _Shell, copy: Path, files: list[str]) -> None:

@@ -78,8 +78,8 @@ def prepare(
 
 def _check_hidden_indexes(commands: Sequence[str], workspace: Path, copy: Path) -> None:
     """Without the file that names a private index, a tool would look in its usual one."""
+    from sandbox.environment.credentials.host_settings import host_settings
     from sandbox.environment.credentials.logins import Origin, urls
-    from sandbox.environment.host_settings import host_settings
 
     # `npm ci` takes only what the lock file names.
     for name, install in ((".npmrc", "npm install"), ("uv.toml", "pip install")):

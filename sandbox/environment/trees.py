@@ -3,8 +3,6 @@
 All kinds follow a link only while it stays inside the project.
 """
 
-from __future__ import annotations
-
 import hashlib
 import os
 import posixpath
@@ -12,12 +10,10 @@ from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Collection
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol
+from typing import Protocol
 
+from sandbox.workspace import Baseline, Snapshot, Store
 from sandbox.workspace.snapshot import LINK
-
-if TYPE_CHECKING:
-    from sandbox.workspace import Baseline, Snapshot, Store
 
 MAX_BYTES = 64 << 20
 _MOST_LINKS, _LONGEST_PATH = 40, 4096  # as in Linux

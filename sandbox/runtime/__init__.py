@@ -1,9 +1,11 @@
 """Where commands run. A backend starts the guest with some mounts, and gives a channel to it."""
 
+from typing import Protocol
+
 from sandbox.errors import InputError
 from sandbox.runtime.channel import MAX_OUTPUT, Channel
 from sandbox.runtime.result import CommandResult, Reverted
-from sandbox.runtime.spec import Backend, Connection, Mount, Spec
+from sandbox.runtime.spec import Connection, Mount, Spec, stage_owner
 
 __all__ = [
     "MAX_OUTPUT",
@@ -15,16 +17,23 @@ __all__ = [
     "Reverted",
     "Spec",
     "backend",
+    "stage_owner",
 ]
+
+
+class Backend(Protocol):
+    """A module that starts the guest in some kind of isolation."""
+
+    def start(self, spec: Spec) -> Channel: ...
 
 
 def backend(name: str) -> Backend:
     if name == "docker":
-        from sandbox.runtime.container import Docker
+        from sandbox.runtime import container
 
-        return Docker()
+        return container
     if name == "bwrap":
-        from sandbox.runtime.bwrap import Bubblewrap
+        from sandbox.runtime import bwrap
 
-        return Bubblewrap()
+        return bwrap
     raise InputError(f"There is no backend called {name!r}. Use docker or bwrap.")

@@ -40,28 +40,21 @@ _ETC = (
 _PYTHON_PARTS = ("bin", "lib", "lib64", "include", "pyvenv.cfg")
 
 
-class Bubblewrap:
-    name = "bwrap"
-
-    @property
-    def owner(self) -> tuple[int, int]:
-        return stage_owner()
-
-    def start(self, spec: Spec) -> Channel:
-        program = shutil.which("bwrap")
-        if program is None:
-            raise EngineError("`bwrap` is not installed. Install the `bubblewrap` package.")
-        folder = container_defaults.pack(spec, *self.owner)
-        channel = Channel(_Child(program, _arguments(spec, folder)), spec, cgroups=False)
-        rlimits = {"RLIMIT_DATA": spec.limits.memory, "RLIMIT_NPROC": spec.limits.processes + 1}
-        try:
-            channel.greet(folder, rlimits, become=self.owner if os.getuid() == 0 else None)
-        except SandboxLost as error:
-            raise EngineError(
-                f"bubblewrap could not start a sandbox: {error}. It needs bubblewrap 0.7 or newer, "
-                "bash, and a kernel that lets this user make namespaces."
-            ) from error
-        return channel
+def start(spec: Spec) -> Channel:
+    program = shutil.which("bwrap")
+    if program is None:
+        raise EngineError("`bwrap` is not installed. Install the `bubblewrap` package.")
+    folder = container_defaults.pack(spec, *stage_owner())
+    channel = Channel(_Child(program, _arguments(spec, folder)), spec, cgroups=False)
+    rlimits = {"RLIMIT_DATA": spec.limits.memory, "RLIMIT_NPROC": spec.limits.processes + 1}
+    try:
+        channel.greet(folder, rlimits, become=stage_owner() if os.getuid() == 0 else None)
+    except SandboxLost as error:
+        raise EngineError(
+            f"bubblewrap could not start a sandbox: {error}. It needs bubblewrap 0.7 or newer, "
+            "bash, and a kernel that lets this user make namespaces."
+        ) from error
+    return channel
 
 
 def _arguments(spec: Spec, folder: Path) -> list[str]:

@@ -29,34 +29,25 @@ _SAME_DISK = (
 )
 
 
-class Docker:
-    name = "docker"
-
-    @property
-    def owner(self) -> tuple[int, int]:
-        return stage_owner()
-
-    def start(self, spec: Spec) -> Channel:
-        image = spec.image or images.default_tag()
-        try:
-            with engine.session(f"start a container of {image}") as api:
-                traits = engine.traits(api)
-                traits.require(spec.limits.cpus)
-                # Under rootless Docker only the container's uid 0 is this user on the host.
-                user = (0, 0) if traits.rootless and os.getuid() else self.owner
-                folder = container_defaults.pack(spec, *user)
-                guest = _Attached.launch(
-                    api, _create(api, spec, _config(spec, image, folder, user))
-                )
-            channel = Channel(guest, spec, cgroups=True)
-            channel.greet(folder, rlimits={})
-            if traits.rootless:
-                _confirm_limits(channel, traits, spec.limits.cpus)
-        except EngineError as error:
-            if message := _diagnose(error, image, spec.folder):
-                raise EngineError(message) from error
-            raise
-        return channel
+def start(spec: Spec) -> Channel:
+    image = spec.image or images.default_tag()
+    try:
+        with engine.session(f"start a container of {image}") as api:
+            traits = engine.traits(api)
+            traits.require(spec.limits.cpus)
+            # Under rootless Docker only the container's uid 0 is this user on the host.
+            user = (0, 0) if traits.rootless and os.getuid() else stage_owner()
+            folder = container_defaults.pack(spec, *user)
+            guest = _Attached.launch(api, _create(api, spec, _config(spec, image, folder, user)))
+        channel = Channel(guest, spec, cgroups=True)
+        channel.greet(folder, rlimits={})
+        if traits.rootless:
+            _confirm_limits(channel, traits, spec.limits.cpus)
+    except EngineError as error:
+        if message := _diagnose(error, image, spec.folder):
+            raise EngineError(message) from error
+        raise
+    return channel
 
 
 def _confirm_limits(channel: Channel, traits: engine.Traits, cpus: float) -> None:

@@ -1,17 +1,11 @@
 """What a backend is asked to start."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol
 
 from sandbox.policy.rules import Limits, Network
-
-if TYPE_CHECKING:
-    from sandbox.runtime.channel import Channel
 
 # The customary id of "some unprivileged user", which no account on the host should have.
 _UNPRIVILEGED = 65532
@@ -51,17 +45,6 @@ class Spec:
     def ordered_mounts(self) -> list[Mount]:
         """Outer ones first, so that none covers another."""
         return sorted(self.mounts, key=lambda mount: mount.target.rstrip("/").count("/"))
-
-
-class Backend(Protocol):
-    @property
-    def name(self) -> str: ...
-
-    @property
-    def owner(self) -> tuple[int, int]:
-        """The host uid and gid that commands act as. Writable mounts must belong to them."""
-
-    def start(self, spec: Spec) -> Channel: ...
 
 
 def stage_owner() -> tuple[int, int]:

@@ -1,18 +1,18 @@
 """Whether a patch may enter a checkout: by the baseline, and by the checkout as it is now."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from sandbox.errors import InputError, Refused
+from sandbox.policy import Policy
 from sandbox.policy.globs import fold
 from sandbox.wording import some
 from sandbox.workspace import bulk, rules
 from sandbox.workspace.attributes import secret_filters
+from sandbox.workspace.baseline import Baseline
+from sandbox.workspace.blob_store import BlobStore
 from sandbox.workspace.exposure import ATTRIBUTES_FILE, IGNORE_FILE, Changes, exposed, unfiltered
 from sandbox.workspace.folder import Folder
 from sandbox.workspace.hostgit import GitFailed
@@ -21,16 +21,13 @@ from sandbox.workspace.names import folders_of, parent, shown
 from sandbox.workspace.snapshot import LINK, Content, Snapshot
 from sandbox.workspace.survey import survey
 
-if TYPE_CHECKING:
-    from sandbox.policy import Policy
-    from sandbox.workspace.baseline import Baseline
-    from sandbox.workspace.store import Store
-
 _SHORT = 16
 """Files that take no more bytes than this in a pack, such as empty ones, are alike by chance."""
 
 
-def check(store: Store, baseline: Baseline, changes: Snapshot, root: Path, policy: Policy) -> None:
+def check(
+    store: BlobStore, baseline: Baseline, changes: Snapshot, root: Path, policy: Policy
+) -> None:
     links = {}
     for path, entry in changes.items():
         link = store.content(baseline, changes, path) if entry and entry.mode == LINK else None

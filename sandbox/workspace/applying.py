@@ -1,26 +1,22 @@
 """Apply and undo: what access each file gets, and the note that lets undo be exact."""
 
-from __future__ import annotations
-
 import json
 import os
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from pathlib import Path
 from stat import S_ISDIR
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from sandbox.errors import StorageError
 from sandbox.workspace.access import Access, access_to, from_json
 from sandbox.workspace.baseline import Baseline
+from sandbox.workspace.blob_store import BlobStore
 from sandbox.workspace.folder import Folder, storing
 from sandbox.workspace.names import ancestors, folders_of, is_git
 from sandbox.workspace.renames import Renames
 from sandbox.workspace.snapshot import Snapshot, digest
 from sandbox.workspace.swap import Changes, Swap, locked
-
-if TYPE_CHECKING:
-    from sandbox.workspace.store import Store
 
 
 class _Note(NamedTuple):
@@ -32,20 +28,20 @@ class _Note(NamedTuple):
 
 
 def exchange(
-    store: Store, baseline: Baseline, old: Snapshot, new: Snapshot, checkout: Path
+    store: BlobStore, baseline: Baseline, old: Snapshot, new: Snapshot, checkout: Path
 ) -> None:
     """Replace the files of baseline + `old` with those of baseline + `new`: all, or none."""
-    store.recover()
     changes = {p: (baseline.entry(p, old), baseline.entry(p, new)) for p in (*old, *new)}
     # Kept with the baseline, so that it lasts for as long as an undo is possible.
     name = f"access-{digest(os.fsencode(checkout))}"
     note = baseline.folder / f"{name}-{(old or new).id}.json"
 
     def read(path: str) -> bytes:
-        return store.read(baseline, new, path) or b""
+        content = store.content(baseline, new, path)
+        return content.data if content else b""
 
     with locked(checkout), storing(store.home):
-        swap = Swap.plan(checkout, changes, store.blob_store.folder("journals"))
+        swap = Swap.plan(checkout, changes, store.folder("journals"))
         if not swap.changes:
             return
         if old:
@@ -56,7 +52,7 @@ def exchange(
 
 
 def _apply(
-    store: Store,
+    store: BlobStore,
     swap: Swap,
     read: Callable[[str], bytes],
     baseline: Baseline,
@@ -70,17 +66,17 @@ def _apply(
         access = _kept(swap.changes, found)
         access |= Renames(checkout, baseline, swap.changes, read).access()
         links = _hard_links(checkout, swap.changes)
-    with swap.drafted(read, access, {}, store.blob_store.write) as left:
+    with swap.drafted(read, access, {}, store.write) as left:
         if done and (earlier := _recall(note)):
             # There, the checkout shows what an earlier apply left, and not what it found.
             holders = folders_of(done)
             found = {path: each for path, each in found.items() if path not in holders}
             found |= _around(done, earlier.found)
             left, links = earlier.left | left, earlier.links | links
-        store.blob_store.write(note, json.dumps(_Note(found, left, links)).encode())
+        store.write(note, json.dumps(_Note(found, left, links)).encode())
 
 
-def _undo(store: Store, swap: Swap, read: Callable[[str], bytes], note: _Note) -> None:
+def _undo(store: BlobStore, swap: Swap, read: Callable[[str], bytes], note: _Note) -> None:
     checkout = Folder(swap.checkout)
     with storing(swap.checkout):
         now = access_to(checkout, swap.changes)
@@ -88,7 +84,7 @@ def _undo(store: Store, swap: Swap, read: Callable[[str], bytes], note: _Note) -
         theirs = {path: each for path, each in now.items() if each != note.left.get(path)}
         access = _around(swap.changes, note.found) | _kept(swap.changes, theirs)
         twins = _twins(checkout, swap.changes, note.links, access)
-    with swap.drafted(read, access, twins, store.blob_store.write):
+    with swap.drafted(read, access, twins, store.write):
         pass
 
 

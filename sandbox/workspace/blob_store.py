@@ -13,8 +13,9 @@ from typing import Literal, NamedTuple
 from sandbox.errors import StorageError
 from sandbox.locks import try_lock
 from sandbox.workspace import bulk
+from sandbox.workspace.baseline import Baseline
 from sandbox.workspace.folder import OPEN_FOLDER, remove_tree, storing
-from sandbox.workspace.snapshot import Snapshot, digest
+from sandbox.workspace.snapshot import Content, Entry, Snapshot, digest
 
 Kind = Literal["baselines", "snapshots", "blobs", "checkouts"]
 
@@ -97,6 +98,15 @@ class BlobStore:
             if digest(data := path.read_bytes()) == name:
                 return data
         raise StorageError(f"{path} is missing or damaged, so the run that needs it cannot go on.")
+
+    def keep(self, content: Content) -> Entry:
+        return Entry(self.put("blobs", content.data), content.mode)
+
+    def content(self, baseline: Baseline, snapshot: Snapshot, path: str) -> Content | None:
+        if not (entry := baseline.entry(path, snapshot)):
+            return None
+        data = self.get("blobs", entry.sha256) if path in snapshot else baseline.read(path)
+        return Content(data or b"", entry.mode)
 
     def write(self, path: Path, data: bytes) -> None:
         draft = path.with_name(f"{uuid.uuid4().hex}.draft")

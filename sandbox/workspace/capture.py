@@ -1,7 +1,5 @@
 """Reading a checkout's listed files into a baseline, unless they are as they were last time."""
 
-from __future__ import annotations
-
 import os
 import stat
 import time
@@ -9,9 +7,10 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from sandbox.errors import FileError, InputError, StorageError
+from sandbox.policy import Policy
 from sandbox.workspace import baseline
 from sandbox.workspace.folder import Folder, read_at
 from sandbox.workspace.hiding import hide
@@ -19,9 +18,6 @@ from sandbox.workspace.listing import Checkout, Listing
 from sandbox.workspace.names import folders_of, is_git, parent, shown
 from sandbox.workspace.snapshot import Content, digest
 from sandbox.workspace.survey import survey
-
-if TYPE_CHECKING:
-    from sandbox.policy import Policy
 
 SETTLED = 2_100_000_000
 """Nanoseconds after which any file system gives a further change another ctime."""

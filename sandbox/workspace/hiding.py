@@ -1,17 +1,15 @@
 """Which listed files to hide although the policy's patterns let them in."""
 
-from __future__ import annotations
-
 import os
 import stat
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
-from typing import TYPE_CHECKING
 
 from sandbox.errors import FileError
 from sandbox.policy.backups import originals
+from sandbox.policy.paths import Paths
 from sandbox.workspace.folder import Folder
 from sandbox.workspace.ignore import Ignore
 from sandbox.workspace.listing import Checkout
@@ -19,9 +17,6 @@ from sandbox.workspace.names import ancestors, folders_of, shown
 from sandbox.workspace.restrictions import Restrictions, carries_over
 from sandbox.workspace.snapshot import digest
 from sandbox.workspace.survey import Survey
-
-if TYPE_CHECKING:
-    from sandbox.policy.paths import Paths
 
 Statuses = Mapping[str, os.stat_result | None]
 Cleared = Callable[[], Mapping[str, str]]

@@ -1,21 +1,16 @@
 """An earlier commit of the checkout, as a snapshot on a baseline. The host's git only reads."""
 
-from __future__ import annotations
-
 import io
 import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+from sandbox.policy import Policy
 from sandbox.workspace.baseline import Baseline
 from sandbox.workspace.hostgit import GitFailed, git
 from sandbox.workspace.names import ancestors, is_inside
 from sandbox.workspace.snapshot import EXECUTABLE, LINK, PLAIN, Content, Entry, Snapshot
 from sandbox.workspace.store import Store
-
-if TYPE_CHECKING:
-    from sandbox.policy import Policy
 
 _Tree = dict[str, tuple[int, str]]  # mode and object id, by path
 

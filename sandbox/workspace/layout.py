@@ -1,13 +1,11 @@
 """Laying a baseline out on disk, with its throwaway git repository, and choosing what to mount."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+from sandbox.policy import Policy
 from sandbox.workspace import bulk
 from sandbox.workspace.baseline import Baseline
 from sandbox.workspace.folder import Folder, create_at, storing
@@ -15,9 +13,6 @@ from sandbox.workspace.gitpack import staging_index
 from sandbox.workspace.inventory import Seen, survey
 from sandbox.workspace.names import ancestors, is_inside, parent
 from sandbox.workspace.snapshot import PLAIN, Content, Snapshot
-
-if TYPE_CHECKING:
-    from sandbox.policy import Policy
 
 BORROWED = ".git/baseline"
 """Where the baseline's pack is mounted, read-only, for the inner git to borrow its objects."""

@@ -1,7 +1,5 @@
 """Where a checkout's links lead, and so which other names a path goes by."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path

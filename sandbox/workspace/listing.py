@@ -1,14 +1,13 @@
 """Which files of a checkout git finds, and which of those the policy lets in."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 from sandbox.errors import InputError
+from sandbox.policy import Policy
 from sandbox.workspace.folder import Folder
 from sandbox.workspace.hooks import common_folder
 from sandbox.workspace.hostgit import GitFailed, empty_repository, git, user_file
@@ -16,9 +15,6 @@ from sandbox.workspace.ignore import Ignore
 from sandbox.workspace.names import ancestors, folders_of, is_inside, join, parent, within
 from sandbox.workspace.restrictions import Restrictions
 from sandbox.workspace.snapshot import LINK
-
-if TYPE_CHECKING:
-    from sandbox.policy import Policy
 
 Origin = Literal["tracked", "untracked", "ignored"]
 

@@ -1,18 +1,14 @@
 """Moving a run's changes onto a checkout that has changed since the run began."""
 
-from __future__ import annotations
-
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from sandbox.workspace.baseline import Baseline
+from sandbox.workspace.blob_store import BlobStore
 from sandbox.workspace.folder import Folder
 from sandbox.workspace.merging import merge
 from sandbox.workspace.names import ancestors, folders_of
 from sandbox.workspace.snapshot import Snapshot
-
-if TYPE_CHECKING:
-    from sandbox.workspace.store import Store
 
 
 class Reconciled(NamedTuple):
@@ -27,7 +23,7 @@ class Reconciled(NamedTuple):
 
 
 def reconcile(
-    store: Store, old: Baseline, changes: Snapshot, new: Baseline, checkout: Path
+    store: BlobStore, old: Baseline, changes: Snapshot, new: Baseline, checkout: Path
 ) -> Reconciled:
     """`changes` were made to `old`, and `new` is the checkout as it is now."""
     theirs = old.differences(new)

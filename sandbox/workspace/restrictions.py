@@ -1,20 +1,16 @@
 """What a checkout hides and protects beyond the policy's patterns. It is part of a baseline."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any, Self
 
 from sandbox.errors import Refused
 from sandbox.policy.globs import Globs, fold
+from sandbox.policy.paths import Paths
 from sandbox.policy.rules import FOR_THIS_RUN, Rule
 from sandbox.workspace.links import Alias, Links, Route
 from sandbox.workspace.names import folders_of, shown
-
-if TYPE_CHECKING:
-    from sandbox.policy.paths import Paths
 
 _SOURCE = "found in the checkout"
 
@@ -37,7 +33,7 @@ class Restrictions:
         return {key: part for key, part in (parts | {"absent": self.absent}).items() if part}
 
     @classmethod
-    def from_json(cls, data: Mapping[str, Any]) -> Restrictions:
+    def from_json(cls, data: Mapping[str, Any]) -> Self:
         routes = {
             link: Route(tuple(way[0]), way[1]) for link, way in data.get("routes", {}).items()
         }

@@ -1,20 +1,15 @@
 """Which changes may enter a snapshot. The audit, patches from outside and apply all ask here."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from sandbox.errors import Refused
+from sandbox.policy import Policy
+from sandbox.workspace.baseline import Baseline
+from sandbox.workspace.folder import Folder
 from sandbox.workspace.names import ancestors, is_inside, join, parent, shown
 from sandbox.workspace.snapshot import EXECUTABLE, LINK, PLAIN, Content
 from sandbox.workspace.survey import is_git_folder
-
-if TYPE_CHECKING:
-    from sandbox.policy import Policy
-    from sandbox.workspace.baseline import Baseline
-    from sandbox.workspace.folder import Folder
 
 MAX_PATH = 1024
 _GIT_PARTS = {"head", "objects", "refs", "commondir", "config", "config.worktree", "hooks"}

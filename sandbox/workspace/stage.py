@@ -3,15 +3,14 @@
 Only the disk watchdog may look at a stage while a command runs.
 """
 
-from __future__ import annotations
-
 import os
 import stat
 from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from sandbox.errors import Refused
+from sandbox.policy import Policy
 from sandbox.workspace import bulk, layout, moves, rules
 from sandbox.workspace.baseline import Baseline
 from sandbox.workspace.folder import MAX_FILE, Folder, Owner, storing
@@ -20,9 +19,6 @@ from sandbox.workspace.leftovers import Leftovers
 from sandbox.workspace.names import ancestors, folders_of, shown, within
 from sandbox.workspace.snapshot import LINK, Content, Snapshot, git_mode
 from sandbox.workspace.store import Store
-
-if TYPE_CHECKING:
-    from sandbox.policy import Policy
 
 
 class Audit(NamedTuple):

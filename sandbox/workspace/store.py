@@ -1,7 +1,5 @@
 """Everything about a run's files that needs no container."""
 
-from __future__ import annotations
-
 import errno
 import fcntl
 import os
@@ -90,13 +88,10 @@ class Store:
         return self.blob_store.get("blobs", sha256)
 
     def keep(self, content: Content) -> Entry:
-        return Entry(self.blob_store.put("blobs", content.data), content.mode)
+        return self.blob_store.keep(content)
 
     def content(self, baseline: Baseline, snapshot: Snapshot, path: str) -> Content | None:
-        if not (entry := baseline.entry(path, snapshot)):
-            return None
-        data = self.blob(entry.sha256) if path in snapshot else baseline.read(path)
-        return Content(data or b"", entry.mode)
+        return self.blob_store.content(baseline, snapshot, path)
 
     def read(self, baseline: Baseline | str, snapshot: Snapshot | str, path: str) -> bytes | None:
         content = self.content(self.baseline(baseline), self.snapshot(snapshot), path)
@@ -135,16 +130,16 @@ class Store:
     ) -> None:
         """Raise Refused if the checkout, as it is now, must not take these changes."""
         base, changes = self.baseline(baseline), self.snapshot(snapshot)
-        admission.check(self, base, changes, Path(checkout).resolve(), policy)
+        admission.check(self.blob_store, base, changes, Path(checkout).resolve(), policy)
 
     def apply(
         self, baseline: Baseline | str, snapshot: Snapshot | str, checkout: AnyPath, policy: Policy
     ) -> None:
         """Write the snapshot's changes into the checkout: all of them, or none and raise."""
         base, changes = self.baseline(baseline), self.snapshot(snapshot)
-        root = Path(checkout).resolve()
-        admission.check(self, base, changes, root, policy)
-        exchange(self, base, Snapshot(), changes, root)
+        self.check(base, changes, checkout, policy)
+        self.recover()
+        exchange(self.blob_store, base, Snapshot(), changes, Path(checkout).resolve())
 
     def undo(
         self, baseline: Baseline | str, snapshot: Snapshot | str, checkout: AnyPath, policy: Policy
@@ -153,7 +148,8 @@ class Store:
         base, changes = self.baseline(baseline), self.snapshot(snapshot)
         for path in changes:
             admission.check_change(path, None, base, policy)
-        exchange(self, base, changes, Snapshot(), Path(checkout).resolve())
+        self.recover()
+        exchange(self.blob_store, base, changes, Snapshot(), Path(checkout).resolve())
 
     def still(self, checkout: AnyPath) -> AbstractContextManager[None]:
         """Keep every other thread and process from capturing or changing the checkout."""
@@ -188,7 +184,7 @@ class Store:
         """Move a run's changes onto the checkout as it is now."""
         old, changes = self.baseline(baseline), self.snapshot(snapshot)
         new = self.capture(checkout, policy)
-        now = reconcile(self, old, changes, new, Path(checkout).resolve())
+        now = reconcile(self.blob_store, old, changes, new, Path(checkout).resolve())
         self.save(now.snapshot)
         return now
 

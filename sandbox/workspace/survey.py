@@ -1,22 +1,18 @@
 """Finding what a checkout protects as it now stands. It reads only hooks and settings."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from operator import attrgetter
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
+from sandbox.policy.paths import Paths
 from sandbox.workspace import hooks
 from sandbox.workspace.links import Route, route, route_of_link
 from sandbox.workspace.listing import Checkout, enclosing, git_folder_of
 from sandbox.workspace.names import is_git, join, parent
 from sandbox.workspace.restrictions import Restrictions
-
-if TYPE_CHECKING:
-    from sandbox.policy.paths import Paths
 
 # Ignored folders can be vast, so they are only glanced at: this many levels and entries.
 _GLANCE_DEPTH, _GLANCE_FOLDER, _GLANCE_TOTAL = 4, 300, 5000

@@ -18,8 +18,8 @@ from sandbox import EngineError, Sandbox
 from sandbox.environment import prepare
 from sandbox.environment.cache import forget
 from sandbox.environment.credentials.certificates import Authority
+from sandbox.environment.credentials.host_settings import host_settings
 from sandbox.environment.credentials.proxy import CredentialProxy
-from sandbox.environment.host_settings import host_settings
 from sandbox.runtime.engine import containers
 
 SECRET = "hunter2-" + "swordfish"

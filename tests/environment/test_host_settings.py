@@ -4,7 +4,7 @@ from base64 import b64encode
 
 import pytest
 
-from sandbox.environment.host_settings import host_settings
+from sandbox.environment.credentials.host_settings import host_settings
 
 
 @pytest.fixture(autouse=True)

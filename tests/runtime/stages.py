@@ -18,7 +18,7 @@ def spec_in(folder, backend, image=None, **options):
     (stage / "src").mkdir(parents=True)
     (stage / "README").write_text("hello\n")
     for path in (stage, stage / "src", stage / "README"):
-        os.chown(path, *runtime.backend(backend).owner)
+        os.chown(path, *runtime.stage_owner())
     mounts = [Mount(stage / "src", "/workspace/src", True), Mount(stage, "/workspace", False)]
     return Spec(f"test-{uuid.uuid4().hex}", image, mounts, folder=stage.parent / "kit", **options)
 

@@ -29,7 +29,7 @@ def test_only_writable_mounts_can_be_written(channel, backend):
         assert sh(channel, f"echo x > {path}").exit_code == 1, path
     assert sh(channel, "echo x > src/new").exit_code == 0
     made = (channel.stage / "src/new").stat()
-    assert (made.st_uid, made.st_gid) == runtime.backend(backend).owner
+    assert (made.st_uid, made.st_gid) == runtime.stage_owner()
 
 
 def test_a_command_has_no_privileges(channel, rootless):

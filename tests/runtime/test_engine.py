@@ -110,7 +110,7 @@ def test_the_engines_own_api_version_is_spoken(offline):
 
 def failure_to_start(folder, **limits):
     with pytest.raises(EngineError) as failure:
-        container.Docker().start(Spec("run", "mine:1", [], Limits(**limits), folder=folder))
+        container.start(Spec("run", "mine:1", [], Limits(**limits), folder=folder))
     return str(failure.value)
 
 

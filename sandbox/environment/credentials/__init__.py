@@ -1,5 +1,6 @@
 """The host's index and proxy credentials, which a set-up can use but never read.
 
-`logins` and `config_files` take them out of the settings that are lent. `proxy` adds them to
-requests on the host, and `access` connects one container or one build to that proxy.
+`host_settings` collects what a set-up is given, with the credentials taken out by `logins` and
+`config_files`. `proxy` adds them to requests on the host, and `access` connects one container or
+one build to that proxy.
 """

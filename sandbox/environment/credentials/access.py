@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from sandbox.environment.credentials import dialer
+from sandbox.environment.credentials.host_settings import CA_VARIABLES, WRITTEN, HostSettings
 from sandbox.environment.credentials.logins import Upstream
 from sandbox.environment.credentials.proxy import CredentialProxy
-from sandbox.environment.host_settings import CA_VARIABLES, WRITTEN, HostSettings
 from sandbox.runtime import engine, relay
 
 if TYPE_CHECKING:

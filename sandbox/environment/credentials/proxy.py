@@ -24,8 +24,8 @@ from urllib.parse import urlsplit
 from requests.utils import should_bypass_proxies
 
 from sandbox.environment.credentials.certificates import Authority
+from sandbox.environment.credentials.host_settings import HostSettings
 from sandbox.environment.credentials.logins import Origin, Upstream
-from sandbox.environment.host_settings import HostSettings
 from sandbox.errors import InputError
 from sandbox.runtime.guest import wire
 from sandbox.runtime.relay import FOR_THE_PROXY, PATIENCE, Connections, Exchange

@@ -43,10 +43,11 @@ def _traced(plan: Plan, tree: WatchedTree) -> dict[str, str]:
     tracer = Tracer(tree)
     with suppress(RecursionError, ValueError):  # what was found until then still counts
         tracer.plan(plan)
+    trace = tracer.trace
     for path in (path for path in tree.paths if path.endswith(plan.prebuilt)):
-        tracer.note_data(path)
-        tracer.files.names(posixpath.dirname(path) or ".")  # so that a new file is noticed
-    contents = tracer.data | {path: found.content for path, found in tracer.inputs.items()}
+        trace.note_data(path)
+        trace.files.names(posixpath.dirname(path) or ".")  # so that a new file is noticed
+    contents = trace.data | {path: found.content for path, found in trace.inputs.items()}
     return {path: _digest(contents[path]) for path in sorted(contents.keys() - set(plan.inputs))}
 
 

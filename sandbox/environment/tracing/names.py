@@ -1,7 +1,5 @@
 """Picking paths and settings out of commands and manifests."""
 
-from __future__ import annotations
-
 import fnmatch
 import posixpath
 import re

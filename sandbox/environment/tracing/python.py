@@ -1,12 +1,10 @@
 """What pip and a Python project's build would execute or obey."""
 
-from __future__ import annotations
-
 import posixpath
 import re
 import sys
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from sandbox.environment import extensions
 from sandbox.environment.manifests import Manifests, strings, table
@@ -23,9 +21,7 @@ from sandbox.environment.tracing.names import (
     leaves,
     select,
 )
-
-if TYPE_CHECKING:
-    from sandbox.environment.tracing.tracer import Tracer
+from sandbox.environment.tracing.state import TraceState
 
 # What Python or pip imports from any folder on the path, even the last.
 _OPTIONAL_MODULES = {"sitecustomize", "usercustomize", "_manylinux"}
@@ -36,23 +32,23 @@ INSTALLER_MODULES = {
 } - {"test", "this"}
 
 
-def follow_project(tracer: Tracer, folder: str) -> None:
-    if not tracer.first("python", folder):
+def follow_project(trace: TraceState, folder: str) -> None:
+    if not trace.first("python", folder):
         return
-    tracer.programs.add("pip")  # the other Python tools start it
-    files = Manifests(tracer.tree)
+    trace.programs.add("pip")  # the other Python tools start it
+    files = Manifests(trace.tree)
     toml, cfg = join(folder, "pyproject.toml"), join(folder, "setup.cfg")
     pyproject, setup_cfg = dict(files.toml(toml)), for_installers(files.ini(cfg))
     pyproject["tool"] = for_installers(table(pyproject, "tool"))
     for path, settings in ((toml, pyproject), (cfg, setup_cfg)):
         obeyed = {key: value for key, value in settings.items() if value != {}}
         reason = "It tells set-up what to install, and how to build the project."
-        tracer.note(path, reason, None if files.malformed else obeyed)
-    _follow_build(tracer, folder, pyproject, setup_cfg)
+        trace.note(path, reason, None if files.malformed else obeyed)
+    _follow_build(trace, folder, pyproject, setup_cfg)
 
 
 def _follow_build(
-    tracer: Tracer, folder: str, pyproject: dict[str, Any], setup_cfg: dict[str, Any]
+    trace: TraceState, folder: str, pyproject: dict[str, Any], setup_cfg: dict[str, Any]
 ) -> None:
     """Follow the backend, and the code and local packages that the manifests point it to."""
     toml = join(folder, "pyproject.toml")
@@ -62,7 +58,7 @@ def _follow_build(
     hooks = [join(folder, "setup.py")]
     hooks += [join(folder, f"{name}_build.py") for name in ("hatch", "pdm") if name in backend]
     if "hatch" in backend:
-        tracer.file(join(folder, "hatch.toml"), "It tells set-up how to build the project.")
+        trace.follow.file(join(folder, "hatch.toml"), "It tells set-up how to build the project.")
     parts = backend.partition(":")[0].split(".")
     hooks += [path for root in in_tree for path in module_files(root, parts)]
 
@@ -80,104 +76,104 @@ def _follow_build(
             and (where & {"hooks", "custom", "script", "custom-hook"} or keys[-1] == "build")
         ) or (keys[-1] == "path" and table(tool, "hatch", "version").get("source") == "code"):
             hooks.append(join(folder, value))
-        elif "version" in where and tracer.tree.is_file(
+        elif "version" in where and trace.tree.is_file(
             file := join(folder, value.removeprefix("file:").strip())
         ):
-            tracer.note_data(
+            trace.note_data(
                 file,
-                re.findall(r"(?im)^\W*version\W*=.*", tracer.files.peek(file))
+                re.findall(r"(?im)^\W*version\W*=.*", trace.files.peek(file))
                 if is_source(file)
                 else None,
             )
         elif re.search(r"dependencies|require|sources|members|files?$", " ".join(keys)):
-            _declared(tracer, value, keys, folder, toml)
+            _declared(trace, value, keys, folder, toml)
     for requirement in strings(system.get("requires")):
-        _declared(tracer, requirement, (), folder, toml)
+        _declared(trace, requirement, (), folder, toml)
 
-    roots = [*in_tree, folder, *(join(folder, r) for r in (*import_roots(tracer.files), "src"))]
-    hooks = list(filter(tracer.tree.is_file, hooks))
-    follow_scripts(tracer, folder, list(dict.fromkeys(roots)), hooks, references, attributes)
+    roots = [*in_tree, folder, *(join(folder, r) for r in (*import_roots(trace.files), "src"))]
+    hooks = list(filter(trace.tree.is_file, hooks))
+    follow_scripts(trace, folder, list(dict.fromkeys(roots)), hooks, references, attributes)
     requires = {re.split(r"[^\w-]", each)[0] for each in strings(system.get("requires"))}
     plugins = {name.replace("-", "_") for name in requires}
     for root in (*in_tree, *([folder] if hooks else [])):
-        note_shadows(tracer, root, INSTALLER_MODULES | plugins | {name.title() for name in plugins})
+        note_shadows(trace, root, INSTALLER_MODULES | plugins | {name.title() for name in plugins})
     for root in roots:  # an editable install puts these last on the path
-        note_shadows(tracer, root, _OPTIONAL_MODULES)
-    scripts = "\n".join([str(system), *map(tracer.files.peek, hooks)])
+        note_shadows(trace, root, _OPTIONAL_MODULES)
+    scripts = "\n".join([str(system), *map(trace.files.peek, hooks)])
     if extensions.RUST.search(scripts):
-        tracer.tools({"cargo"}, {"build"}, folder)
+        trace.follow.tools({"cargo"}, {"build"}, folder)
     native = re.findall(r"meson|cmake", re.sub(r"scikit.build|skbuild", "cmake", scripts))
-    tracer.tools(set(native), set(), folder)
+    trace.follow.tools(set(native), set(), folder)
 
 
 def follow_scripts(
-    tracer: Tracer,
+    trace: TraceState,
     folder: str,
     roots: list[str],
     scripts: list[str],
     references: Iterable[str] = (),
     attributes: Iterable[str] = (),
 ) -> None:
-    running = ImportTime(tracer.tree, roots, tracer.suspects)
+    running = ImportTime(trace.tree, roots, trace.suspects)
     for attribute in attributes:
         running.read_attribute(attribute)
     for script in scripts:
-        tracer.note(script, "Set-up runs this build script.")
+        trace.note(script, "Set-up runs this build script.")
         running.run_script(script)
     for reference in references:
         running.run_reference(reference)
     for root in {*running.roots[len(roots) :], *(posixpath.dirname(s) or "." for s in scripts)}:
-        note_shadows(tracer, root, INSTALLER_MODULES)
+        note_shadows(trace, root, INSTALLER_MODULES)
     # A function that starts whatever it is given may be called from any of the other modules.
     starts_anything = any(re.split("[ ;]", line)[0].endswith(ANY) for _, line in running.started)
     if starts_anything:
-        tracer.suspect(folder, f"{ANY}.sh", "Set-up starts a program that may be this script.")
+        trace.suspect(folder, f"{ANY}.sh", "Set-up starts a program that may be this script.")
     moves = "".join(f"; cd /{root}" for root in running.roots[len(roots) :])
     for module, line in sorted(running.started):
-        tracer.commands(re.sub(r"(?<!\S)/", "/workspace/", line + moves), module, folder)
+        trace.follow.commands(re.sub(r"(?<!\S)/", "/workspace/", line + moves), module, folder)
     for module, pattern in sorted(running.read):
         for place in places(module, pattern, [folder]):
-            _read_by_module(tracer, module, place)
+            _read_by_module(trace, module, place)
     for path, code in running.code.items():
         reason = "Set-up imports this module, and the change is to code that then runs."
         if caller := running.suspected.get(path):
             reason = f"Set-up runs {caller}, which loads a module that may be this one."
-        tracer.note(path, reason, sorted(set(code)))
+        trace.note(path, reason, sorted(set(code)))
         beside, stem = posixpath.dirname(path) or ".", posixpath.basename(path)[: -len("py")]
-        for name in tracer.files.names(beside):
+        for name in trace.files.names(beside):
             if name.startswith(stem) and name.endswith(".so"):
-                tracer.note(join(beside, name), f"Set-up would import it in place of {path}.")
+                trace.note(join(beside, name), f"Set-up would import it in place of {path}.")
         starts_programs = starts_anything or any(path == each for each, _ in running.started)
-        _named_by_module(tracer, path, running.strings(path), folder, starts_programs)
+        _named_by_module(trace, path, running.strings(path), folder, starts_programs)
 
 
-def follow_requirements(tracer: Tracer, path: str, text: str) -> None:
+def follow_requirements(trace: TraceState, path: str, text: str) -> None:
     """Includes start at the file's own folder, and packages at the folder where pip runs."""
     for line in strings(re.sub(r"(^|\s)#.*", "", text.replace("\\\n", ""))):
         if include := re.match(r"(?:-[rc]|--(?:req|con)[a-z]*)[\s=]*(.+)", line):
             other = join(posixpath.dirname(path), include[1].strip("\"'"))
-            if tracer.first("requirements", other):
-                tracer.note(other, f"{path} includes it, and set-up installs from that.")
-                follow_requirements(tracer, other, tracer.files.peek(other))
-        elif "/" in line or line.startswith(("-", ".")) or tracer.tree.is_file(line):
+            if trace.first("requirements", other):
+                trace.note(other, f"{path} includes it, and set-up installs from that.")
+                follow_requirements(trace, other, trace.files.peek(other))
+        elif "/" in line or line.startswith(("-", ".")) or trace.tree.is_file(line):
             for word in WORD.findall(line):
                 for folder in (".", posixpath.dirname(path)):
-                    _local_package(tracer, join(folder, word.removeprefix("-e")), path)
+                    _local_package(trace, join(folder, word.removeprefix("-e")), path)
 
 
-def _local_package(tracer: Tracer, path: str, source: str) -> None:
+def _local_package(trace: TraceState, path: str, source: str) -> None:
     """A dependency that lies in the project: an archive, a folder of them, or a source tree."""
     reason = f"{source} has set-up install it."
-    tracer.note(path, reason)
-    if tracer.tree.is_folder(path):
-        follow_project(tracer, path)
-        for name in tracer.files.names(path):
+    trace.note(path, reason)
+    if trace.tree.is_folder(path):
+        follow_project(trace, path)
+        for name in trace.files.names(path):
             if name.endswith((".whl", ".tar.gz", ".zip")):
-                tracer.note(join(path, name), reason)
+                trace.note(join(path, name), reason)
 
 
 def _declared(
-    tracer: Tracer, value: str, keys: tuple[str, ...], folder: str, manifest: str
+    trace: TraceState, value: str, keys: tuple[str, ...], folder: str, manifest: str
 ) -> None:
     """Follow one value of a manifest's dependency settings, if it points into the project."""
     if re.search(r"readme|licen[cs]e|description", " ".join(keys)):
@@ -185,57 +181,57 @@ def _declared(
     value = re.sub(r"^.*(file:(//)?(/workspace/)?|\{root:uri\}/)\s*", "", value)
     for word in re.split(r"[\s,]+", value):
         if word.endswith((".txt", ".in")):
-            tracer.file(join(folder, word), f"{manifest} takes dependencies from it.")
+            trace.follow.file(join(folder, word), f"{manifest} takes dependencies from it.")
         elif "members" in keys:
-            for path in tracer.matching(folder, f"{word}/pyproject.toml"):
-                follow_project(tracer, posixpath.dirname(path))
+            for path in trace.matching(folder, f"{word}/pyproject.toml"):
+                follow_project(trace, posixpath.dirname(path))
         elif ("/" in word or "path" in keys) and not is_source(word):
-            _local_package(tracer, join(folder, word), manifest)
+            _local_package(trace, join(folder, word), manifest)
 
 
 def _named_by_module(
-    tracer: Tracer, module: str, literals: set[str], folder: str, starts_programs: bool
+    trace: TraceState, module: str, literals: set[str], folder: str, starts_programs: bool
 ) -> None:
     """Follow the files that running code names: it may hand them to code that is not traced."""
     for text in sorted(literals):
         if REQUIREMENTS.search(text):
-            for path in tracer.matching(folder, f"*{text}"):
-                tracer.file(path, f"{module} reads dependencies from it during set-up.")
+            for path in trace.matching(folder, f"*{text}"):
+                trace.follow.file(path, f"{module} reads dependencies from it during set-up.")
         elif starts_programs and re.search(r"\.sh\b|^(make|npm|cargo|python\d?)\b", text):
-            tracer.commands(text, module, folder)
+            trace.follow.commands(text, module, folder)
         elif starts_programs and text.endswith(".py"):
-            tracer.file(join(folder, text), f"{module} names it, and may run it.")
+            trace.follow.file(join(folder, text), f"{module} names it, and may run it.")
         elif "*" not in text:
-            _read_by_module(tracer, module, join(folder, text))
+            _read_by_module(trace, module, join(folder, text))
 
 
-def _read_by_module(tracer: Tracer, module: str, pattern: str) -> None:
+def _read_by_module(trace: TraceState, module: str, pattern: str) -> None:
     """Follow the files that running code may open."""
     reason = f"{module} reads it during set-up, and may run or obey it."
     if "*" not in pattern:
         found = [pattern]
     elif not pattern.strip("*/"):
-        found = list(filter(REQUIREMENTS.search, tracer.suspects))
+        found = list(filter(REQUIREMENTS.search, trace.suspects))
     else:
-        found = select(tracer.tree.near(pattern), pattern)
+        found = select(trace.tree.near(pattern), pattern)
     for path in found:
         if REQUIREMENTS.search(path):
-            tracer.file(path, reason)
+            trace.follow.file(path, reason)
         elif is_source(path) or is_prose(path):
             continue
         elif "version" in posixpath.basename(path).lower():
-            tracer.note_data(path)
+            trace.note_data(path)
         elif "*" not in pattern or path.endswith((".txt", ".in", ".cfg", ".toml")):
-            tracer.file(path, reason)
+            trace.follow.file(path, reason)
 
 
-def note_shadows(tracer: Tracer, folder: str, modules: set[str]) -> None:
+def note_shadows(trace: TraceState, folder: str, modules: set[str]) -> None:
     """Note what an installer with this folder on its path would load in place of its own."""
-    for name in tracer.files.names(folder):
+    for name in trace.files.names(folder):
         path, stem = join(folder, name), name.partition(".")[0]
         if name.endswith((".egg-info", ".dist-info")):
-            tracer.note(f"{path}/entry_points.txt", "An installer loads the plugins it lists.")
+            trace.note(f"{path}/entry_points.txt", "An installer loads the plugins it lists.")
         elif stem in modules:
             is_module = name.endswith((".py", ".pyc", ".so"))
-            for file in [path] if is_module else tracer.matching(path, "__init__.*"):
-                tracer.note(file, f"An installer would import it as `{stem}`.")
+            for file in [path] if is_module else trace.matching(path, "__init__.*"):
+                trace.note(file, f"An installer would import it as `{stem}`.")

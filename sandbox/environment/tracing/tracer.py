@@ -4,23 +4,18 @@ Each command leads to the files that it names and to the tools that it starts. A
 manifests, and those to more commands and scripts.
 """
 
-from __future__ import annotations
-
-import fnmatch
-import json
 import posixpath
 import re
 from collections.abc import Collection, Iterable, Iterator
 from itertools import filterfalse
-from typing import NamedTuple
 
 from sandbox.environment import extensions
-from sandbox.environment.manifests import Manifests
 from sandbox.environment.plan import Dockerfile, Plan
 from sandbox.environment.toolchains import is_toolchain
 from sandbox.environment.tracing import native, node, python, shell
 from sandbox.environment.tracing.import_time import module_files
 from sandbox.environment.tracing.names import ANY, WORD, is_prose, is_source, join, select
+from sandbox.environment.tracing.state import TraceState
 from sandbox.environment.trees import ListedTree
 
 _PYTHON_TOOLS = {"pip", "pip3", "uv", "poetry", "pdm", "hatch", "pipenv", "maturin", "tox", "nox"}
@@ -51,25 +46,11 @@ _READS = {
 _ALSO_KNOWN_AS = {"gradlew": "gradle", "mvnw": "mvn", "mesonpy": "meson", "skbuild": "cmake"}
 
 
-class Input(NamedTuple):
-    reason: str
-    content: str  # equal for two versions of the file that set-up cannot tell apart
-
-
 class Tracer:
-    """Collects the inputs of one tree. The modules beside this one each know one kind of tool.
-
-    Where a name cannot be worked out, each of the `suspects` that it could be counts as an input.
-    """
+    """Fills a `TraceState`. The modules beside this one each know one kind of tool."""
 
     def __init__(self, tree: ListedTree, suspects: Collection[str] = ()) -> None:
-        self.inputs: dict[str, Input] = {}  # by the names that set-up uses for them
-        self.data: dict[
-            str, str
-        ] = {}  # files that only end up in what it builds, as a version does
-        self.tree, self.files, self.suspects = tree, Manifests(tree), suspects
-        self.programs: set[str] = set()  # the known tools that set-up starts
-        self._done: set[tuple[str, ...]] = set()
+        self.tree, self.trace = tree, TraceState(tree, suspects, self)
         self._moved = False  # a Dockerfile may have copied files to other folders
 
     def plan(self, plan: Plan) -> None:
@@ -96,11 +77,11 @@ class Tracer:
             self.tools(programs, words, place)
         for module in re.findall(r"\bpython[\d.]*(?: -[^I\s]+)* -m *([\w.]+)", text):
             for place in places:
-                python.note_shadows(self, place, python.INSTALLER_MODULES)
+                python.note_shadows(self.trace, place, python.INSTALLER_MODULES)
                 for path in module_files(place, [*module.split("."), "__main__"]):
                     self.file(path, f"{_sentence(source)} runs this module.")
         if re.search(r"\bpython[\d.]*(?: -[^I\s]+)* -c?\s", text):
-            python.note_shadows(self, folder, python.INSTALLER_MODULES)
+            python.note_shadows(self.trace, folder, python.INSTALLER_MODULES)
             for module in re.findall(r"\b(?:import|from) ([\w.]+)", text):
                 for path in module_files(folder, module.split(".")):
                     self.file(path, f"{_sentence(source)} imports this module.")
@@ -110,25 +91,20 @@ class Tracer:
         reason = f"{_sentence(source)} may run or obey this file, by a name that it works out."
         for pattern in sorted(shell.unknown_files(text)):
             for place in places:
-                self.suspect(place, pattern, reason)
+                self.trace.suspect(place, pattern, reason)
                 if not pattern.startswith(ANY):
                     for path in select(self.tree.near(whole := join(place, pattern)), whole):
                         if not is_source(path) and not is_prose(path):
                             self.file(path, reason)
 
-    def suspect(self, folder: str, pattern: str, reason: str) -> None:
-        for path in select(self.suspects, join("." if pattern[0] == "*" else folder, pattern)):
-            if not extensions.is_source(path) and not is_prose(path):
-                self.note(path, reason)
-
     def dockerfile(self, path: str) -> None:
-        self.note(path, "Set-up builds this Dockerfile.")
-        self.note(".dockerignore", f"It decides which files the build of {path} gets.")
-        text = self.files.peek(path).replace("\\\n", " ")
+        self.trace.note(path, "Set-up builds this Dockerfile.")
+        self.trace.note(".dockerignore", f"It decides which files the build of {path} gets.")
+        text = self.trace.files.peek(path).replace("\\\n", " ")
         self._moved = True
         for arguments in re.findall(r"(?im)^\s*(?:COPY|ADD)\s(.*)", text):
             for word in WORD.findall(arguments)[:-1]:
-                for copied in self.matching(".", word):
+                for copied in self.trace.matching(".", word):
                     if not is_source(copied):
                         self.file(copied, f"{path} copies this file into its build.")
         run = re.sub(r"(?im)^\s*(COPY|ADD|CMD|ENTRYPOINT|LABEL|HEALTHCHECK|FROM)\s.*", "", text)
@@ -138,7 +114,7 @@ class Tracer:
     def _candidates(self, word: str, places: Iterable[str]) -> Iterator[str]:
         word = re.sub(r"^(/workspace/|-[rce](?=\w))", "", word)
         for place in places:
-            yield from self.matching(place, word)
+            yield from self.trace.matching(place, word)
         # What comes before a slash may be a variable, or a folder that only the image has.
         parts = word.split("/")
         tails = ("/".join(parts[start:]) for start in range(1, len(parts)))
@@ -147,73 +123,50 @@ class Tracer:
         if self._moved and is_path and not self.tree.is_file(word):
             yield from (path for path in self.tree.paths if path.endswith(f"/{parts[-1]}"))
 
-    def matching(self, folder: str, pattern: str) -> list[str]:
-        path = join(folder, pattern)
-        if "*" not in pattern:
-            return [path]
-        return fnmatch.filter(self.tree.near(path), path) if pattern.strip("*./") else []
-
     def file(self, path: str, reason: str) -> None:
         """Note a file, and follow it by its kind."""
-        if not self.tree.is_file(path) or not self.first("file", path):
+        if not self.tree.is_file(path) or not self.trace.first("file", path):
             return
         folder, name = posixpath.dirname(path) or ".", posixpath.basename(path)
         if name in ("pyproject.toml", "setup.cfg"):
-            python.follow_project(self, folder)
+            python.follow_project(self.trace, folder)
             return
-        self.note(path, reason)
-        text = self.files.peek(path)
+        self.trace.note(path, reason)
+        text = self.trace.files.peek(path)
         if name.endswith(".py") or re.match(r"#!.*python", text):
-            python.follow_scripts(self, folder, [folder], [path])
+            python.follow_scripts(self.trace, folder, [folder], [path])
         elif name.endswith((".js", ".cjs", ".mjs", ".ts")) or re.match(r"#!.*node", text):
-            node.follow_imports(self, path)
+            node.follow_imports(self.trace, path)
         elif name == "MANIFEST.in":  # it only lists files to copy
             return
         elif name.endswith((".txt", ".in", ".pip")) and name != "CMakeLists.txt":
-            python.follow_requirements(self, path, text)
+            python.follow_requirements(self.trace, path, text)
         elif not name.endswith((".lock", ".json", ".sum", ".md", ".rst")) and "\0" not in text:
             self.commands(text, path, folder)
 
     def tools(self, programs: set[str], words: set[str], folder: str) -> None:
-        self.programs |= programs & {*_NODE_TOOLS, *_READS}
+        self.trace.programs |= programs & {*_NODE_TOOLS, *_READS}
         if programs & _NODE_TOOLS:
             programs = programs | {"npm"}
-            node.follow_package(self, folder, words)
+            node.follow_package(self.trace, folder, words)
         for tool in sorted(programs & _READS.keys()):
             for pattern in _READS[tool]:
-                for path in self.matching(folder, pattern):
+                for path in self.trace.matching(folder, pattern):
                     self.file(path, f"{tool} obeys this file during set-up.")
-        for name in self.files.names(folder):
+        for name in self.trace.files.names(folder):
             if (tool := name.partition(".config.")[0]) != name and tool in programs:
                 self.file(join(folder, name), f"{tool} runs this file during set-up.")
         if programs & _PYTHON_TOOLS:
-            python.follow_project(self, folder)
+            python.follow_project(self.trace, folder)
         if "cargo" in programs:
             native.follow_crates(
-                self, folder, builds=bool(words & {"build", "test", "check", "install", "run"})
+                self.trace,
+                folder,
+                builds=bool(words & {"build", "test", "check", "install", "run"}),
             )
         if "make" in programs:
             for name in ("GNUmakefile", "makefile", "Makefile"):
-                native.follow_makefile(self, join(folder, name), words)
-
-    def note(self, path: str, reason: str, part: object = None) -> None:
-        """Record a file. If `part` is given, set-up depends on no more of it than that."""
-        if not (digest := self.tree.digest(path)):
-            return
-        content = digest if part is None else json.dumps(part, default=str) if part else ""
-        earlier = self.inputs.get(path, Input(reason, ""))
-        if content not in earlier.content:
-            self.inputs[path] = Input(earlier.reason, earlier.content + content)
-
-    def note_data(self, path: str, part: object = None) -> None:
-        """Record a file that set-up reads, but neither executes nor obeys."""
-        if digest := self.tree.digest(path):
-            self.data[path] = digest if part is None else json.dumps(part)
-
-    def first(self, *visit: str) -> bool:
-        is_new = visit not in self._done
-        self._done.add(visit)
-        return is_new
+                native.follow_makefile(self.trace, join(folder, name), words)
 
 
 def _sentence(source: str) -> str:
