@@ -1,6 +1,7 @@
 """Providers' tokens, found by the patterns of detect-secrets and a few that it lacks."""
 
 import re
+import warnings
 from collections.abc import Iterator
 from functools import cache
 
@@ -78,9 +79,14 @@ def _token(found: re.Match[str]) -> Span | None:
 @cache
 def _library() -> tuple[re.Pattern[str], ...]:
     """The patterns alone: a detector could also send what it finds to the provider, to check it."""
+    import logging
+
+    shown_by = warnings.showwarning
     from detect_secrets.core.plugins.util import get_mapping_from_secret_type_to_class
     from detect_secrets.plugins.base import RegexBasedDetector
 
+    if warnings.showwarning is not shown_by:  # importing it diverts all of the host's warnings
+        logging.captureWarnings(False)
     return tuple(
         pattern
         for detector in get_mapping_from_secret_type_to_class().values()

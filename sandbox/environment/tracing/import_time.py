@@ -9,6 +9,7 @@ import ast
 import posixpath
 import re
 import sys
+import threading
 import warnings
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -35,6 +36,9 @@ _MAY_START = {"run", "call"}
 _COMMAND = re.compile(r"\[(sys\.executable|'(python3?|sh|bash|node|make|npm)'),")
 _READS = {"open", "read_text", "read_bytes", "glob", "iglob", "rglob", "iterdir"}
 _MOST_MATCHES = 30  # a pattern with more says too little to tell the files that run
+# Two threads inside `catch_warnings` at once would leave the host's warnings turned off.
+_FILTERS = threading.Lock()
+
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
 
 
@@ -303,7 +307,7 @@ def _is_inert(code: ast.AST) -> bool:
 @lru_cache(maxsize=1024)  # each file is read before and after a patch
 def _parse(source: bytes) -> ast.Module | None:
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with _FILTERS, warnings.catch_warnings(action="ignore"):
             return ast.parse(source)
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return None
