@@ -20,11 +20,13 @@ from sandbox.errors import (
 
 if TYPE_CHECKING:
     from sandbox.box import Sandbox
+    from sandbox.box.async_sandbox import AsyncSandbox
     from sandbox.policy import Policy
     from sandbox.runtime import CommandResult
     from sandbox.workspace import Snapshot
 
 __all__ = [
+    "AsyncSandbox",
     "CommandResult",
     "Conflict",
     "EngineError",
@@ -41,7 +43,13 @@ __all__ = [
 ]
 
 # Imported on first use, so that a command that needs one part does not pay for the others.
-_HOMES = {"Sandbox": "box", "Policy": "policy", "CommandResult": "runtime", "Snapshot": "workspace"}
+_HOMES = {
+    "AsyncSandbox": "box.async_sandbox",
+    "Sandbox": "box",
+    "Policy": "policy",
+    "CommandResult": "runtime",
+    "Snapshot": "workspace",
+}
 
 if not TYPE_CHECKING:
 

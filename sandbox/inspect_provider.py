@@ -8,11 +8,9 @@ import errno
 import os
 import shutil
 import tempfile
-from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, Literal, Unpack, overload
 
-import anyio
 from inspect_ai.util import (
     ExecResult,
     OutputLimitExceededError,
@@ -25,7 +23,7 @@ from inspect_ai.util import (
     sandboxenv,
 )
 
-from sandbox import CommandResult, Policy, Sandbox, SandboxLost
+from sandbox import AsyncSandbox, CommandResult, Policy, SandboxLost
 from sandbox.box.sandbox import Options
 from sandbox.document import Document, Strict
 from sandbox.policy.spec import Text, Texts
@@ -55,14 +53,14 @@ class JevboxEnvironment(SandboxEnvironment):
         named = folder / config.workspace if config.workspace else None
         policy = Policy.load(config.policy or "container-only", named, folder=folder)
         self._empty = None if named else tempfile.mkdtemp(prefix="jevbox-inspect-")
-        self.box = Sandbox(
+        self._box = AsyncSandbox(
             named or str(self._empty),
             policy if named else policy.with_scratch(["**"]),  # no workspace, so no patch to keep
             image=config.image,
             setup=config.setup,
             backend=config.backend,
         )
-        self._turn, self._thread = anyio.Lock(), ThreadPoolExecutor(1)
+        self.box = self._box.sync
 
     @classmethod
     def config_deserialize(cls, config: dict[str, Any]) -> Config:
@@ -81,9 +79,9 @@ class JevboxEnvironment(SandboxEnvironment):
         else:
             made = cls(Config.model_validate(config or {}))
         try:
-            await anyio.to_thread.run_sync(made.box.start)
+            await made._box.start()
         except BaseException:
-            made._close()
+            await made._close()
             raise
         return {"default": made}
 
@@ -95,9 +93,8 @@ class JevboxEnvironment(SandboxEnvironment):
         environments: dict[str, SandboxEnvironment],
         interrupted: bool,
     ) -> None:
-        with anyio.CancelScope(shield=True):
-            for environment in environments.values():
-                await anyio.to_thread.run_sync(environment.as_type(cls)._close)
+        for environment in environments.values():
+            await environment.as_type(cls)._close()
 
     async def exec(
         self,
@@ -169,30 +166,17 @@ class JevboxEnvironment(SandboxEnvironment):
     ) -> CommandResult:
         if user not in (None, _USER):
             raise SandboxUserUnsupportedError(f"jevbox runs commands only as {_USER}, not {user}.")
-        async with self._turn:  # so that a cancelled call interrupts no command but its own
-            running = self._thread.submit(self.box.run_trusted, command, **options)
-            try:
-                result = await anyio.to_thread.run_sync(running.result, abandon_on_cancel=True)
-            except SandboxLost as error:
-                raise SandboxUnavailableError(str(error)) from error
-            except anyio.get_cancelled_exc_class():
-                await self._interrupt(running)
-                raise
+        try:
+            result = await self._box.run_trusted(command, **options)
+        except SandboxLost as error:
+            raise SandboxUnavailableError(str(error)) from error
         if result.timed_out:
             output = result.stdout + result.stderr
             raise SandboxTimeoutError("Timed out.", truncated_output=output, reason="command")
         return result
 
-    async def _interrupt(self, running: Future[CommandResult]) -> None:
-        """Until the command has ended, since an interrupt that comes before its start is lost."""
-        with anyio.CancelScope(shield=True):
-            while not running.done():
-                self.box.interrupt()
-                await anyio.sleep(0.01)
-
-    def _close(self) -> None:
-        self.box.close()
-        self._thread.shutdown()
+    async def _close(self) -> None:
+        await self._box.close()
         if self._empty:
             shutil.rmtree(self._empty, ignore_errors=True)
 

@@ -87,6 +87,7 @@ class Sandbox:
         self._lock = threading.Lock()
         self._closed = threading.Event()
         self._lost = False
+        self.starting = False  # a call is filling a stage and starting its container
 
     def __enter__(self) -> "Sandbox":
         return self.start()
@@ -285,6 +286,7 @@ class Sandbox:
                 try:
                     yield
                 finally:
+                    self.starting = False
                     if self._launched:
                         self._snapshot = self._launched.stage.snapshot
         finally:
@@ -299,13 +301,14 @@ class Sandbox:
             yield self._launched or self._launch()
 
     def _launch(self) -> Launched:
+        self.starting = True
         site = self._take_spare()
         if site and not site.stage.can_restore(self._snapshot):
             site.close()
             site = None
         launched = Launched(self._recipe, site or self._site(self._snapshot), self._snapshot)
         self._baseline, self._environment = launched.stage.baseline, launched.environment
-        self._launched, self._lost = launched, False
+        self._launched, self._lost, self.starting = launched, False, False
         if self._closed.is_set():  # `close` came meanwhile, and found no container to stop
             raise SandboxLost("The sandbox is closed.")
         return launched
