@@ -16,6 +16,7 @@ def run() -> None:
     if signal.getsignal(signal.SIGINT) != signal.SIG_IGN:
         signal.signal(signal.SIGINT, _interrupt)
     sys.unraisablehook = _unraisable
+    gc.set_threshold(50_000)  # litellm's import makes a million objects, and they all stay
     _open_streams()
     codes: list[object] = []
     atexit.register(_leave_if_interrupted, codes)  # first, so that it runs after all the others
@@ -61,7 +62,7 @@ def _leave_if_interrupted(codes: list[object]) -> None:
 def _interrupt(_: int, frame: FrameType | None) -> None:
     """Raise `KeyboardInterrupt`, but exit at once during an import.
 
-    A library that is half imported turns the exception into others, or prints it and goes on.
+    A library that is half imported turns the exception into others, or prints it and continues.
     """
     while frame:
         if frame.f_code.co_filename.startswith("<frozen importlib"):
@@ -71,7 +72,7 @@ def _interrupt(_: int, frame: FrameType | None) -> None:
 
 
 def _unraisable(details: "sys.UnraisableHookArgs") -> None:
-    """Python would print a Ctrl-C that comes during a finalizer, and then go on."""
+    """Python would print a Ctrl-C that comes during a finalizer, and then continue."""
     if details.exc_type is KeyboardInterrupt:
         os._exit(INTERRUPTED)
     sys.__unraisablehook__(details)

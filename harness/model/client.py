@@ -18,7 +18,7 @@ from harness.model.errors import (
     Transient,
     Unreachable,
 )
-from harness.model.loading import load
+from harness.model.loading import load, load_tokenizer
 from harness.model.reply import Message, Reply, ToolSpec
 from harness.model.route import Route, api_key, find_route, require_provider_key
 from harness.model.settings import ModelSettings
@@ -112,6 +112,8 @@ class Model:
         """
         load(cancel)
         self.check()
+        if self._route.provider != "openai" or self._route.facts:  # a local model needs none
+            load_tokenizer()
         request = wire.build_request(
             self.settings, self._route, messages, tools, max_tokens, stable
         )

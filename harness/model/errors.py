@@ -50,3 +50,12 @@ class Unreachable(Transient):
 
 class Malformed(ValueError):
     """A reply cannot be acted on. The message tells the model how to mend it."""
+
+
+def causes(error: BaseException | None) -> list[BaseException]:
+    """`error`, then each exception that led to it."""
+    chain: list[BaseException] = []
+    while error is not None and error not in chain:
+        chain.append(error)
+        error = error.__cause__ or error.__context__
+    return chain

@@ -18,6 +18,7 @@ from harness.model.errors import (
     ToolsUnsupported,
     Transient,
     Unreachable,
+    causes,
 )
 from harness.model.settings import ModelSettings
 
@@ -49,7 +50,7 @@ _SECRET_NAME = re.compile(r"KEY|TOKEN|SECRET|PASSWORD")
 def explain(error: Exception, settings: ModelSettings, *, tools: bool) -> ModelError:
     """litellm calls a refused connection a 500, so the exceptions beneath its own decide."""
     who = settings.name + (f" at {settings.base_url}" if settings.base_url else "")
-    for cause in _chain(error):
+    for cause in causes(error):
         if isinstance(cause, ModelError):
             return cause
         if isinstance(cause, httpx.HTTPStatusError):
@@ -67,14 +68,6 @@ def explain(error: Exception, settings: ModelSettings, *, tools: bool) -> ModelE
         headers = getattr(error, "litellm_response_headers", None) or {}
         return _from_status(who, status, str(error), headers, tools)
     return Transient(f"{who} sent no usable reply ({_quote(str(error))})")
-
-
-def _chain(error: BaseException | None) -> list[BaseException]:
-    chain: list[BaseException] = []
-    while error is not None and error not in chain:
-        chain.append(error)
-        error = error.__cause__ or error.__context__
-    return chain
 
 
 def _from_status(who: str, status: int, body: str, headers: Any, tools: bool) -> ModelError:

@@ -1,24 +1,23 @@
 """Import litellm once: late, in the background, offline and quiet."""
 
 import atexit
-import gc
 import importlib
 import os
 import sys
 import threading
-import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
 from harness.model.errors import ModelError
 from harness.model.throttle import POLL_SECONDS, sleep
 
-_SWITCHES = {
+# litellm reads these as it is imported, so they are set for that long only.
+_IMPORT_ENV = {
     "LITELLM_MODE": "PRODUCTION",  # or it loads the nearest .env, which may be the workspace's
-    "LITELLM_OFFLINE_MODE": "true",  # or it downloads tables and tokenizers
-    "LITELLM_LOCAL_MODEL_COST_MAP": "True",
-    "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True",
-    "EXPERIMENTAL_OPENAI_BASE_LLM_HTTP_HANDLER": "true",  # one HTTP client for every provider
+    "LITELLM_LOCAL_MODEL_COST_MAP": "True",  # or it downloads its price table
+    "LITELLM_ANTHROPIC_BETA_HEADERS_URL": "",  # with no URL, it uses its own copy of that table
 }
 # Two threads that enter a package with circular imports can each see it half made. Both litellm
 # and the rest of jevbox use these, so they are imported before there is a second thread.
@@ -32,18 +31,11 @@ class _Importer(threading.Thread):
     error: Exception | None = None
 
     def run(self) -> None:
-        # The import makes a million objects that all stay. Collecting among them is wasted work,
-        # now, in every later full collection and at exit.
-        collecting = gc.isenabled()
-        gc.disable()
         try:
-            self.litellm = _import()
+            with _environment(_IMPORT_ENV):
+                self.litellm = _import()
         except Exception as error:
             self.error = error
-        finally:
-            gc.freeze()
-            if collecting:
-                gc.enable()
 
     def abandon(self) -> None:
         """End the thread at its next import: Python may abort if it exits around native code."""
@@ -56,16 +48,19 @@ class _Importer(threading.Thread):
             raise SystemExit
 
 
-class _LateTokenizer:
-    """litellm builds a tokenizer (0.3 s) for every provider, though few of them ever use it."""
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(sys.modules["litellm"].encoding, name)
+@contextmanager
+def _environment(values: Mapping[str, str]) -> Iterator[None]:
+    before = {name: os.environ[name] for name in values if name in os.environ}
+    os.environ.update(values)
+    try:
+        yield
+    finally:
+        for name in values.keys() - before.keys():
+            os.environ.pop(name, None)
+        os.environ.update(before)
 
 
 def _import() -> Any:
-    import logging
-
     # httpx's command line would import click, rich and pygments beside the thread that uses them.
     modules: dict[str, Any] = sys.modules
     if "httpx" not in modules:
@@ -74,15 +69,12 @@ def _import() -> Any:
         del modules["httpx._main"]
     litellm: Any = importlib.import_module("litellm")
     litellm.suppress_debug_info = True  # banners on stdout
-    litellm.main._encoding_cache = _LateTokenizer()
-    logging.getLogger("LiteLLM").disabled = True  # its lines can quote keys and prompts
-    warnings.filterwarnings("ignore", ".*`ReadOnly` qualifier")  # pydantic, on its Gemini types
+    litellm.disable_hf_tokenizer_download = True
     return litellm
 
 
 @cache
 def _importer() -> _Importer:
-    os.environ.update(_SWITCHES)
     for name in _SHARED:
         importlib.import_module(name)
     importer = _Importer(name="import-litellm", daemon=True)
@@ -107,3 +99,11 @@ def load(cancel: threading.Event | None = None) -> Any:
     if importer.litellm is None:
         raise ModelError(f"litellm cannot be imported ({importer.error!r}); reinstall jevbox")
     return importer.litellm
+
+
+@cache
+def load_tokenizer() -> None:
+    """Have litellm load its tokenizer (0.2 s) now, and undo the variable that this makes it set."""
+    litellm = load()
+    with _lock, _environment({"TIKTOKEN_CACHE_DIR": ""}):
+        litellm.encode(text="")

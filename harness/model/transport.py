@@ -7,17 +7,18 @@ ends a call at a wall-clock deadline, and that is why a synchronous harness has 
 import asyncio
 import atexit
 import concurrent.futures
-import inspect
+import logging
 import os
+import re
 import threading
+import time
 from collections.abc import Awaitable, Callable
-from datetime import datetime
+from contextvars import ContextVar
 from functools import cache
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
-from uuid import uuid4
 
-from harness.model.errors import ModelError
+from harness.model.errors import ModelError, causes
 from harness.model.loading import load
 from harness.model.throttle import POLL_SECONDS, sleep
 
@@ -27,45 +28,49 @@ MAX_REPLY_BYTES = 8 * 2**20
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 _lock = threading.Lock()
+_in_call = ContextVar("in_call", default=False)
 _clients: dict[tuple[bool, bool], Any] = {}  # touched on the loop only
+_sdk_models: set[str] = set()  # other providers' models that litellm calls through OpenAI's SDK
 
 
 def run(work: Callable[[], Awaitable[T]], timeout: float, cancel: threading.Event | None) -> T:
-    """Await `work()` on the loop. Raises TimeoutError or ModelCancelled, and hangs up."""
+    """Await `work()` on the loop. Raises TimeoutError or ModelCancelled, and disconnects."""
 
-    async def bounded() -> T:
-        async with asyncio.timeout(timeout):
-            return await work()
+    async def call() -> T:
+        _in_call.set(True)
+        return await work()
 
+    deadline = time.monotonic() + timeout
     sleep(0, cancel)
     with _lock:
         loop = _loop()
-    future = asyncio.run_coroutine_threadsafe(bounded(), loop)
+    future = asyncio.run_coroutine_threadsafe(call(), loop)
     try:
-        while not concurrent.futures.wait([future], POLL_SECONDS).done:
+        # This thread keeps the deadline, since litellm sometimes blocks the loop.
+        while not future.done() and (left := deadline - time.monotonic()) > 0:
+            concurrent.futures.wait([future], min(left, POLL_SECONDS))
             sleep(0, cancel)
-        return future.result()
+        return future.result(0)
     finally:
         future.cancel()
 
 
 async def completion(litellm: Any, request: dict[str, Any]) -> Any:
-    """litellm.acompletion without its decorator.
-
-    The decorator serves callbacks, caches and spend logs that jevbox does not use, and takes
-    a third of a call's CPU time. All that the function beneath needs from it is a logging object.
-    This is not public API, so pyproject.toml holds litellm to one minor version.
-    """
-    if "api_base" in request and not request["model"].startswith("azure"):  # Azure needs its SDK
-        request = {**request, "client": _client(request["api_base"])}
-    log, request = litellm.utils.function_setup(
-        "acompletion",
-        litellm.utils.Rules(),
-        datetime.now(),
-        litellm_call_id=str(uuid4()),
-        **request,
-    )
-    return await inspect.unwrap(litellm.acompletion)(**request, litellm_logging_obj=log)
+    """Call litellm. A base URL is reached through our client, which limits what a server can do."""
+    model, url = request["model"], request.get("api_base")
+    if url is None or model.startswith("azure"):  # Azure needs a client of its own kind
+        return await litellm.acompletion(**request)
+    client = _client(url)
+    if not model.startswith("openai/") and model not in _sdk_models:
+        try:
+            return await litellm.acompletion(**request, client=client)
+        except Exception as error:
+            # litellm does not say which kind of client a model takes. Where it expects OpenAI's,
+            # it fails on a missing attribute before it sends anything.
+            if not any(isinstance(e, AttributeError) and e.obj is client for e in causes(error)):
+                raise
+            _sdk_models.add(model)
+    return await litellm.acompletion(**request, client=_sdk_client(url, request["api_key"]))
 
 
 async def get_json(url: str, key: str) -> Any:
@@ -84,16 +89,28 @@ def _client(url: str) -> Any:
     direct = parts.hostname in _LOOPBACK and not secure and _has_proxy()
     if (secure, direct) not in _clients:
         import httpx
+        from litellm.llms.custom_httpx.http_handler import AsyncHTTPHandler
 
         unlimited = httpx.Limits(max_connections=None)
         # Loading certificates is slow, and plain HTTP that follows no redirect needs none.
-        _clients[secure, direct] = load().llms.custom_httpx.http_handler.AsyncHTTPHandler(
+        _clients[secure, direct] = AsyncHTTPHandler(
             event_hooks={"response": [_read_bounded]},
             ssl_verify=None if secure else False,
             transport=httpx.AsyncHTTPTransport(verify=False, limits=unlimited) if direct else None,
             follow_redirects=False,
         )
     return _clients[secure, direct]
+
+
+def _sdk_client(url: str, key: str) -> Any:
+    """OpenAI's client on top of ours, without the account headers that it finds in OPENAI_*."""
+    from openai import AsyncOpenAI, omit
+
+    custom = re.findall(r"^\s*(.+?)\s*:", os.environ.get("OPENAI_CUSTOM_HEADERS", ""), re.M)
+    headers = dict.fromkeys(["OpenAI-Organization", "OpenAI-Project", *custom], omit)
+    headers["Authorization"] = f"Bearer {key}"
+    http = _client(url).client
+    return AsyncOpenAI(api_key=key, base_url=url, default_headers=headers, http_client=http)
 
 
 def _has_proxy() -> bool:
@@ -114,6 +131,8 @@ async def _read_bounded(response: Any) -> None:
 
 @cache
 def _loop() -> asyncio.AbstractEventLoop:
+    # litellm's log lines can quote keys and prompts. Those of the host program's own calls pass.
+    logging.getLogger("LiteLLM").addFilter(lambda _: not _in_call.get())
     loop = asyncio.new_event_loop()
     loop.set_exception_handler(lambda *_: None)  # a failure that matters reaches its caller
     threading.Thread(target=loop.run_forever, name="model-calls", daemon=True).start()

@@ -41,7 +41,11 @@ def build_request(
         "top_p": settings.top_p,
         "seed": settings.seed,
         "reasoning_effort": settings.reasoning_effort,
+        # A host program's own litellm retries, cache and callbacks must not apply to this call.
+        "num_retries": 0,
         "max_retries": 0,
+        "cache": {"no-cache": True, "no-store": True},
+        "no-log": True,
     }
     if settings.base_url and settings.reasoning_effort and route.provider == "openai":
         request["allowed_openai_params"] = ["reasoning_effort"]  # the table lacks local models

@@ -173,9 +173,15 @@ def test_cancel_ends_a_call_or_a_wait(turn):
         assert isinstance(future.exception(60), ModelCancelled)
 
 
-def test_an_oversized_reply_is_refused():
-    with pytest.raises(ModelError, match="over 8 MB"):
-        ask(say("x" * transport.MAX_REPLY_BYTES))
+# litellm calls the first two through OpenAI's SDK, and the others through its own client.
+@pytest.mark.parametrize("name", ["scripted", "lm_studio/m", "hosted_vllm/m", "anthropic/m"])
+def test_an_oversized_reply_is_refused(name):
+    with (
+        ScriptedServer([say("x" * transport.MAX_REPLY_BYTES)]) as server,
+        pytest.raises(ModelError, match="over 8 MB"),
+    ):
+        model_for(server, name).complete(HELLO, timeout=60)
+    assert server.count == 1
 
 
 @pytest.mark.parametrize(
@@ -247,9 +253,13 @@ def test_a_rejected_schema_is_put_in_words_and_not_sent_again():
 
 @pytest.mark.parametrize("name", ["scripted", "openai/gpt-4o", "Qwen/Qwen3-8B"])
 def test_a_providers_key_never_goes_to_a_base_url(monkeypatch, name):
-    monkeypatch.setenv("OPENAI_API_KEY", "the-real-one")
+    for variable in ("API_KEY", "ADMIN_KEY", "ORGANIZATION", "ORG_ID", "PROJECT_ID"):
+        monkeypatch.setenv(f"OPENAI_{variable}", "the-real-one")
+    headers = "X-Key: the-real-one\nauthorization: Bearer the-real-one"
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", headers)
     _, server = ask(say("hi"), name=name)
     assert "the-real-one" not in str(server.headers)
+    assert server.headers[0]["authorization"] == "Bearer no-key"
     assert server.requests[0]["model"] == name.removeprefix("openai/")
 
 
@@ -336,7 +346,7 @@ if sys.argv[1] == "call":
         except ModelTimeout:
             pass
     assert "PLANTED" not in os.environ
-    assert not {"litellm.litellm_core_utils.default_encoding", "rich"} & set(sys.modules)
+    assert "rich" not in sys.modules
 """
 
 

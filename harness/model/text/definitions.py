@@ -47,10 +47,9 @@ def read(text: str) -> Source | None:
     """None if it is not Python that this interpreter can parse."""
     if len(text) > _LARGEST or "\r" in text:
         return None
-    warnings.filterwarnings("ignore", module="<reply>")  # bad escapes would be printed
     text = textwrap.dedent(text) if text.lstrip("\n")[:1].isspace() else text
     try:
-        with _parsing:
+        with _parsing, warnings.catch_warnings(action="ignore"):  # bad escapes would be printed
             return Source(text.split("\n"), ast.parse(text, "<reply>").body)
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return None
