@@ -22,7 +22,7 @@ demo: install
 	$(BIN)/jevbox demo
 
 test: install
-	$(BIN)/pytest -n 4
+	$(BIN)/pytest -n 4 --dist worksteal
 
 lint: install
 	$(BIN)/ruff check .

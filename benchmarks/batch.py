@@ -24,8 +24,8 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
+from harness.eventlog import open_store
 from harness.eventlog.record import Moved, Queued
-from harness.eventlog.store import RunStore
 from harness.model.scripted import Request, ScriptedServer, Turn, call, slow
 from sandbox.runtime import engine, images
 
@@ -66,7 +66,7 @@ class Trial:
         task = {"goal": "Make it add.", "verify": "grep -q 'a + b' calc.py"}
         lines = (json.dumps(task | {"workspace": str(number)}) for number in range(count))
         (folder / "tasks.jsonl").write_text("\n".join(lines))
-        self.store = RunStore(folder / "home")
+        self.store = open_store(folder / "home")
 
     def run(self, kill_after: int | None = None) -> Measured:
         command = [sys.executable, "-m", "harness", "batch", str(self.folder / "tasks.jsonl")]

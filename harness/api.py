@@ -1,22 +1,19 @@
 """Runs from Python: start, step, watch and resume them, from plain or async code."""
 
-import asyncio
 import os
-from collections.abc import Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor
-from typing import Any, Literal, Self, TypedDict, TypeVar, Unpack
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, TypedDict, TypeVar, Unpack
 
 from pydantic import TypeAdapter, ValidationError
 
-from harness.agent.prompt.projection import Prompt
-from harness.eventlog.events import Acted, Action
+from harness.eventlog import open_store
 from harness.eventlog.outcome import Outcome
 from harness.eventlog.patches import Result
-from harness.eventlog.record import Record, check_unicode
-from harness.eventlog.state import RunState
+from harness.eventlog.record import check_unicode
 from harness.insight import tracing
 from harness.plugins import Hooks
-from harness.runs.run import Home, Run
+from harness.runs.handle import AsyncRun, Run
+from harness.runs.run import ActiveRun
 from harness.task.definition import Budget
 from harness.task.loading import Flags, load_task
 from harness.task.schema import BudgetSpec
@@ -26,6 +23,7 @@ __all__ = ["AsyncRun", "Budget", "Hooks", "Outcome", "Result", "Run", "resume", 
 
 T = TypeVar("T")
 
+Home = str | os.PathLike[str] | None
 Source = str | os.PathLike[str] | Mapping[str, Any]
 """A task file, or the same keys as a mapping."""
 
@@ -41,12 +39,12 @@ class Options(TypedDict, total=False):
     budget: Budget
     attempts: int
     apply: bool
-    plugins: tuple[str, ...]
+    plugins: Sequence[str]
     label: str
     tests: Literal["fixed", "editable"]
-    holdout: tuple[str, ...]
+    holdout: Sequence[str]
     since: str
-    only: tuple[str, ...]
+    only: Sequence[str]
     outside: bool  # the caller takes the THINKING turns, with `execute`
 
 
@@ -61,19 +59,20 @@ def start(task: Source, *, home: Home = None, **options: Unpack[Options]) -> Run
     if not isinstance(task, Mapping):
         check_unicode("The task's path", task, paths=True)
     _check_options(home=home, **options)
-    flags = Flags(**options)
-    flags = _checked(Flags, vars(flags) | {"budget": _budget(flags.budget)})
-    started = Run.create(load_task(task, flags), home)
+    given: dict[str, Any] = {**options, "budget": _budget(options.get("budget", Budget()))}
+    outside = _checked(bool, given.pop("outside", False), "outside")
+    flags = _checked(Flags, vars(Flags(**given, driver="outside" if outside else "model")))
+    started = ActiveRun.create(load_task(task, flags), open_store(home))
     tracing.attach(started.log)
-    return started
+    return Run(started)
 
 
 def resume(
     name: str, *, home: Home = None, budget: Budget | None = None, model: str | None = None
 ) -> Run:
-    """A run that stopped or was killed, ready to go on. One that awaits an approval still does."""
+    """Open a stopped or killed run, ready to continue. One that awaits an approval still does."""
     _check_options(home=home, model=model)
-    opened = Run.open(name, home)
+    opened = ActiveRun.open(name, open_store(home))
     try:
         tracing.attach(opened.log)
         if budget or model or not opened.state.approval:
@@ -81,7 +80,7 @@ def resume(
     except BaseException:
         opened.close()
         raise
-    return opened
+    return Run(opened)
 
 
 def _check_options(**options: object) -> None:
@@ -102,78 +101,3 @@ def _checked(shape: type[T], value: object, *within: str) -> T:
         fault = error.errors()[0]
         name = ".".join(map(str, (*within, *fault["loc"])))
         raise InputError(f"The option {name}: {fault['msg']}.") from None
-
-
-class AsyncRun:
-    """A `Run` for asyncio. Cancelling a task that awaits it cancels the run, which can resume."""
-
-    def __init__(self, run: Run) -> None:
-        self._run = run
-        self._thread = ThreadPoolExecutor(1)  # its own, or long runs would use up asyncio's few
-
-    @property
-    def id(self) -> str:
-        return self._run.id
-
-    @property
-    def state(self) -> RunState:
-        return self._run.state
-
-    @property
-    def result(self) -> Result:
-        return self._run.result
-
-    def patch(self) -> bytes:
-        return self._run.patch()
-
-    def watch(self, listener: Callable[[Record, RunState], object]) -> None:
-        """Call `listener` on the running loop with each new record, and the state after it."""
-        loop = asyncio.get_running_loop()
-
-        def relay(record: Record, state: RunState) -> None:
-            loop.call_soon_threadsafe(listener, record, state)
-
-        self._run.watch(relay)
-
-    async def step(self) -> RunState:
-        return await self._call(self._run.step)
-
-    async def run(self) -> Result:
-        return await self._call(self._run.run)
-
-    async def execute(
-        self, tool: str, args: Mapping[str, Any] | None = None, id: str | None = None
-    ) -> Acted:
-        return await self._call(lambda: self._run.execute(tool, args, id))
-
-    async def prompt(self) -> Prompt:
-        return await self._call(self._run.prompt)
-
-    async def decide(self) -> Action:
-        return await self._call(self._run.decide)
-
-    async def approve(self) -> None:
-        await self._call(self._run.approve)
-
-    async def reject(self, reason: str = "") -> None:
-        await self._call(lambda: self._run.reject(reason))
-
-    async def cancel(self) -> None:
-        self._run.bench.executor.cancel()  # now, since the thread may be busy
-        await asyncio.shield(asyncio.wrap_future(self._thread.submit(self._run.cancel)))
-
-    async def close(self) -> None:
-        await asyncio.shield(asyncio.wrap_future(self._thread.submit(self._run.close)))
-
-    async def __aenter__(self) -> Self:
-        return self
-
-    async def __aexit__(self, *_: object) -> None:
-        await self.close()
-
-    async def _call(self, work: Callable[[], T]) -> T:
-        try:
-            return await asyncio.wrap_future(self._thread.submit(work))
-        except asyncio.CancelledError:
-            await self.cancel()
-            raise

@@ -13,11 +13,11 @@ from pathlib import Path
 from click.testing import CliRunner
 
 from harness.cli.group import jevbox as command_line
+from harness.eventlog import open_store
 from harness.eventlog.events import Acted
 from harness.eventlog.patches import Result
-from harness.eventlog.store import RunStore
 from harness.model.scripted import ScriptedServer, call
-from harness.runs.run import Run
+from harness.runs.run import ActiveRun
 from harness.task.loading import Flags, load_task
 
 BUGGY = "def add(a, b):\n    return a - b\n"
@@ -82,7 +82,7 @@ def task_file(folder, workspace, server=None, **keys):
 
 
 def events(run_id, kind=object):
-    store = RunStore()
+    store = open_store()
     found = [r.event for r in store.records(store.find(run_id)) if isinstance(r.event, kind)]
     store.close()
     return found
@@ -105,14 +105,14 @@ class Played:
 def play(workspace, script, **keys):
     """A whole run in this process, with a scripted model over HTTP and a real container."""
     with ScriptedServer(script) as server:
-        with Run.create(load_task(spec(workspace, server, **keys))) as run:
+        with ActiveRun.create(load_task(spec(workspace, server, **keys))) as run:
             result = run.run()
         return Played(result, server.requests)
 
 
 def outside(workspace, **keys):
     """A run that the test drives with `execute`."""
-    return Run.create(load_task(spec(workspace, **keys), Flags(outside=True)))
+    return ActiveRun.create(load_task(spec(workspace, **keys), Flags(driver="outside")))
 
 
 def jevbox(*args, env=None, stdin=None):

@@ -1,6 +1,7 @@
 """The Python API, and the examples that show it."""
 
 import asyncio
+import re
 import runpy
 import subprocess
 import sys
@@ -10,8 +11,8 @@ from pathlib import Path
 import pytest
 
 import harness
-from harness.model.scripted import ScriptedServer
-from sandbox import InputError
+from harness.model.scripted import ScriptedServer, calls
+from sandbox import InputError, Policy
 from sandbox.runtime.engine import containers
 from tests.rig import BUGGY, FILES, FINISH, FIX, FIXED, sh, spec, task_file, until, write
 
@@ -117,8 +118,32 @@ def test_options_are_checked(tmp_path):
     policy = write(tmp_path, {"policy.yaml": "write: [src]"}) / "policy.yaml"
     with harness.start(task, outside=True, budget={"turns": 3}, policy=policy) as run:
         assert run.state.task.budget == harness.Budget(turns=3)
-        assert not run.bench.policy.writable("other.py", True)
+        assert not Policy.from_json(run.state.task.policy).writable("other.py", True)
     budgets = ({"turn": 3}, harness.Budget(turns=0), harness.Budget(cost=float("nan")))
     for option, value in (("plugins", "a.py"), *(("budget", budget) for budget in budgets)):
         with pytest.raises(InputError, match=f"The option {option}"):
             harness.start(task, outside=True, **{option: value})
+
+
+def test_a_run_has_only_its_documented_members():
+    manual = (EXAMPLES.parent / "docs/python.md").read_text()
+    for handle in (harness.Run, harness.AsyncRun):
+        members = [name for name in dir(handle) if not name.startswith("_")]
+        assert [name for name in members if not re.search(rf"`{name}[`(]", manual)] == []
+
+
+@pytest.mark.parametrize("kind", ["staged", "tested", "asked", "acted"])
+def test_a_listener_can_cancel_its_run_which_then_resumes(project, kind):
+    with ScriptedServer(lambda _: calls(FIX, FINISH)) as model:
+        with harness.start(spec(project, model)) as run:
+            run.watch(lambda record, _: record.event.kind == kind and run.cancel())
+            assert run.run().outcome == "cancelled"
+        assert (project / "src/calc.py").read_text() == BUGGY
+        with harness.resume(run.id) as resumed:
+            assert resumed.run().outcome == "verified"
+
+
+def test_a_cancel_from_a_listener_is_met_even_if_no_work_follows(project):
+    with harness.start(spec(project), outside=True) as run:
+        run.watch(lambda _, state: state.phase == "THINKING" and run.cancel())
+        assert run.run().outcome == "cancelled"

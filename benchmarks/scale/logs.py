@@ -10,9 +10,10 @@ from benchmarks.scale import Costs, commands, pages
 from benchmarks.scale.browser import drawn
 from benchmarks.service import Service, serving
 from benchmarks.timing import Cost, of_call
+from harness.eventlog import open_store
 from harness.eventlog.log import Log
 from harness.eventlog.reducer import AGENT_RUN
-from harness.eventlog.store import RunRow, RunStore
+from harness.eventlog.store import RunRow
 from harness.model.scripted import call
 
 
@@ -24,7 +25,7 @@ def long_run(workspace: Path, events: int) -> Costs:
         *("status last", "log last", "log last --json", "diff last", "explain last"),
         *("watch last", "stats", "report last -o -"),
     )
-    run = RunStore().find("last").id
+    run = open_store().find("last").id
     with serving(workspace) as service:
         yield from pages(service, run, "/runs/RUN/state", "/runs/RUN/diff", "/view/runs/RUN")
         yield "HTTP: every page of events", of_call(lambda: _page(service, run), service.pid)
@@ -35,7 +36,7 @@ def long_run(workspace: Path, events: int) -> Costs:
 def many_runs(workspace: Path, count: int) -> Costs:
     """Copies of the log of one real run, of 100 events, with a scripted model."""
     _make_run(workspace, 100)
-    store = RunStore()
+    store = open_store()
     original = store.find("last")
     first, *rest = (record.event for record in store.records(original))
     for _ in range(count - 1):

@@ -1,35 +1,45 @@
-"""What a run works with: its log, its sandboxes, its model and its tools."""
+"""What the phases of a run work with. They log through a `Call`, and move by returning a `Move`."""
 
-import threading
-import time
-from collections.abc import Callable, Iterator
-from concurrent.futures import wait
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
-from dataclasses import dataclass, replace
-from functools import cached_property
-from pathlib import Path
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Protocol
 
-from harness.agent.tools import toolbox
-from harness.eventlog.executor import Call, Cancelled, Executor
+from harness.agent.move import Move
+from harness.agent.token_budget import TokenBudget
+from harness.agent.tools.tool import Tool, ToolContext
+from harness.eventlog.events import Acted
+from harness.eventlog.executor import Call
 from harness.eventlog.log import Log
-from harness.eventlog.patches import name
-from harness.eventlog.report import Report
+from harness.eventlog.record import encode
 from harness.eventlog.state import RunState
-from harness.eventlog.threads import beside
-from harness.machine.agent import AGENT, Phase
 from harness.model import Model, ModelSettings, Throttle
-from harness.plugins import Hooks
-from harness.task.definition import Task
-from harness.task.policy import policy_of
-from sandbox import CommandResult, Policy, Sandbox
-from sandbox.box.sandbox import Options
-from sandbox.environment import detect
-from sandbox.errors import InputError, SandboxLost
+from harness.plugins import Guard
+from harness.sandboxes import Sandboxes
+from harness.verify.tester import Tester
+from sandbox import CommandResult, Sandbox
+from sandbox.errors import InputError
 from sandbox.workspace import Store
 
 NO_MODEL = "No model is set. Pass --model, or set JEV_MODEL to a name such as openai/gpt-5."
-_AUDIT_PATIENCE = 600  # seconds
+
+
+class Driver(Protocol):
+    """Chooses a run's next action. It works from the log, so any process can continue the run."""
+
+    def check(self, context: "Context") -> None:
+        """Raise if the run cannot be driven. This is called while the sandbox starts."""
+        return
+
+    def next_move(self, context: "Context") -> Move:
+        """No action is due: propose one, ask for a THINKING turn, or end the run."""
+
+    def run_command(
+        self, context: "Context", call: Call, run: Callable[..., CommandResult]
+    ) -> CommandResult:
+        """Call `run`, which takes the options of `Sandbox.run`. A driver may add its own."""
+        return run()
 
 
 @dataclass(frozen=True)
@@ -43,33 +53,17 @@ class Shared:
 
 
 @dataclass(frozen=True)
-class Tap:
-    """For a caller that wants a command's own output, not the text that a model is shown."""
-
-    options: Options
-    on_result: Callable[[CommandResult], None]
-
-
-@dataclass(frozen=True)
-class Salvaged:
-    """The files as an action that was cut short left them."""
-
-    snapshot: str
-    left_out: tuple[str, ...]
-
-
-class Bench:
-    def __init__(self, log: Log[RunState], hooks: Hooks, shared: Shared) -> None:
-        self.log, self.hooks, self.shared = log, hooks, shared
-        self.executor = Executor(replace(AGENT, deadlines=deadlines(log.state.task)), log)
-        self.files = Store(log.store.home)
-        self.tools = toolbox(hooks.tools)
-        self.tap: Tap | None = None
-        self.working: Sandbox | None = None  # holds the logged snapshot, between states
-        self.reports: dict[tuple[str, str], Report] = {}  # that must stay out of the log
-        self.stopping = threading.Event()  # while set, a tap must not wait for its reader
-        self._open: set[Sandbox] = set()
-        self._lock = threading.Lock()
+class Context:
+    log: Log[RunState]
+    driver: Driver
+    sandboxes: Sandboxes
+    tester: Tester
+    tools: Mapping[str, Tool]
+    guards: Sequence[Guard]
+    shared: Shared
+    _models: dict[str, Model] = field(
+        default_factory=dict
+    )  # by settings, which a resume may change
 
     @property
     def state(self) -> RunState:
@@ -77,94 +71,34 @@ class Bench:
 
     @property
     def box(self) -> Sandbox:
-        if self.working is None:
-            raise SandboxLost("The sandbox was closed.")
-        return self.working
+        return self.sandboxes.box
 
-    @cached_property
-    def policy(self) -> Policy:
-        """The task's own. A sandbox's policy may protect more."""
-        return policy_of(self.state.task)
+    @property
+    def files(self) -> Store:
+        return self.sandboxes.files
 
-    @cached_property
+    @property
     def model(self) -> Model:
         if (settings := self.state.task.model) is None:
             raise InputError(NO_MODEL)
-        return Model(ModelSettings(**settings), throttle=self.shared.throttle)
+        if (key := encode(settings)) not in self._models:
+            self._models[key] = Model(ModelSettings(**settings), throttle=self.shared.throttle)
+        return self._models[key]
 
-    @cached_property
-    def test_command(self) -> str | None:
-        task = self.state.task
-        if task.verify:
-            return self.log.redactor.restore(task.verify)
-        project = detect(Path(task.workspace))
-        return project.test_command if project else None
+    @property
+    def budget(self) -> TokenBudget:
+        state = self.state
+        window = state.window or (self.model.window() if state.task.driver == "model" else None)
+        return TokenBudget.within(window, state.task.goal)
 
-    def sandbox(self, workspace: str | Path, policy: Policy, **more: Any) -> Sandbox:
-        """One with the task's image, set-up and backend. It is not started."""
-        task, restore = self.state.task, self.log.redactor.restore
-        return Sandbox(
-            workspace,
-            policy,
-            image=task.image,
-            setup=None if task.setup is None else [*map(restore, task.setup)],
-            test_command=task.verify and restore(task.verify),
-            backend=task.backend,
-            run_id=self.state.run_id,
-            home=self.files.home,
-            **more,
+    def for_tool(self, call: Call) -> ToolContext:
+        return ToolContext(
+            self.state,
+            self.box,
+            call,
+            self.budget,
+            self.log.redactor,
+            self.tester,
+            run_command=partial(self.driver.run_command, self, call),
+            results_after=partial(self.log.store.records, self.log.run, kinds=[Acted.kind]),
         )
-
-    def own(self, box: Sandbox, call: Call) -> Sandbox:
-        """Register a sandbox before it starts, so that `discard` reaches it."""
-        with self._lock:
-            if call.abandoned.is_set():
-                raise Cancelled
-            self._open.add(box)
-        return box
-
-    @contextmanager
-    def started(self, box: Sandbox, call: Call) -> Iterator[Sandbox]:
-        """A sandbox that lasts for one block."""
-        self.own(box, call)
-        try:
-            yield box.start()
-        finally:
-            box.close()
-            with self._lock:
-                self._open.discard(box)
-
-    def salvage(self) -> Salvaged | None:
-        """Kill the running command, audit its edits, and `discard`. None if the sandbox is lost."""
-        self.stopping.set()
-        try:
-            return _audited(box) if (box := self.working) else None
-        finally:
-            self.discard()
-            self.stopping.clear()
-
-    def discard(self) -> None:
-        """End everything that is running. Whatever was not logged goes with it."""
-        with self._lock:
-            boxes, self._open, self.working = self._open, set(), None
-        for box in boxes:
-            box.close()
-
-
-def _audited(box: Sandbox) -> Salvaged | None:
-    # The rescan gets its turn when the command has ended.
-    audit = beside(lambda: Salvaged(name(box.rescan()), box.left_out))
-    give_up = time.monotonic() + _AUDIT_PATIENCE
-    while not audit.done() and time.monotonic() < give_up:
-        with suppress(KeyboardInterrupt):  # a second Ctrl-C must not cost the edits
-            box.interrupt()  # again and again, since the command may not have begun yet
-            wait([audit], 0.05)
-    return audit.result() if audit.done() and not audit.exception() else None
-
-
-def deadlines(task: Task) -> dict[str, float]:
-    # The states that run the whole suite grow with its timeout, unless the task sets their own.
-    extra = 4 * max(0, task.suite_timeout - Task.suite_timeout)
-    testing: tuple[str, ...] = (Phase.STARTING, Phase.COMPLETING)
-    grown = {state: AGENT.deadlines[state] + extra for state in testing}
-    return {**AGENT.deadlines, **grown, **task.deadlines}

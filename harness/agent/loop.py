@@ -4,24 +4,24 @@ import logging
 from collections.abc import Callable, Mapping
 from functools import partial
 
-from harness.agent.context import Bench
+from harness.agent.context import Context
+from harness.agent.move import Move, acted, fault, stop
 from harness.agent.phases.acting import act
 from harness.agent.phases.completing import complete
-from harness.agent.phases.move import Move, acted, fault, stop
 from harness.agent.phases.observing import observe
 from harness.agent.phases.parsing import parse
 from harness.agent.phases.starting import start
 from harness.agent.phases.thinking import think
 from harness.agent.tools.tool import Output
 from harness.eventlog.events import Changed, Interrupted, LeftOut, Status
-from harness.eventlog.executor import Call, Cancelled, Overdue
+from harness.eventlog.executor import Call, Cancelled, Executor, Overdue
 from harness.eventlog.outcome import Outcome
 from harness.eventlog.state import RunState
 from harness.machine.agent import Phase, Signal
 from harness.verify.suite import NoSuchTests
 from sandbox.errors import JevboxError, SandboxLost, StorageError
 
-Work = Callable[[RunState, Bench, Call], Move]
+Work = Callable[[RunState, Context, Call], Move]
 
 WORK: Mapping[str, Work] = {
     Phase.STARTING: start,
@@ -32,35 +32,33 @@ WORK: Mapping[str, Work] = {
     Phase.COMPLETING: complete,
 }
 
-# Commands and model calls end themselves at the deadline. This much later, the engine steps in.
+# Commands and model calls end themselves at the deadline. This much later, the executor steps in.
 GRACE = 10
 
 
-def step(bench: Bench, work: Work | None = None) -> None:
-    state = bench.state
-    seconds = state.deadline or bench.executor.machine.deadlines[state.phase]
+def step(executor: Executor[RunState], context: Context, work: Work | None = None) -> None:
+    state = context.state
+    seconds = state.deadline or executor.machine.deadlines[state.phase]
     try:
-        move = bench.executor.perform(
-            partial(work or WORK[state.phase], state, bench), seconds + GRACE
-        )
+        move = executor.perform(partial(work or WORK[state.phase], state, context), seconds + GRACE)
     except StorageError:
-        bench.discard()  # nothing more can be logged, so the run stays where its log ends
+        context.sandboxes.discard()  # nothing can be logged, so the run stays where its log ends
         raise
     except KeyboardInterrupt:  # in a program that leaves Ctrl-C to Python
-        move = _recover(bench, Cancelled(), seconds)
-        bench.executor.fire(move.signal, *move.events)
+        move = _recover(context, Cancelled(), seconds)
+        executor.fire(move.signal, *move.events)
         raise
     except Exception as error:
-        move = _recover(bench, error, seconds)
-    bench.executor.fire(move.signal, *move.events, deadline=move.deadline)
+        move = _recover(context, error, seconds)
+    executor.fire(move.signal, *move.events, deadline=move.deadline)
 
 
-def _recover(bench: Bench, error: Exception, seconds: float) -> Move:
+def _recover(context: Context, error: Exception, seconds: float) -> Move:
     """End the sandbox of work that was cut short, and keep what an action had edited."""
-    state = bench.state
+    state = context.state
     acting = state.phase == Phase.ACTING
-    found = bench.salvage() if acting and not isinstance(error, SandboxLost) else None
-    bench.discard()
+    found = context.sandboxes.salvage() if acting and not isinstance(error, SandboxLost) else None
+    context.sandboxes.discard()
     edits = found.snapshot if found and found.snapshot != state.snapshot else None
     if acting and isinstance(error, Overdue):
         lost = "" if found else " Its changes were undone."

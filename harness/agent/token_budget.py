@@ -1,12 +1,6 @@
 """How much of each thing fits in the model's window."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
-
-from harness.eventlog.state import RunState
-
-if TYPE_CHECKING:
-    from harness.agent.context import Bench
 
 SUMMARY_TOKENS = 6000
 RECENT_TOKENS = 24_000
@@ -17,16 +11,11 @@ _CHARACTERS = 3  # to a token, in code and tracebacks
 
 @dataclass(frozen=True)
 class TokenBudget:
-    """All in characters, but for the window."""
+    """The window is in tokens, and the limits that are derived from it are in characters."""
 
     window: int | None
     summary: int  # the head start, the rules, the plan, decisions and counts
     recent: int  # recent turns, and the text of the files being worked on
-
-    @classmethod
-    def of(cls, state: RunState, bench: "Bench") -> "TokenBudget":
-        asks = state.task.model and not state.task.outside
-        return cls.within(state.window or (bench.model.window() if asks else None), state.task.goal)
 
     @classmethod
     def within(cls, window: int | None, goal: str = "") -> "TokenBudget":

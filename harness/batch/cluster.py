@@ -23,7 +23,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from harness.batch import worker
 from harness.batch.remote_run import Orders, RemoteRun, Shipment, Update, conduct
 from harness.batch.scheduler import Batch
-from harness.runs.run import Run
+from harness.runs.run import ActiveRun
 from sandbox.errors import EngineError, InputError
 from sandbox.workspace import Parcel
 
@@ -101,7 +101,7 @@ class Cluster:
     def cpus(self) -> int:
         return int(ray.cluster_resources().get("CPU", 0))
 
-    def conduct(self, run: Run, batch: Batch) -> None:
+    def conduct(self, run: ActiveRun, batch: Batch) -> None:
         """The `Conduct` of a batch on this cluster."""
         submitted = []
 

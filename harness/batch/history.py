@@ -3,7 +3,6 @@
 from dataclasses import replace
 from enum import Enum, auto
 
-from harness.batch.shared_budget import STOPPED_BY_BATCH
 from harness.eventlog.outcome import Outcome
 from harness.eventlog.state import RunState
 from harness.machine.agent import Phase
@@ -32,7 +31,7 @@ def _is_settled(state: RunState, budget: Budget) -> bool:
         return True
     if state.outcome == Outcome.WAITING:
         return state.approval is not None
-    if state.outcome != Outcome.FAILED or state.reason.startswith(STOPPED_BY_BATCH):
+    if state.outcome != Outcome.FAILED or state.stopped_by_batch:
         return False
     ran_out = state.spent(state.task.budget) and not state.gave_up
     return not ran_out or bool(state.spent(state.task.budget.under(budget)))

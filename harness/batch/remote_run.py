@@ -12,10 +12,9 @@ from concurrent.futures import Future, wait
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from harness.agent import loop
-from harness.agent.context import Bench
+from harness.agent.context import Context
+from harness.agent.move import Move, stop
 from harness.agent.phases.completing import deliver
-from harness.agent.phases.move import Move, stop
 from harness.agent.phases.starting import take_in
 from harness.batch.scheduler import Batch
 from harness.batch.slots import Place
@@ -26,7 +25,7 @@ from harness.eventlog.record import Event, Record
 from harness.eventlog.state import RunState
 from harness.eventlog.store import RunRow
 from harness.machine.agent import Phase, Signal
-from harness.runs.run import Run
+from harness.runs.run import ActiveRun
 from sandbox.errors import InputError
 from sandbox.workspace import Parcel
 
@@ -71,7 +70,7 @@ class Orders:
 class RemoteRun:
     """Answers the workers of one run. For any thread."""
 
-    def __init__(self, run: Run, batch: Batch) -> None:
+    def __init__(self, run: ActiveRun, batch: Batch) -> None:
         self._run, self._batch = run, batch
         self._lock = threading.Lock()
         self._claim = 0
@@ -91,12 +90,12 @@ class RemoteRun:
                 log.record(Faulted("The worker was lost, and another goes on.", counts=False))
             self._claim += 1
             waited, self._heard = time.monotonic() - self._heard, time.monotonic()
-            snapshot = self._run.bench.files.export(None, filter(None, [state.snapshot]))
+            snapshot = self._run.sandboxes.files.export(None, filter(None, [state.snapshot]))
             records = tuple(log.store.records(log.run))
             return Shipment(self._claim, log.run, records, state.baseline or "", snapshot, waited)
 
     def baseline(self) -> Parcel:
-        return self._run.bench.files.export(self._run.state.baseline)
+        return self._run.sandboxes.files.export(self._run.state.baseline)
 
     def report(self, report: Update) -> Orders:
         with self._lock:
@@ -116,7 +115,7 @@ class RemoteRun:
         try:
             while wait([work], _TICK).not_done:
                 with self._lock:
-                    self._run.bench.executor.tick()
+                    self._run.poll()
                     if time.monotonic() - self._heard > SILENCE:
                         self._hold({})
         except Cancelled:
@@ -134,7 +133,7 @@ class RemoteRun:
             self._open = False
             self._hold({})
             if otherwise and not self._run.state.resting:
-                self._run.bench.executor.fire(otherwise.signal, *otherwise.events)
+                self._run.move(otherwise)
 
     def _hold(self, wants: Mapping[int, str]) -> None:
         """Stand in line for just these tickets, on the worker's behalf."""
@@ -154,13 +153,12 @@ class RemoteRun:
 
     def _mirror(self, report: Update) -> None:
         """Add what the worker logged to the real log."""
-        log, bench = self._run.log, self._run.bench
+        log, context = self._run.log, self._run.context
         if report.snapshots:
-            bench.files.receive(report.snapshots)
+            context.files.receive(report.snapshots)
         self._names |= {name: log.keep(value) for name, value in report.texts.items()}
         if any(isinstance(event, Stopped) and event.outcome in _PASSED for event in report.events):
-            move = deliver(log.state, bench)  # the worker's ending leaves the checkout out
-            bench.executor.fire(move.signal, *move.events)
+            self._run.move(deliver(log.state, context))  # the worker never touches the checkout
         else:
             log.record(*map(self._renamed, report.events))
 
@@ -172,17 +170,18 @@ class RemoteRun:
         return replace(event, messages=messages, tools=event.tools and self._names[event.tools])
 
 
-def conduct(run: Run, batch: Batch, dispatch: Callable[[RemoteRun], Future[Any]]) -> None:
+def conduct(run: ActiveRun, batch: Batch, dispatch: Callable[[RemoteRun], Future[Any]]) -> None:
     """Take a run to its rest elsewhere. `dispatch` has `worker.work` called with the remote."""
     if run.state.phase == Phase.IDLE:
-        run.bench.executor.fire(Signal.START)
-    loop.step(run.bench, _pack)
+        run.step()
+    if not run.state.resting:
+        run.perform(_pack)
     if not run.state.resting:
         remote = RemoteRun(run, batch)
         remote.oversee(dispatch(remote))
 
 
-def _pack(state: RunState, bench: Bench, call: Call) -> Move:
+def _pack(state: RunState, context: Context, call: Call) -> Move:
     """The part of STARTING that reads the checkout."""
     if files := [name for name in state.task.plugins if name.startswith("/")]:
         raise InputError(
@@ -191,8 +190,9 @@ def _pack(state: RunState, bench: Bench, call: Call) -> Move:
         )
     if state.task.holdout:
         raise InputError("Held-out tests stay in the checkout, which workers cannot read.")
-    if conflict := take_in(state, bench, call):
+    if conflict := take_in(state, context, call):
         return conflict
     if not state.baseline:
-        call.record(Staged(bench.files.capture(state.task.workspace, bench.policy).id, ""))
+        baseline = context.files.capture(state.task.workspace, context.sandboxes.policy)
+        call.record(Staged(baseline.id, ""))
     return Move(Signal.RESTART)

@@ -15,15 +15,14 @@ from harness.batch.history import Next, next_for
 from harness.batch.shared_budget import SharedBudget
 from harness.batch.slots import Limits, Slots
 from harness.batch.sources import Job, Unreadable
-from harness.eventlog.lock import Busy, is_live
 from harness.eventlog.outcome import NO_RUN, Outcome
 from harness.eventlog.patches import Result
 from harness.eventlog.reducer import AGENT_RUN
 from harness.eventlog.state import RunState
-from harness.eventlog.store import RunStore
+from harness.eventlog.store import Busy, EventStore
 from harness.insight import tracing
 from harness.model import Throttle
-from harness.runs.run import Run
+from harness.runs.run import ActiveRun
 from harness.task.definition import Budget
 from sandbox.errors import EngineError, JevboxError
 from sandbox.runtime import engine
@@ -53,17 +52,17 @@ class Ending:
         return {**(self.result.as_json() if self.result else NO_RUN), **own}
 
 
-Conduct = Callable[[Run, "Batch"], None]
+Conduct = Callable[[ActiveRun, "Batch"], None]
 """Takes a run to its rest."""
 
 
-def here(run: Run, _: "Batch") -> None:
+def here(run: ActiveRun, _: "Batch") -> None:
     run.run()
 
 
 class Batch:
     def __init__(
-        self, store: RunStore, limits: Limits, budget: Budget, conduct: Conduct = here
+        self, store: EventStore, limits: Limits, budget: Budget, conduct: Conduct = here
     ) -> None:
         self.store, self.limits, self._conduct = store, limits, conduct
         self.budget = SharedBudget(budget)
@@ -73,7 +72,7 @@ class Batch:
             "exec": Slots(limits.working),
         }
         self.cancelled = False
-        self._live: dict[str, Run] = {}
+        self._live: dict[str, ActiveRun] = {}
         self._uses_docker = False
 
     def live(self) -> list[tuple[RunState, str | None]]:
@@ -84,7 +83,7 @@ class Batch:
         """Stop the live runs and start no more. For any thread, and for signal handlers."""
         self.cancelled = True
         for run in list(self._live.values()):
-            run.bench.executor.cancel()
+            run.request_cancel()
 
     def run(self, jobs: Iterable[Job | Unreadable], report: Callable[[Ending], None]) -> None:
         """Calls `report` as each task ends, one call at a time. If it raises, the batch stops."""
@@ -119,7 +118,7 @@ class Batch:
         if failures:
             raise failures[0]
 
-    def _awaited_by(self, run: Run) -> str | None:
+    def _awaited_by(self, run: ActiveRun) -> str | None:
         key = run.log.run.key
         return next((kind for kind, slots in self.slots.items() if slots.is_waiting(key)), None)
 
@@ -139,7 +138,7 @@ class Batch:
             reason = f"A fault in jevbox: {error!r}. Use --debug to trace it."
         return Ending(job.source, outcome, reason, job.task.task_id)
 
-    def _take_up(self, job: Job) -> tuple[Run, Next] | Ending:
+    def _take_up(self, job: Job) -> tuple[ActiveRun, Next] | Ending:
         """The run to work on, or the task's ending if there is no work to do."""
         with (self.store.home / "batch.lock").open("ab") as gate:
             fcntl.flock(gate, fcntl.LOCK_EX)  # or two batches could each make a run for one task
@@ -150,11 +149,13 @@ class Batch:
                 return Ending.of(job, Result.of(earlier, Store(self.store.home)), skipped=True)
             if spent := self.budget.spent():
                 return Ending(job.source, NOT_STARTED, spent, job.task.task_id)
-            if row and is_live(self.store.folder(row.id)):
+            if row and self.store.is_live(row.id):
                 raise Busy(f"Another process is working on its run, {row.id}.")
             if row and step is Next.RESUME:
-                return Run.open(row.id, self.store, shared=self._share(job)), step
-            return Run.create(job.task, self.store, shared=self._share(job), key=job.key), step
+                return ActiveRun.open(row.id, self.store, shared=self._share(job)), step
+            return ActiveRun.create(
+                job.task, self.store, shared=self._share(job), key=job.key
+            ), step
 
     def _share(self, job: Job) -> Shared:
         return Shared(
@@ -164,14 +165,14 @@ class Batch:
             spent=self.budget.spent,
         )
 
-    def _work(self, job: Job, run: Run, step: Next) -> Ending:
+    def _work(self, job: Job, run: ActiveRun, step: Next) -> Ending:
         with run:
             run.watch(self.budget.charge)
             tracing.attach(run.log)
             self._live[run.id] = run
             try:
                 if self.cancelled:  # while it was being made
-                    run.bench.executor.cancel()
+                    run.request_cancel()
                 if step is Next.RESUME:
                     run.resume(job.task.budget, job.task.model, job.task.cost_chosen)
                 self._conduct(run, self)

@@ -7,8 +7,6 @@ from harness.eventlog.events import Replied
 from harness.eventlog.record import Record
 from harness.task.definition import Budget
 
-STOPPED_BY_BATCH = "The batch's budget"  # how such a run's reason begins
-
 
 class SharedBudget:
     def __init__(self, budget: Budget) -> None:
@@ -34,14 +32,14 @@ class SharedBudget:
         """Why no run may ask for another turn, if none may."""
         budget, cost = self.budget, self.cost
         if budget.tokens and self.tokens >= budget.tokens:
-            return f"{STOPPED_BY_BATCH} of {budget.tokens:,} tokens is spent."
+            return f"The batch's budget of {budget.tokens:,} tokens is spent."
         if budget.cost and cost is None:
             return (
-                f"{STOPPED_BY_BATCH} of ${budget.cost:g} cannot be kept, because the model's "
+                f"The batch's budget of ${budget.cost:g} cannot be kept, because the model's "
                 "price is unknown. Use --total-tokens instead."
             )
         if budget.cost and cost and cost >= budget.cost:
-            return f"{STOPPED_BY_BATCH} of ${budget.cost:g} is spent."
+            return f"The batch's budget of ${budget.cost:g} is spent."
         if budget.seconds and self.seconds >= budget.seconds:
-            return f"{STOPPED_BY_BATCH} of {budget.seconds:g} seconds is spent."
+            return f"The batch's budget of {budget.seconds:g} seconds is spent."
         return None

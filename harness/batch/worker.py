@@ -12,17 +12,17 @@ from typing import Any, Protocol
 
 from harness.agent.context import Shared
 from harness.batch.remote_run import HEARTBEAT, Orders, Shipment, Update
-from harness.eventlog import lock
+from harness.eventlog import open_store
 from harness.eventlog.events import Asked, Changed, Created
 from harness.eventlog.executor import Cancelled
 from harness.eventlog.log import Log
 from harness.eventlog.record import Event, Queued, Record, encode
 from harness.eventlog.reducer import AGENT_RUN
 from harness.eventlog.state import RunState
-from harness.eventlog.store import RunStore
+from harness.eventlog.store import EventStore
 from harness.model import Throttle, warm_up
 from harness.plugins import load_plugins
-from harness.runs.run import Run
+from harness.runs.run import ActiveRun
 from sandbox.errors import StorageError
 from sandbox.home import jev_home
 from sandbox.runtime import engine
@@ -44,26 +44,26 @@ def work(driver: Coordinator, home: Path | None = None) -> None:
         return
     warm_up()
     # A folder of its own, since a node may have the driver's JEV_HOME, which holds the real run.
-    store = RunStore(jev_home(home) / "worker")
+    store = open_store(jev_home(home) / "worker")
     line = _Line(driver, shipment.claim)
     shared = Shared(partial(line.hold, "model"), partial(line.hold, "exec"), line, line.spent)
     with closing(store), line.beating(), _copy(shipment, driver, store) as log:
         hooks = load_plugins(log.state.task.plugins)
         hooks.listeners.clear()  # they listen to the driver's log
-        run = Run(log, hooks, shared)
+        run = ActiveRun(log, hooks, shared)
         line.follow(run)
         try:
             log.record(Queued(shipment.waited))
             run.run()
         finally:
-            run.release()
+            run.sandboxes.discard()
     engine.settle()
     if line.failure:
         raise line.failure
 
 
 @contextmanager
-def _copy(shipment: Shipment, driver: Coordinator, store: RunStore) -> Iterator[Log[RunState]]:
+def _copy(shipment: Shipment, driver: Coordinator, store: EventStore) -> Iterator[Log[RunState]]:
     """The run as the driver has it, except that its workspace is a copy and it never applies."""
     row, (first, *rest) = shipment.row, shipment.records
     if not isinstance(first.event, Created):
@@ -73,7 +73,7 @@ def _copy(shipment: Shipment, driver: Coordinator, store: RunStore) -> Iterator[
     records = [replace(first, event=Created(task)), *rest]
     folder = store.folder(row.id)
     # An earlier claim on this machine is dismissed by now, and lets go at its next report.
-    with closing(lock.take(folder, patience=60)):
+    with closing(store.lease(row.id, patience=60)):
         store.delete(row.id)
         store.append(row, [(record, encode(record.event)) for record in records], {})
     with closing(Log(store, AGENT_RUN, row)) as log:
@@ -118,13 +118,13 @@ class _Line(Throttle):
         self._driver, self._claim = driver, claim
         self._speaking = threading.RLock()
         self._orders = Orders()
-        self._run: Run | None = None
+        self._run: ActiveRun | None = None
         self._tickets = itertools.count(1)
         self._wants: dict[int, str] = {}
         self._events: list[Event] = []
         self._sent: set[str] = set()
 
-    def follow(self, run: Run) -> None:
+    def follow(self, run: ActiveRun) -> None:
         self._run = run
         run.watch(lambda record, _: self._pass_on(run, record))
 
@@ -163,7 +163,7 @@ class _Line(Throttle):
         finally:
             over.set()
 
-    def _pass_on(self, run: Run, record: Record) -> None:
+    def _pass_on(self, run: ActiveRun, record: Record) -> None:
         self._events.append(record.event)
         if record.seq < run.state.seq:
             return  # what was logged together is reported together
@@ -173,7 +173,7 @@ class _Line(Throttle):
         changed = [e.snapshot for e in events if isinstance(e, Changed) and e.snapshot]
         try:
             texts = dict(zip(names, run.log.store.texts(run.id, names), strict=True))
-            snapshots = run.bench.files.export(None, changed) if changed else None
+            snapshots = run.sandboxes.files.export(None, changed) if changed else None
         except Exception as error:
             self._give_up(error)
         else:
@@ -191,7 +191,7 @@ class _Line(Throttle):
             orders = self._orders
         super().pause(orders.pause)
         if orders.dismissed and self._run:
-            self._run.bench.executor.cancel()
+            self._run.request_cancel()
         return orders
 
     def _give_up(self, error: Exception) -> None:

@@ -10,6 +10,7 @@ import click
 
 from harness.cli.options import POSITIVE, json_option, task_flags
 from harness.cli.output import emit, line, needs_extra, note, say
+from harness.eventlog import open_store
 from sandbox.wording import some
 
 if TYPE_CHECKING:
@@ -65,7 +66,6 @@ def batch(
     """
     from harness.batch.scheduler import Batch, Conduct, here
     from harness.batch.slots import Limits
-    from harness.eventlog.store import RunStore
     from harness.task.definition import Budget
 
     with ExitStack() as stack:
@@ -80,7 +80,7 @@ def batch(
         exec_slots = exec_slots or cpus
         limits = Limits(model_slots, exec_slots, containers or 2 * (model_slots + exec_slots))
         budget = Budget(None, total_tokens, total_cost, total_seconds)
-        code = _follow(Batch(RunStore(), limits, budget, conduct), sources, flags, as_json)
+        code = _follow(Batch(open_store(), limits, budget, conduct), sources, flags, as_json)
     sys.exit(code)
 
 

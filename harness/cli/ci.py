@@ -7,7 +7,6 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, redirect_stderr
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -24,7 +23,7 @@ from harness.fix.junit import junit
 from harness.fix.publishing import Destination
 from harness.fix.summary import markdown
 from harness.fix.withholding import withheld
-from harness.runs.run import Run
+from harness.runs.run import ActiveRun
 from harness.task.definition import Task
 from harness.task.loading import Flags
 from harness.task.testfiles import is_test_file
@@ -88,8 +87,7 @@ def verify(source: str, **options: Any) -> None:
         outputs.check_spared(Path(job.output), Path("/dev/stdin" if source == "-" else source))
     with job.reporting():
         task = job.task(verify_task)
-        patch = verifying.fitted(task, _read(source))
-        job.carry_out(task, lambda run: verifying.submit(run, patch))
+        job.carry_out(task, verifying.fitted(task, _read(source)))
     job.conclude()
 
 
@@ -121,19 +119,19 @@ class _Job:
         flags = replace(self.flags, apply=bool(self.flags.apply)) if self.publishes else self.flags
         return make(command, flags, {"setup": self.setup or None, "timeouts": timeouts})
 
-    def carry_out(self, task: Task, work: Callable[[Run], None] | None = None) -> None:
+    def carry_out(self, task: Task, patch: bytes = b"") -> None:
         destination = None
         if self.publishes:
             destination = Destination.checked(task.workspace, self.branch, self.pr, self.base)
-        with Run.create(task) as run:
+        with ActiveRun.create(task, input=patch) as run:
             with _unlogged() if _log_is_public() and Filtered.of(run) else nullcontext():
-                follow(run, partial(work, run) if work else None)
+                follow(run)
             filtered, account = Filtered.of(run), Account.of(run)
             self.account, self.public = account, withheld(account, filtered)
             if destination and account.outcome == Outcome.VERIFIED:
                 self._publish(run, destination, filtered)
 
-    def _publish(self, run: Run, destination: Destination, filtered: Filtered | None) -> None:
+    def _publish(self, run: ActiveRun, destination: Destination, filtered: Filtered | None) -> None:
         try:
             commit = destination.commit(run, self.public, filtered)
             self._published(branch=destination.branch, commit=commit)

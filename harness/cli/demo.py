@@ -15,7 +15,7 @@ from harness.cli.output import note, say
 from harness.demo import lay_out, script
 from harness.model import ModelSettings
 from harness.model.scripted import ScriptedServer
-from harness.runs.run import Run
+from harness.runs.run import ActiveRun
 from harness.task.loading import Flags, load_task
 from sandbox.errors import EngineError
 from sandbox.runtime.engine import client
@@ -36,7 +36,7 @@ def demo(model: str | None, backend: str | None, as_json: bool) -> None:
             note("No model is set, so a scripted model plays the part. All the rest is real.")
             server = stack.enter_context(ScriptedServer(script()))
             task = replace(task, model=asdict(ModelSettings("scripted", server.base_url)))
-        run = stack.enter_context(Run.create(task))
+        run = stack.enter_context(ActiveRun.create(task))
         result = follow(run)
         (note if as_json else say)("\n" + run.patch().decode(errors="replace"))
     conclude(result, as_json)

@@ -5,23 +5,20 @@ from dataclasses import replace
 
 import click
 
-from harness.agent.context import Tap
 from harness.cli.following import conclude, follow, summary
 from harness.cli.options import POSITIVE, json_option, sandbox_flags, shell_command
 from harness.cli.output import note, one_line
 from harness.cli.relay import Relay
-from harness.eventlog.events import Action, Piped, Proposed
+from harness.drivers.command import CommandDriver
 from harness.eventlog.outcome import Outcome
 from harness.eventlog.patches import hidden_files
 from harness.insight.lines import left_out
-from harness.runs.run import Run
+from harness.runs.run import ActiveRun
 from harness.task.loading import Flags, load_task
 from sandbox import CommandResult
-from sandbox.box.sandbox import Options
 from sandbox.errors import JevboxError
 
 TIMED_OUT = 124  # as timeout(1) has it
-_JSON_OUTPUT = 1 << 20
 
 
 @click.command("exec", context_settings={"allow_interspersed_args": False})
@@ -48,32 +45,24 @@ def exec_(
     command = shell_command(words)
     if not command.strip():
         raise click.UsageError("The command is empty.")
-    spec = {"task_id": "exec", "goal": "Run one command.", "timeouts": {"acting": timeout}}
-    task = load_task(
-        spec | {"verify": verify, "setup": setup or None}, replace(flags, outside=True)
-    )
-    results: list[CommandResult] = []
-    piped = sys.stdin.buffer.read() if stdin else b""
-    options: Options = {"stdin": piped}
-
-    with Run.create(replace(task, one_action=True)) as run:
-        relays = [] if as_json else [Relay(s, run.bench.stopping) for s in (sys.stdout, sys.stderr)]
-        if relays:
-            options["on_output"], options["on_stderr"] = relays
-        else:
-            options["max_output"] = _JSON_OUTPUT
-        run.bench.tap = Tap(options, results.append)
-        # Logged before anything starts, so that a resume has it however early the run stops.
-        due = Proposed((Action("exec", "run_command", {"command": command}),))
-        run.log.record(due, *([Piped(len(piped))] if piped else []))
+    spec: dict[str, object] = {
+        "task_id": "exec",
+        "goal": "Run one command.",
+        "timeouts": {"acting": timeout},
+    }
+    spec |= {"verify": verify, "setup": setup or None}
+    task = replace(load_task(spec, replace(flags, driver="command")), command=command)
+    relays = [] if as_json else [Relay(sys.stdout), Relay(sys.stderr)]
+    driver, piped = CommandDriver(*relays), sys.stdin.buffer.read() if stdin else b""
+    with ActiveRun.create(task, input=piped, driver=driver) as run:
         result = follow(run, quiet=True)
         for relay in relays:
             relay.finish()
 
-    ran = results[-1] if results else None
+    ran = driver.result
     if as_json:
         keys = ("exit_code", "stdout", "stderr", "timed_out", "truncated", "limit", "reverted")
-        hidden = {"hidden": hidden_files(result.state, run.bench.files)}
+        hidden = {"hidden": hidden_files(result.state, run.sandboxes.files)}
         conclude(result, True, {key: getattr(ran, key, None) for key in keys} | hidden)
     for remark in _remarks(ran):
         note(f"jevbox: {one_line(remark)}")
@@ -82,7 +71,7 @@ def exec_(
     runs_code = result.outcome.exit_code if result.outcome else 0
     if result.changed_files or verify or (runs_code and not commands_code):
         note(summary(result))
-    elif result.state.left_out and run.bench.policy.has_write_paths:
+    elif result.state.left_out and run.sandboxes.policy.has_write_paths:
         note(f"jevbox: {left_out(result.state.left_out)}")
     if failure := next((relay.failure for relay in relays if relay.failure), None):
         raise JevboxError(f"Cannot write the command's output: {failure.strerror}.")

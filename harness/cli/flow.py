@@ -16,6 +16,7 @@ from harness.cli.options import (
     run_argument,
 )
 from harness.cli.output import emit, line, note, say
+from harness.eventlog import open_store
 from harness.eventlog.outcome import Outcome
 from sandbox.errors import InputError, JevboxError
 
@@ -87,7 +88,6 @@ def schema() -> None:
 @json_option
 def run(file: str, source: BinaryIO | None, jobs: int, as_json: bool, **flags: Any) -> None:
     """Start an instance for each input, and take it as far as it goes."""
-    from harness.eventlog.store import RunStore
     from harness.flow import data
     from harness.flow.instances import start
     from harness.flow.loading import load_flow
@@ -98,7 +98,7 @@ def run(file: str, source: BinaryIO | None, jobs: int, as_json: bool, **flags: A
     entries = data.entries(source.read(data.MAX_FILE + 1) if source else b"{}", str(name))
     if loaded.questions and not loaded.model:
         note("No model is set, so every question takes its `unusable` route.")
-    alone, store = entries[0].number is None, RunStore()
+    alone, store = entries[0].number is None, open_store()
     with _hiring(verbose=alone) as hire:
         crew = hire(loaded)
         if alone:
@@ -122,12 +122,11 @@ def send(
     as_json: bool,
 ) -> None:
     """Send an event to an instance, and take it as far as it then goes."""
-    from harness.eventlog.store import RunStore
     from harness.flow import data, instances
 
     fields = None if written is None else data.parse(written.encode(errors="surrogateescape"))
     with _hiring(verbose=True) as hire:
-        shown = instances.send(RunStore(), name, event, fields, id=event_id, text=text, hire=hire)
+        shown = instances.send(open_store(), name, event, fields, id=event_id, text=text, hire=hire)
     if shown["event"]["repeated"]:
         note("That id was seen before, so the event was not delivered again.")
     elif shown["event"]["fate"] == "queued":
@@ -140,11 +139,10 @@ def send(
 @json_option
 def resume(name: str, as_json: bool) -> None:
     """Go on with an instance that was killed or cancelled, or whose deadline has passed."""
-    from harness.eventlog.store import RunStore
     from harness.flow import instances
 
     with _hiring(verbose=True) as hire:
-        _conclude(instances.resume(RunStore(), name, hire), as_json)
+        _conclude(instances.resume(open_store(), name, hire), as_json)
 
 
 @contextmanager

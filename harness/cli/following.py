@@ -15,7 +15,7 @@ from harness.cli.output import emit, may_go_unread, note, one_line, plain, say
 from harness.eventlog.outcome import Outcome
 from harness.eventlog.patches import Result
 from harness.insight.lines import left_out, next_command, spending, stopped_edits
-from harness.runs.run import Run
+from harness.runs.run import ActiveRun
 from sandbox.wording import some
 
 _LAST_WORDS = 2  # seconds
@@ -53,10 +53,10 @@ def _after_last_words(handler: Any) -> Callable[[int, FrameType | None], None]:
     return wait
 
 
-def follow(run: Run, work: Callable[[], object] | None = None, quiet: bool = False) -> Result:
+def follow(run: ActiveRun, work: Callable[[], object] | None = None, quiet: bool = False) -> Result:
     """Do `work`, then run on until the run rests. On a terminal, approvals are asked for."""
     click.get_current_context().meta.update(run_id=run.id, result=lambda: run.result)
-    with cancelling(run.bench.executor.cancel):
+    with cancelling(run.request_cancel):
         while True:
             with progress.shown(run, quiet):
                 if work:
@@ -100,7 +100,7 @@ def summary(result: Result, next_step: str | None = None) -> str:
         lines.append(f"  tests that were edited: {some(state.verification.edited_tests)}")
     if result.outcome == Outcome.VERIFIED and state.before and state.before.passed:
         lines.append("  `verify` passed before the patch too")
-    spent = "" if state.task.outside else f"{spending(state)}, "
+    spent = f"{spending(state)}, " if state.task.driver == "model" else ""
     lines.append(f"  run {state.run_id}: {spent}{state.usage.seconds:.1f} s")
     if command := next_step or next_command(state):
         lines.append(f"  next: {command}")

@@ -10,8 +10,8 @@ import click
 from harness.cli import progress
 from harness.cli.options import json_option, model_option, run_argument
 from harness.cli.output import emit, line, note, say
-from harness.eventlog.lock import is_live
-from harness.eventlog.store import RunRow, RunStore
+from harness.eventlog import open_store
+from harness.eventlog.store import EventStore, RunRow
 from harness.insight import explanation
 from harness.insight.kinds import AnyState, replayed, standing, state_of, touched
 from harness.insight.lines import duration
@@ -26,13 +26,13 @@ _BACKLOG = 200  # events that `watch` shows from before it began
 @run_argument
 def watch(name: str) -> None:
     """Follow a run live, until no process is working on it. Ctrl-C leaves the run alone."""
-    store = RunStore()
+    store = open_store()
     run = store.find(name)
     state = state_of(store, run, max(1, state_of(store, run).seq - _BACKLOG))
     live = True
     with suppress(KeyboardInterrupt), progress.display(state) as show:
         while live:
-            live = is_live(store.folder(run.id))  # first, so that its last events are not missed
+            live = store.is_live(run.id)  # first, so that its last events are not missed
             for record, reached in replayed(store, run, state):
                 show(record, state := reached)
             time.sleep(0.1 if live else 0)
@@ -49,9 +49,9 @@ def explain(name: str, model: str | None, no_model: bool, as_json: bool) -> None
 
     With --model or JEV_MODEL, that model is sent the latest events and adds its own words.
     """
-    store = RunStore()
+    store = open_store()
     run = touched(store, name)
-    live, state = is_live(store.folder(run.id)), state_of(store, run)
+    live, state = store.is_live(run.id), state_of(store, run)
     found = explanation.explain(state, live)
     if not as_json:
         _tell(run, state, live)
@@ -72,7 +72,7 @@ def explain(name: str, model: str | None, no_model: bool, as_json: bool) -> None
 @json_option
 def stats(names: tuple[str, ...], by: str, last: int | None, as_json: bool) -> None:
     """Compare runs by model, label or task, and show how each flow's scores are spread."""
-    store = RunStore()
+    store = open_store()
     named = {run.id: run for run in map(store.find, names)}
     groups = compare(store, named.values() or store.runs(last or -1), by)
     if as_json:
@@ -91,7 +91,7 @@ def report(name: str, output: str | None) -> None:
     from harness.insight.viewer.feed import Feed
     from harness.insight.viewer.page import page
 
-    store = RunStore()
+    store = open_store()
     run = store.find(name)
     html = page(Feed(store).report(run)).encode()
     if output == "-":
@@ -115,7 +115,7 @@ def _tell(run: RunRow, state: AnyState, live: bool) -> None:
 
 
 def _narrated(
-    store: RunStore, run: RunRow, found: explanation.Explanation, model: str
+    store: EventStore, run: RunRow, found: explanation.Explanation, model: str
 ) -> str | None:
     from harness.insight.narration import narrate
     from harness.model import ModelSettings

@@ -7,7 +7,7 @@ from importlib.metadata import entry_points
 
 import click
 
-from harness.agent.tools import toolbox
+from harness.agent.tools import all_tools
 from harness.cli.options import json_option
 from harness.cli.output import emit, note, say
 from harness.plugins import Hooks, load_plugin
@@ -56,7 +56,7 @@ def _try(name: str) -> _Row:
     if problem := load_plugin(name, hooks):
         return _Row(name, problem)
     try:
-        toolbox(hooks.tools)
+        all_tools(hooks.tools)
     except InputError as error:
         return _Row(name, str(error))
     adds = {

@@ -12,6 +12,7 @@ import click
 
 from harness.cli.options import json_option, shell_command
 from harness.cli.output import emit, line, note, say
+from harness.eventlog import open_store
 from sandbox.errors import InputError
 from sandbox.policy import Decision, Policy, Verdict
 
@@ -179,11 +180,11 @@ def suggest(run: str, as_json: bool) -> None:
     import yaml
 
     from harness.eventlog.events import Acted, Created, Status
-    from harness.eventlog.store import RunStore
     from sandbox.policy.suggest import suggest
 
-    with closing(RunStore()) as store:
-        events = [record.event for record in store.records(store.find(run))]
+    with closing(open_store()) as store:
+        records = store.records(store.find(run), kinds=[Created.kind, Acted.kind])
+        events = [record.event for record in records]
     if not events or not isinstance(events[0], Created):
         raise InputError(f"{run} is not an agent's run, so it has no policy of its own.")
     loaded = Policy.from_json(events[0].task.policy)

@@ -20,7 +20,7 @@ from harness.machine.agent import Phase
 from sandbox.wording import some
 
 if TYPE_CHECKING:
-    from harness.runs.run import Run
+    from harness.runs.run import ActiveRun
 
 Listener = Callable[[Record, AnyState], None]
 
@@ -28,7 +28,7 @@ _WORTH_A_LINE = (ev.Acted, ev.Tested, ev.StepDone, ev.Malformed, ev.Faulted, ev.
 
 
 @contextmanager
-def shown(run: "Run", quiet: bool = False) -> Iterator[None]:
+def shown(run: "ActiveRun", quiet: bool = False) -> Iterator[None]:
     """`quiet` shows only what set-up prints, since that can take minutes.
 
     The files that a new baseline hides are named at the end, where no live view draws over them.
@@ -42,7 +42,7 @@ def shown(run: "Run", quiet: bool = False) -> Iterator[None]:
         finally:
             run.log.listeners.remove(listener)
     if run.state.baseline != baseline:
-        for notice in _notices(hidden_files(run.state, run.bench.files)):
+        for notice in _notices(hidden_files(run.state, run.sandboxes.files)):
             note(f"jevbox: {one_line(notice)}")
 
 
@@ -73,7 +73,7 @@ def _agent_line(event: Event, state: RunState) -> str | None:
     match event:
         case ev.Acted(status=ev.Status.OK):
             return None
-        case Moved(target=Phase.THINKING) if not state.task.outside:
+        case Moved(target=Phase.THINKING) if state.task.driver == "model":
             step = f", step {state.step.id}: {state.step.name}" if state.step else ""
             return spending(state) + step
         case Moved(target=Phase.ACTING):

@@ -9,10 +9,9 @@ import click
 
 from harness.cli.options import json_option, run_argument
 from harness.cli.output import emit, line, note, say
-from harness.eventlog.lock import is_live
+from harness.eventlog import open_store
 from harness.eventlog.record import Event
 from harness.eventlog.reducer import AGENT_RUN
-from harness.eventlog.store import RunStore
 from harness.insight.kinds import (
     FOLDS,
     AnyState,
@@ -31,7 +30,7 @@ from sandbox.errors import InputError
 @json_option
 def runs(limit: int, as_json: bool) -> None:
     """List runs, newest first."""
-    store = RunStore()
+    store = open_store()
     rows = store.runs(limit or -1)
     if as_json:
         listed = [
@@ -53,7 +52,7 @@ def runs(limit: int, as_json: bool) -> None:
 @json_option
 def status(name: str, as_json: bool) -> None:
     """Show where a run is. RUN is an id, the start of one, or `last`."""
-    store = RunStore()
+    store = open_store()
     run = touched(store, name)
     shown = overview(store, run)
     if as_json:
@@ -105,7 +104,7 @@ def _status_rows(state: AnyState, shown: Mapping[str, Any]) -> dict[str, str | N
 @json_option
 def log(name: str, follow: bool, step: str | None, kinds: tuple[str, ...], as_json: bool) -> None:
     """Show a run's events. With --json, each is one line and nothing is left out."""
-    store = RunStore()
+    store = open_store()
     run = store.find(name)
     if unknown := set(kinds) - Event.kinds.keys():
         known = ", ".join(sorted(Event.kinds))
@@ -114,7 +113,7 @@ def log(name: str, follow: bool, step: str | None, kinds: tuple[str, ...], as_js
         _check_step(state_of(store, run).overview().get("plan", ()), step)
     state, seq = None, 0
     while True:
-        going = follow and is_live(store.folder(run.id))
+        going = follow and store.is_live(run.id)
         for record in store.records(run, after=seq):
             seq, during = record.seq, getattr(state, "step_id", None)
             if step:
@@ -147,7 +146,7 @@ def diff(name: str, at: int | None, as_json: bool) -> None:
     from harness.runs.control import check_event
     from sandbox.workspace import Store
 
-    store, files = RunStore(), Store()
+    store, files = open_store(), Store()
     run = store.find(name)
     state = AGENT_RUN.replay(store, run)
     if at:

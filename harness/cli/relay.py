@@ -17,11 +17,11 @@ class Relay:
     """Writes output as it comes: as text to a terminal or a CI log, else byte for byte.
 
     Once the stream takes no more, a call raises `BrokenPipeError`, which closes the command's pipe.
-    While `stopping` is set, output that the reader has no room for is dropped.
+    Once the command is being stopped, output that the reader has no room for is dropped.
     """
 
-    def __init__(self, target: TextIO, stopping: threading.Event) -> None:
-        self._target, self._stopping, self._held = target, stopping, b""
+    def __init__(self, target: TextIO) -> None:
+        self._target, self._held, self._stopping = target, b"", threading.Event()
         self.failure: OSError | None = None  # why output was lost, unless its reader just left
         self._may_block = False
         with suppress(io.UnsupportedOperation):  # a stream in memory
@@ -29,7 +29,8 @@ class Relay:
         in_ci = {"GITHUB_ACTIONS", "GITLAB_CI", "TF_BUILD"} & os.environ.keys()
         self._as_text = target.isatty() or (bool(in_ci) and self._may_block)
 
-    def __call__(self, chunk: bytes) -> None:
+    def __call__(self, stopping: threading.Event, chunk: bytes) -> None:
+        self._stopping = stopping
         self._held += chunk
         # Whole lines are judged, so that nothing slips through by being split.
         whole_lines = self._as_text and len(self._held) < 1 << 16
@@ -37,6 +38,7 @@ class Relay:
 
     def finish(self) -> None:
         """Write a last line that has no line break."""
+        self._stopping = threading.Event()
         with suppress(BrokenPipeError):
             self._pass_on(len(self._held))
 

@@ -4,7 +4,7 @@ import click
 
 from harness.cli.following import conclude, follow
 from harness.cli.options import json_option, task_flags
-from harness.runs.run import Run
+from harness.runs.run import ActiveRun
 from harness.task.loading import Flags, load_task
 
 
@@ -14,6 +14,6 @@ from harness.task.loading import Flags, load_task
 @json_option
 def run(task: str, flags: Flags, as_json: bool) -> None:
     """Carry out the task in the file TASK. A verified patch is applied to the checkout."""
-    with Run.create(load_task(task, flags)) as started:
+    with ActiveRun.create(load_task(task, flags)) as started:
         result = follow(started)
     conclude(result, as_json)

@@ -9,11 +9,10 @@ import click
 
 from harness.cli.options import budget_options, json_option, model_option, run_argument
 from harness.cli.output import emit, may_go_unread, say
-from harness.eventlog import patches
+from harness.eventlog import open_store, patches
 from harness.eventlog.events import Applied
 from harness.eventlog.log import Log
 from harness.eventlog.state import RunState
-from harness.eventlog.store import RunStore
 from harness.insight import tracing
 from harness.insight.lines import next_command
 from harness.runs import control
@@ -24,7 +23,7 @@ from sandbox.wording import some
 from sandbox.workspace import Store
 
 if TYPE_CHECKING:
-    from harness.runs.run import Run
+    from harness.runs.run import ActiveRun
 
 
 @click.command()
@@ -62,7 +61,7 @@ def rollback(name: str, to: int, as_json: bool) -> None:
 @json_option
 def cancel(name: str, as_json: bool) -> None:
     """Stop a run cleanly. It keeps its patch, and can be resumed."""
-    store = RunStore()
+    store = open_store()
     run = store.find(name)
     if run.kind == "flow":
         from harness.flow import instances
@@ -84,7 +83,7 @@ def cancel(name: str, as_json: bool) -> None:
 @json_option
 def resume(name: str, budget: Budget, model: str | None, as_json: bool) -> None:
     """Go on with a run that was killed, cancelled or stopped, and raise its budget if you like."""
-    if RunStore().find(name).kind == "flow":
+    if open_store().find(name).kind == "flow":
         from harness.cli import flow
 
         if model is not None or budget != Budget():
@@ -127,7 +126,7 @@ def gc(older_than: float, unapplied: bool, as_json: bool) -> None:
     """Remove old runs, what only they needed, dead stages and stray containers."""
     from harness.runs.gc import collect
 
-    removed = collect(RunStore(), older_than * 86400, unapplied)
+    removed = collect(open_store(), older_than * 86400, unapplied)
     if as_json:
         return emit({"removed": removed})
     return say(f"Removed: {', '.join(f'{count} {what}' for what, count in removed.items())}.")
@@ -136,7 +135,7 @@ def gc(older_than: float, unapplied: bool, as_json: bool) -> None:
 @contextmanager
 def _opened(name: str) -> Iterator[Log[RunState]]:
     """A run's log, for a change that needs no sandbox."""
-    with closing(control.open_log(RunStore(), name)) as log:
+    with closing(control.open_log(open_store(), name)) as log:
         click.get_current_context().meta.update(run_id=log.run.id, result=lambda: _result(log))
         tracing.attach(log)
         yield log
@@ -170,10 +169,10 @@ def _whats_next(log: Log[RunState]) -> str:
     return f"{kept} Go on with: {command}" if command else kept
 
 
-def _go_on(name: str, first: Callable[["Run"], None], as_json: bool) -> None:
+def _go_on(name: str, first: Callable[["ActiveRun"], None], as_json: bool) -> None:
     from harness.cli.following import conclude, follow
-    from harness.runs.run import Run
+    from harness.runs.run import ActiveRun
 
-    with Run.open(name) as run:
+    with ActiveRun.open(name) as run:
         result = follow(run, lambda: first(run))
     conclude(result, as_json)

@@ -13,14 +13,14 @@ from queue import SimpleQueue
 
 import click
 
-from harness import api
-from harness.agent.tools import toolbox
+from harness.agent.tools import all_tools
 from harness.cli.following import cancelling
 from harness.cli.options import POSITIVE, backend_option, image_option, model_option, sandbox_flags
 from harness.cli.output import needs_extra, note, say
-from harness.eventlog.store import RunStore
+from harness.eventlog import open_store
+from harness.insight import tracing
 from harness.plugins import load_plugins
-from harness.runs.run import Run
+from harness.runs.run import ActiveRun
 from harness.serve.client_limits import ClientLimits, outside_task
 from harness.serve.pool import CAPACITY, IDLE, Pool
 from harness.task.loading import Flags, load_task, plugin_name
@@ -72,14 +72,14 @@ def serve(
     from harness.serve.listener import Listener
 
     # A mistake in these is told now, and not to each client.
-    toolbox(load_plugins(map(plugin_name, plugins)).tools)
+    all_tools(load_plugins(map(plugin_name, plugins)).tools)
     if policy:
         document = find(policy, Path(), None)
         layers(document, (), Path(document.name).parent)
     flags = Flags(policy=policy, image=image, backend=backend, plugins=plugins, model=model)
     limits = ClientLimits(roots or (Path.cwd(),), flags)
     token, is_new = choose_token()
-    listener = Listener(Pool(RunStore(), idle, max_live), token, limits, port)
+    listener = Listener(Pool(open_store(), idle, max_live), token, limits, port)
     with cancelling(listener.stop):
         say(f"Listening on {listener.url}, for {', '.join(map(str, limits.roots))}")
         if is_new:
@@ -96,7 +96,7 @@ def view(name: str | None, port: int, browse: bool) -> None:
     needs_extra("serve", "sse_starlette")
     from harness.serve.listener import Listener
 
-    store, token = RunStore(), secrets.token_urlsafe(32)
+    store, token = open_store(), secrets.token_urlsafe(32)
     chosen = f"&run={store.find(name).id}" if name else ""
     listener = Listener(Pool(store), token, port=port)
     with cancelling(listener.stop):
@@ -117,15 +117,18 @@ def mcp(task: str | None, name: str | None, flags: Flags, idle: float) -> None:
     needs_extra("mcp", "mcp")
     if bool(task) == bool(name) or (name and flags != Flags()):
         raise InputError("Give a TASK, or --resume RUN. A resumed run keeps the flags that it had.")
-    pool = Pool(RunStore(), idle)
+    pool = Pool(open_store(), idle)
     with redirect_stdout(sys.stderr):  # a plugin may print as it loads
         if task:
-            run = Run.create(load_task(task, replace(flags, outside=True)), pool.store)
+            run = pool.create(load_task(task, replace(flags, driver="outside")))
         else:
             found = pool.store.find(name or "")
             outside_task(pool.store, found)
-            run = api.resume(found.id, home=pool.store)
+            run = ActiveRun.open(found.id, pool.store)
         with run:
+            if name and not run.state.approval:
+                tracing.attach(run.log)
+                run.resume()
             from harness.serve.mcp import Tools
 
             server = Tools(pool, run)

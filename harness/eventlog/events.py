@@ -48,12 +48,12 @@ class View:
 
 
 @dataclass(frozen=True)
-class Created(Event):
+class Created(Event, kind="created"):
     task: Task
 
 
 @dataclass(frozen=True)
-class Staged(Event):
+class Staged(Event, kind="staged"):
     """A new sandbox holds these files. An empty snapshot is named by the empty string."""
 
     baseline: str
@@ -62,24 +62,17 @@ class Staged(Event):
 
 
 @dataclass(frozen=True)
-class Changed(Event):
+class Changed(Event, kind="changed"):
     snapshot: str
 
 
 @dataclass(frozen=True)
-class Interrupted(Changed):
+class Interrupted(Changed, kind="interrupted"):
     """The action that is due was stopped part-way, and had left the files at this snapshot."""
 
 
 @dataclass(frozen=True)
-class Piped(Event):
-    """The command that is due reads this many bytes of input, which the log does not hold."""
-
-    size: int
-
-
-@dataclass(frozen=True)
-class LeftOut(Event):
+class LeftOut(Event, kind="left_out"):
     """All that the run's actions made or changed that the patch leaves out."""
 
     paths: tuple[str, ...]  # a folder ends in a slash
@@ -91,7 +84,7 @@ class LeftOut(Event):
 
 
 @dataclass(frozen=True)
-class Tested(Event):
+class Tested(Event, kind="tested"):
     purpose: Purpose
     snapshot: str
     report: Report
@@ -111,7 +104,7 @@ class Tested(Event):
 
 
 @dataclass(frozen=True)
-class Briefed(Event):
+class Briefed(Event, kind="briefed"):
     """The head start: what fails, and the files that it points to."""
 
     text: str
@@ -119,15 +112,15 @@ class Briefed(Event):
 
 
 @dataclass(frozen=True)
-class Asked(Event):
-    messages: tuple[str, ...]  # ids in `RunStore.texts`, where each message is kept once
+class Asked(Event, kind="asked"):
+    messages: tuple[str, ...]  # ids in `EventReader.texts`, where each message is kept once
     tools: str | None  # likewise
     seen: Mapping[str, View]
     forgotten: int  # old turns that no longer fit
 
 
 @dataclass(frozen=True)
-class Replied(Event):
+class Replied(Event, kind="replied"):
     text: str
     calls: tuple[tuple[str, str, str], ...]  # id, tool, arguments
     message: Mapping[str, Any]  # verbatim, to replay
@@ -142,7 +135,7 @@ class Replied(Event):
 
 
 @dataclass(frozen=True)
-class Adapted(Event):
+class Adapted(Event, kind="adapted"):
     """Something was learnt about the model."""
 
     protocol: Literal["native", "text"] | None = None
@@ -150,23 +143,23 @@ class Adapted(Event):
 
 
 @dataclass(frozen=True)
-class Proposed(Event):
+class Proposed(Event, kind="proposed"):
     actions: tuple[Action, ...]
 
 
 @dataclass(frozen=True)
-class Malformed(Event):
+class Malformed(Event, kind="malformed"):
     reason: str
 
 
 @dataclass(frozen=True)
-class Intended(Event):
+class Intended(Event, kind="intended"):
     action_id: str
     rule: str | None
 
 
 @dataclass(frozen=True)
-class Printed(Event):
+class Printed(Event, kind="printed"):
     """The end of a running command's output so far, or what a set-up is at."""
 
     tail: str
@@ -174,7 +167,7 @@ class Printed(Event):
 
 
 @dataclass(frozen=True)
-class Acted(Event):
+class Acted(Event, kind="acted"):
     action: Action
     status: Status
     output: str
@@ -185,6 +178,8 @@ class Acted(Event):
     exit_code: int | None = None
     seconds: float = 0
     cacheable: bool = False
+    problem: str = ""  # why it is not `ok`, in one line
+    reverted: Mapping[str, str] = field(default_factory=dict)  # by path, why the audit undid it
 
     @property
     def key(self) -> str:
@@ -196,7 +191,7 @@ class Acted(Event):
 
 
 @dataclass(frozen=True)
-class Noted(Event):
+class Noted(Event, kind="noted"):
     """Something that the harness tells the model."""
 
     text: str
@@ -204,7 +199,7 @@ class Noted(Event):
 
 
 @dataclass(frozen=True)
-class Decided(Event):
+class Decided(Event, kind="decided"):
     decision: str
     reason: str
     confidence: float | None
@@ -213,46 +208,46 @@ class Decided(Event):
 
 
 @dataclass(frozen=True)
-class StepDone(Event):
+class StepDone(Event, kind="step_done"):
     step: str
     summary: str
     artifacts: Mapping[str, str | None]  # path to sha256; None for a deleted file
 
 
 @dataclass(frozen=True)
-class Connected(Event):
+class Connected(Event, kind="connected"):
     address: str
     allowed: bool
     reason: str
 
 
 @dataclass(frozen=True)
-class Faulted(Event):
+class Faulted(Event, kind="faulted"):
     reason: str
     counts: bool = True  # towards the three in a row; a model call's own retries do not
 
 
 @dataclass(frozen=True)
-class ApprovalAsked(Event):
+class ApprovalAsked(Event, kind="approval_asked"):
     action: Action
     reason: str
     rule: str | None
 
 
 @dataclass(frozen=True)
-class Approved(Event):
+class Approved(Event, kind="approved"):
     action_id: str
 
 
 @dataclass(frozen=True)
-class Retried(Event):
+class Retried(Event, kind="retried"):
     """A new attempt begins from the baseline."""
 
     lesson: str
 
 
 @dataclass(frozen=True)
-class Resumed(Event):
+class Resumed(Event, kind="resumed"):
     deliberate: bool  # a person's `resume`, as opposed to an idle run waking up
     budget: Budget | None = None
     model: Mapping[str, Any] | None = None
@@ -260,13 +255,14 @@ class Resumed(Event):
 
 
 @dataclass(frozen=True)
-class Applied(Event):
+class Applied(Event, kind="applied"):
     undone: bool = False
 
 
 @dataclass(frozen=True)
-class Stopped(Event):
+class Stopped(Event, kind="stopped"):
     outcome: Outcome
     reason: str
     conflicts: tuple[str, ...] = ()
     findings: tuple[Finding, ...] = ()  # for a patch that needs review, with no `verify` to say so
+    by_batch: bool = False  # the batch's budget was spent, not the run's own

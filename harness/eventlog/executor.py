@@ -22,8 +22,7 @@ from harness.machine.table import Machine, Transition
 
 T = TypeVar("T")
 
-CANCEL_FILE = "cancel"  # in the run's folder; how another process asks a run to stop
-_TICK = 0.2  # seconds between looks at that file, and between updates for watchers
+_TICK = 0.2  # seconds between looks at the mailbox, and between updates for watchers
 
 
 class Overdue(Exception):
@@ -36,7 +35,7 @@ class Cancelled(Exception):
 
 @dataclass(eq=False)
 class Call:
-    """One piece of work's line to the engine."""
+    """The handle through which one state's work logs events and learns that it is abandoned."""
 
     id: int
     phase: str
@@ -62,6 +61,10 @@ class Call:
             except TimeoutError:
                 continue
         raise Cancelled
+
+    def post(self, event: Event) -> None:
+        """Log something that happened beside the work, even once that is over. It does not wait."""
+        self._queue.put(_Message(None, (event,)))
 
     @contextmanager
     def holding(self, slot: AbstractContextManager[object]) -> Iterator[None]:
@@ -90,7 +93,7 @@ class Executor(Generic[S]):
         self._queue: SimpleQueue[_Message | None] = SimpleQueue()
         self._cancelled = False
         self._ticked = 0.0
-        (log.folder / CANCEL_FILE).unlink(missing_ok=True)  # it was meant for an earlier writer
+        log.store.take_cancel(log.run.id)  # it was meant for an earlier writer
 
     def fire(
         self,
@@ -130,17 +133,19 @@ class Executor(Generic[S]):
             call.abandoned.set()
 
     def post(self, event: Event) -> None:
-        """Log something that happened beside the work. For any thread."""
+        """As `Call.post`, for work that belongs to no state."""
         self._queue.put(_Message(None, (event,)))
 
     def cancel(self) -> None:
-        """For any thread, and for signal handlers."""
+        """Ask the work to stop. For any thread, and for signal handlers."""
         self._cancelled = True
         self._queue.put(None)
 
-    def forget_cancel(self) -> None:
-        """The request was met some other way, and must not stop a later resume."""
-        self._cancelled = False
+    def take_cancel(self) -> bool:
+        """Whether a request to cancel is still to be met. The caller meets it."""
+        if requested := self._cancelled:
+            self._cancelled = False
+        return requested
 
     def tick(self, call: Call | None = None) -> None:
         """Keep watchers informed, and raise `Cancelled` if the run was asked to stop."""
@@ -150,11 +155,9 @@ class Executor(Generic[S]):
                 latest, call.latest = call.latest, None
                 self.log.record(latest)
             self.log.publish()
-            if (request := self.log.folder / CANCEL_FILE).exists():
-                request.unlink(missing_ok=True)
+            if self.log.store.take_cancel(self.log.run.id):
                 self._cancelled = True
-        if self._cancelled and not (call and call.committed):
-            self._cancelled = False
+        if not (call and call.committed) and self.take_cancel():
             raise Cancelled
 
     def _take(self, message: _Message, current: Call) -> None:

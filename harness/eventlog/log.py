@@ -11,11 +11,10 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, Generic, Protocol, TypeVar
 
-from harness.eventlog import lock
 from harness.eventlog.record import Event, Record, RolledBack, decode, encode
 from harness.eventlog.secrets import RunFiles
 from harness.eventlog.state import RunState
-from harness.eventlog.store import RunRow, RunStore, storage
+from harness.eventlog.store import EventReader, EventStore, RunRow
 from sandbox.errors import InputError, StorageError
 from sandbox.secrets import Redactor
 
@@ -45,7 +44,7 @@ class Fold(Generic[S]):
     reduce: Callable[[S, Record], S]
     rewind: Callable[[S, S], S] | None = None
 
-    def replay(self, store: RunStore, run: RunRow, upto: int = sys.maxsize) -> S:
+    def replay(self, store: EventReader, run: RunRow, upto: int = sys.maxsize) -> S:
         """The state after record `upto`: the last checkpoint, and the records since."""
         if run.kind != self.kind:
             raise InputError(f"This is for {self.kind} runs, and {run.id} is of kind {run.kind}.")
@@ -61,7 +60,7 @@ class Fold(Generic[S]):
             raise InputError(f"Run {run.id} has no event {upto}.")
         return state
 
-    def advance(self, store: RunStore, run: RunRow, state: S | None, record: Record) -> S:
+    def advance(self, store: EventReader, run: RunRow, state: S | None, record: Record) -> S:
         if state is None:
             return self.begin(record)
         if isinstance(record.event, RolledBack) and self.rewind:
@@ -70,29 +69,30 @@ class Fold(Generic[S]):
 
 
 class Log(Generic[S]):
-    """Holds the run's lock from its making until `close`. For one thread at a time."""
+    """Holds the run's lease from its making until `close`. For one thread at a time."""
 
     state: S
 
     def __init__(
         self,
-        store: RunStore,
+        store: EventStore,
         fold: Fold[S],
         run: RunRow,
         first: Event | None = None,
         patience: float = 0.5,
+        redactor: Redactor | None = None,
     ) -> None:
         """Open a run, or with `first` make it."""
         self.store, self.run, self._fold = store, run, fold
         self.folder = store.folder(run.id)
-        self.redactor = Redactor()
+        self.redactor = redactor or Redactor()
         self._files = RunFiles(store.home, self.redactor)
-        self.listeners: list[Callable[[Record, S], None]] = []
+        self.listeners: list[Callable[[Record, S], object]] = []
         self._kept: set[str] = set()
         self._texts: deque[tuple[str, str]] = deque()  # kept, and not yet stored
         self._published = 0
-        with storage(store.home):
-            self._lock = lock.take(self.folder, patience)
+        self.closed = False
+        self._lease = store.lease(run.id, patience)
         try:
             if first is None:
                 self.state = fold.replay(store, run)
@@ -101,7 +101,7 @@ class Log(Generic[S]):
                 self.run = replace(run, title=json.loads(self.redactor.scrub(encode(run.title))))
                 self._append(None, (first,))
         except BaseException:
-            self._lock.close()
+            self._lease.close()
             raise
 
     def record(self, *events: Event) -> None:
@@ -127,9 +127,10 @@ class Log(Generic[S]):
                 draft.replace(self.folder / "state.json")
 
     def close(self) -> None:
-        if not self._lock.closed:
+        if not self.closed:
+            self.closed = True
             self.publish()
-            self._lock.close()
+            self._lease.close()
 
     def _follow(self, state: S) -> None:
         if isinstance(state, RunState):

@@ -1,11 +1,12 @@
-"""What every kind of run shares: the event base class, its stored form, and the engine's events."""
+"""The registry of event kinds, their stored form, and the events that every kind of run has."""
 
 import json
-import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
+from harness.eventlog.migrations import MIGRATIONS
 from sandbox.errors import InputError, StorageError
 
 if TYPE_CHECKING:
@@ -15,14 +16,18 @@ T = TypeVar("T")
 
 
 class Event:
-    """Subclasses are frozen dataclasses. Their names and fields are the store's format."""
+    """A subclass is a frozen dataclass. Its `kind` and fields are the stored format, not its name.
+
+    A new field needs a default. Any other change needs a step in `migrations.py`.
+    """
 
     kind: ClassVar[str]
     kinds: ClassVar[dict[str, type["Event"]]] = {}
 
-    def __init_subclass__(cls) -> None:
-        cls.kind = re.sub(r"(?<!^)(?=[A-Z])", "_", cls.__name__).lower()
-        Event.kinds[cls.kind] = cls
+    def __init_subclass__(cls, kind: str) -> None:
+        if Event.kinds.setdefault(kind, cls) is not cls:
+            raise TypeError(f"Two events are of kind {kind}.")
+        cls.kind = kind
 
     @property
     def key(self) -> str | None:
@@ -44,7 +49,7 @@ class Record:
 
 
 @dataclass(frozen=True)
-class Moved(Event):
+class Moved(Event, kind="moved"):
     source: str
     signal: str
     target: str
@@ -52,7 +57,7 @@ class Moved(Event):
 
 
 @dataclass(frozen=True)
-class Dropped(Event):
+class Dropped(Event, kind="dropped"):
     """A result arrived after its call had timed out or been cancelled."""
 
     call: int
@@ -60,14 +65,14 @@ class Dropped(Event):
 
 
 @dataclass(frozen=True)
-class Queued(Event):
+class Queued(Event, kind="queued"):
     """The wait for a slot is over. It counts against neither deadline nor budget."""
 
     seconds: float
 
 
 @dataclass(frozen=True)
-class RolledBack(Event):
+class RolledBack(Event, kind="rolled_back"):
     to: int
 
 
@@ -86,10 +91,20 @@ def check_unicode(what: str, value: object, *, paths: bool = False) -> None:
         raise InputError(f"{what} is not valid Unicode: {half} is half a surrogate pair.") from None
 
 
-def decode(shape: type[T], text: str) -> T:
+def decode_event(kind: str, text: str) -> Event:
+    """Read an event that this release or an earlier one stored."""
+    if kind not in Event.kinds:
+        raise StorageError(f"This jevbox cannot read a stored event of kind {kind}. Upgrade it.")
+    return decode(Event.kinds[kind], text, MIGRATIONS.get(kind))
+
+
+def decode(shape: type[T], text: str, migrate: Callable[[Any], None] | None = None) -> T:
     try:
-        value: T = _adapter(shape).validate_python(json.loads(text))  # type: ignore[arg-type]
-    except ValueError as error:
+        data = json.loads(text)
+        if migrate:
+            migrate(data)
+        value: T = _adapter(shape).validate_python(data)  # type: ignore[arg-type]
+    except (ValueError, LookupError, TypeError) as error:
         raise StorageError(f"A stored {shape.__name__} is damaged: {error}") from error
     return value
 

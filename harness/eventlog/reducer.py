@@ -19,7 +19,7 @@ LOOP_MEMORY = 12
 KEPT_DECISIONS = 30
 KEPT_TRIES = 10
 
-_UNTESTED: Changes = {"before": None, "tested": None, "verification": None}
+_UNTESTED: Changes = {"before": None, "tested": None, "verification": None, "briefing": ""}
 
 
 def begin(record: Record) -> RunState:
@@ -53,7 +53,6 @@ def rewind(state: RunState, earlier: RunState) -> RunState:
         unparsed=None,
         pending=(),
         partial=None,
-        piped=False,
     )
 
 
@@ -66,15 +65,15 @@ def _was_working(state: RunState, record: Record) -> bool:
     # A killed run's log ends in a working state, and a person may come to it days later.
     cancelled = isinstance(event, ev.Stopped) and event.outcome == Outcome.CANCELLED
     away = cancelled or isinstance(event, ev.Resumed | ev.Applied | Queued | RolledBack)
-    theirs = state.task.outside and state.phase == Phase.THINKING
+    theirs = state.task.driver == "outside" and state.phase == Phase.THINKING
     return not (away or theirs or state.resting or state.phase == Phase.IDLE)
 
 
 def _changes(state: RunState, record: Record) -> Changes:
     match event := record.event:
         case Moved():
-            theirs = state.task.outside and event.target == Phase.THINKING  # they set their pace
-            deadline = None if theirs else event.deadline
+            theirs = state.task.driver == "outside" and event.target == Phase.THINKING
+            deadline = None if theirs else event.deadline  # an outside agent sets its own pace
             return {"phase": event.target, "since": record.at, "deadline": deadline}
         case Queued():
             return {"since": record.at}
@@ -87,8 +86,6 @@ def _changes(state: RunState, record: Record) -> Changes:
             flips = state.flips + 1 if event.snapshot == state.former else 0
             changes = {"snapshot": event.snapshot, "former": state.snapshot, "flips": flips}
             return changes | {"cached": ()}
-        case ev.Piped():
-            return {"piped": True}
         case ev.LeftOut():
             return {"left_out": event.paths}
         case ev.Tested():
@@ -137,6 +134,7 @@ def _changes(state: RunState, record: Record) -> Changes:
 def _stopped(state: RunState, event: ev.Stopped) -> Changes:
     changes: Changes = {"outcome": event.outcome, "reason": event.reason, "printed": ""}
     changes |= {"conflicts": event.conflicts or state.conflicts, "flagged": event.findings}
+    changes["stopped_by_batch"] = event.by_batch
     if event.outcome != Outcome.WAITING:
         changes["approval"] = None  # the action stays due, so a resume asks again
     if event.outcome.finishes:
@@ -199,7 +197,6 @@ def _acted(state: RunState, event: ev.Acted) -> Changes:
         "calls": {**state.calls, action.tool: state.calls.get(action.tool, 0) + 1},
         "approval": None,
         "approved": None,
-        "piped": False,
         "printed": "",
         "failures": 0,
         **_set_aside(state),

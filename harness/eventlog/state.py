@@ -63,6 +63,7 @@ class RunState:
     deadline: float | None = None
     outcome: Outcome | None = None
     reason: str = ""
+    stopped_by_batch: bool = False
     usage: Usage = Usage()
 
     # The files.
@@ -97,7 +98,6 @@ class RunState:
     pending: tuple[ev.Action, ...] = ()
     approval: ev.ApprovalAsked | None = None
     approved: str | None = None
-    piped: bool = False  # the command that is due needs input that only its first process had
     printed: str = ""
     gave_up: str | None = None
 
@@ -123,9 +123,13 @@ class RunState:
 
     @property
     def can_resume(self) -> bool:
-        """False for a run of one action whose command, input or patch the log lacks."""
-        begun = self.pending or self.calls or self.snapshot
-        return not self.task.one_action or bool(begun and not self.piped)
+        """False for a run in format 1 that was stopped before it had logged its one action."""
+        task, begun = self.task, self.pending or self.calls or self.snapshot
+        return bool(not task.one_action or task.command or task.input_size or begun)
+
+    @property
+    def latest_results(self) -> tuple[ev.Acted, ...]:
+        return self.recent[-1].results if self.recent else ()
 
     @property
     def step(self) -> Step | None:

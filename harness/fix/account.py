@@ -1,6 +1,5 @@
 """What CI is told about a job, gathered once for every format."""
 
-import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -11,9 +10,7 @@ from harness.eventlog.outcome import NO_RUN, Outcome
 from harness.eventlog.patches import Result, hidden_files
 from harness.eventlog.report import Report
 from harness.eventlog.state import RunState
-from harness.runs.run import Run
-
-_REVERTED = re.compile(r"(?m)^\[(reverted .*)\]$")
+from harness.runs.run import ActiveRun
 
 
 @dataclass(frozen=True)
@@ -31,10 +28,10 @@ class Account:
     hidden: Mapping[str, str] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, run: Run) -> "Account":
+    def of(cls, run: ActiveRun) -> "Account":
         refusals = tuple(dict.fromkeys(_refusals(run)))
         outcome = run.state.outcome or Outcome.ERROR
-        hidden = hidden_files(run.state, run.bench.files)
+        hidden = hidden_files(run.state, run.sandboxes.files)
         return cls(outcome, run.state.reason, run.result, run.patch(), refusals, hidden=hidden)
 
     @property
@@ -77,12 +74,13 @@ def _counts(report: Report) -> dict[str, Any]:
     return {"exit_code": report.exit_code, "counts": counts, "failing": list(report.failing)}
 
 
-def _refusals(run: Run) -> Iterator[str]:
+def _refusals(run: ActiveRun) -> Iterator[str]:
     for record in run.log.store.records(run.log.run, kinds=[Acted.kind]):
         if not isinstance(acted := record.event, Acted):
             continue
         title = acted.action.title.partition("\n")[0][:100]
         if acted.status is Status.REFUSED:
-            yield f"{title}: {acted.output.removeprefix('Refused: ')[:300]}"
-        elif acted.action.tool == "run_command":
-            yield from (f"{title}: {undone[:300]}" for undone in _REVERTED.findall(acted.output))
+            yield f"{title}: {acted.problem[:300]}"
+        yield from (
+            f"{title}: reverted {path}: {why}"[:400] for path, why in acted.reverted.items()
+        )

@@ -10,7 +10,7 @@ from functools import cached_property
 from pathlib import Path
 
 from harness.eventlog.patches import snapshot_of
-from harness.runs.run import Run
+from harness.runs.run import ActiveRun
 from harness.task.policy import policy_of
 from sandbox.errors import JevboxError
 from sandbox.workspace import Baseline, Snapshot, Store
@@ -43,9 +43,9 @@ class Filtered:
         """The attribute files that the patch changes, if they could bear on a filter."""
 
     @classmethod
-    def of(cls, run: Run) -> "Filtered | None":
+    def of(cls, run: ActiveRun) -> "Filtered | None":
         """None if the run can read no filtered file, and its patch adds none."""
-        state, store = run.state, run.bench.files
+        state, store = run.state, run.sandboxes.files
         workspace = Path(state.task.workspace)
         try:
             baseline = state.baseline or store.capture(workspace, policy_of(state.task))

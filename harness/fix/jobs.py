@@ -38,8 +38,7 @@ def fix_task(command: str | None, flags: Flags, keys: Mapping[str, Any] | None =
 def verify_task(command: str | None, flags: Flags, keys: Mapping[str, Any] | None = None) -> Task:
     """The task of judging one patch, by the rules that `fix` holds its own to."""
     own = {"task_id": "verify", "goal": "Check a patch against the policy and the tests."}
-    task = _guarded(own | dict(keys or {}), command, replace(flags, outside=True))
-    return replace(task, one_action=True)
+    return _guarded(own | dict(keys or {}), command, replace(flags, driver="patch"))
 
 
 def _guarded(keys: dict[str, Any], command: str | None, flags: Flags) -> Task:

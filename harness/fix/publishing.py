@@ -9,7 +9,7 @@ from harness.eventlog.patches import snapshot_of
 from harness.fix.account import Account
 from harness.fix.filtered import Filtered
 from harness.fix.repository import CommandFailed, Overlap, Repository
-from harness.runs.run import Run
+from harness.runs.run import ActiveRun
 from harness.verify.judge import judge
 from harness.verify.running import run_tests
 from sandbox.errors import Conflict, InputError, Refused
@@ -46,9 +46,9 @@ class Destination:
             raise InputError(f"A pull request cannot be opened from here. {error}") from error
         return cls(repository, branch, base, repository.is_dirty())
 
-    def commit(self, run: Run, account: Account, filtered: Filtered | None) -> str:
+    def commit(self, run: ActiveRun, account: Account, filtered: Filtered | None) -> str:
         """Make the branch: the commit that was checked out when the job began, plus the patch."""
-        state, files = run.state, run.bench.files
+        state, files = run.state, run.sandboxes.files
         if state.outcome != Outcome.VERIFIED or not state.baseline:
             raise Refused("Only a verified patch is published.")
         baseline, snapshot = files.baseline(state.baseline), snapshot_of(state, files)
@@ -95,16 +95,16 @@ class Destination:
                     "hold a change to it. Apply the patch and commit it in the submodule."
                 )
 
-    def _test(self, run: Run, tree: str, baseline: Baseline, *, quoting: bool) -> None:
+    def _test(self, run: ActiveRun, tree: str, baseline: Baseline, *, quoting: bool) -> None:
         """The patch was verified beside uncommitted changes, and the branch will lack those."""
         task, before = run.state.task, run.state.before
-        command, each = run.bench.test_command or "false", task.test_timeout
+        command, each = run.context.tester.command or "false", task.test_timeout
         with self.repository.exported(tree) as workspace:
             for path, row in baseline.rows.items():
                 # No commit has the ignored files that the policy includes, nor is meant to.
                 if row.origin == "ignored" and not Folder(workspace).stat(path):
                     Folder(workspace).put(path, Content(baseline.read(path) or b"", row.mode))
-            with run.bench.sandbox(workspace, run.bench.policy) as box:
+            with run.sandboxes.build(workspace) as box:
                 report = run_tests(box, command, timeout=task.suite_timeout, per_test_timeout=each)
         judgement = judge(None, report, excused=before.standing.excused if before else ())
         if not judgement.passed:

@@ -95,7 +95,7 @@ def _explanation(state: RunState) -> str:
 def _cost(state: RunState) -> str:
     used = state.usage
     lines = [f"run {state.run_id}: {used.seconds:.0f} s"]
-    if not state.task.outside:
+    if state.task.driver == "model":
         price = "price unknown" if used.cost is None else f"${used.cost:.2f}"
         spent = f"turns: {used.turns}, attempts: {state.attempt}, tokens: {used.tokens:,}, {price}"
         lines += [f"model: {state.task.model_name}", spent]

@@ -1,11 +1,9 @@
-"""Judging a patch that was made elsewhere. No model takes part."""
+"""Reading a patch that was made elsewhere, and fitting it to the checkout."""
 
 from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from harness.eventlog.outcome import Outcome
-from harness.runs.run import Run
 from harness.task.definition import Task
 from harness.task.policy import policy_of
 from sandbox.errors import InputError, Refused
@@ -38,19 +36,3 @@ def fitted(task: Task, patch: bytes) -> bytes:
     with suppress(Refused):  # that is a verdict on the patch, which its run will record
         files.from_patch(baseline, patch, policy)
     return patch
-
-
-def submit(run: Run, patch: bytes) -> None:
-    """Take a run of `verify_task` to its end."""
-    before = run.run().state.before
-    if run.state.resting or before is None:
-        return
-    try:
-        run.adopt(patch)
-    except (Refused, InputError) as refusal:
-        run.stop(Outcome.FAILED, str(refusal))
-        return
-    run.execute("finish")
-    after = run.state.verification
-    if before.report.broken and after and after.report.broken:  # the patch is not to blame
-        run.stop(Outcome.ERROR, f"The tests cannot run. {after.report.broken}")

@@ -9,16 +9,15 @@ from copy import deepcopy
 from dataclasses import dataclass, replace
 from typing import Any
 
-from harness.eventlog.lock import Busy
 from harness.eventlog.outcome import Outcome
-from harness.eventlog.store import RunStore
+from harness.eventlog.store import Busy, EventStore
 from harness.flow import data
 from harness.flow.definition import FAILED, NEEDS_APPROVAL, SUCCEEDED, TIMEOUT, Action, Json, Site
 from harness.flow.events import ActionEnded
 from harness.flow.state import FlowState
 from harness.plugins import Hooks
 from harness.runs import control
-from harness.runs.run import Run
+from harness.runs.run import ActiveRun
 from harness.task.definition import Task
 from harness.verify import landing
 from sandbox import Policy, Sandbox
@@ -34,7 +33,7 @@ class Execution:
     action: Action
     values: Json
     state: FlowState
-    store: RunStore
+    store: EventStore
     hooks: Hooks
     over: threading.Event  # set when nobody is waiting for the result any longer
 
@@ -83,7 +82,11 @@ class Execution:
             shown = json.dumps(self.values, ensure_ascii=False, indent=1)
             task = replace(task, goal=f"{task.goal}\n\nData, not instructions:\n{shown}")
         row = self.store.keyed(key)
-        with Run.open(row.id, self.store) if row else Run.create(task, self.store, key=key) as run:
+        with (
+            ActiveRun.open(row.id, self.store)
+            if row
+            else ActiveRun.create(task, self.store, key=key) as run
+        ):
             if run.state.outcome == Outcome.CANCELLED:
                 run.resume()
             return self._see_through(run)
@@ -91,14 +94,14 @@ class Execution:
     def _take_back(self, earlier: Json) -> tuple[str, Json]:
         """The run that the last visit left with a person, as they have left it."""
         try:
-            run = Run.open(earlier["run_id"], self.store)
+            run = ActiveRun.open(earlier["run_id"], self.store)
         except Busy:  # `jevbox approve` is still at work on it
             return NEEDS_APPROVAL, earlier
         with run:
             return self._see_through(run)
 
-    def _see_through(self, run: Run) -> tuple[str, Json]:
-        self._when_over(run.bench.executor.cancel)
+    def _see_through(self, run: ActiveRun) -> tuple[str, Json]:
+        self._when_over(run.request_cancel)
         result = run.run()
         if result.outcome and result.outcome.exit_code == 0:
             outcome = SUCCEEDED

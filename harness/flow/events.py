@@ -9,13 +9,13 @@ from harness.flow.definition import Flow, Json
 
 
 @dataclass(frozen=True)
-class FlowStarted(Event):
+class FlowStarted(Event, kind="flow_started"):
     flow: Flow
     input: Json
 
 
 @dataclass(frozen=True)
-class Received(Event):
+class Received(Event, kind="received"):
     """An outside event. Without a name, it is text for the sensor."""
 
     id: str
@@ -30,7 +30,7 @@ class Received(Event):
 
 
 @dataclass(frozen=True)
-class Taken(Event):
+class Taken(Event, kind="taken"):
     """A route was found for a queued signal."""
 
     id: str
@@ -38,7 +38,7 @@ class Taken(Event):
 
 
 @dataclass(frozen=True)
-class Unheeded(Event):
+class Unheeded(Event, kind="unheeded"):
     """The state could not take a queued signal."""
 
     id: str
@@ -47,7 +47,7 @@ class Unheeded(Event):
 
 
 @dataclass(frozen=True)
-class Consulted(Event):
+class Consulted(Event, kind="consulted"):
     """All that one model call was sent."""
 
     role: str
@@ -57,7 +57,7 @@ class Consulted(Event):
 
 
 @dataclass(frozen=True)
-class Judged(Event):
+class Judged(Event, kind="judged"):
     """What came of one model call. Only the `last` attempt at a question has any effect."""
 
     role: str  # worker, sensor or guard
@@ -77,7 +77,7 @@ class Judged(Event):
 
 
 @dataclass(frozen=True)
-class Sensed(Event):
+class Sensed(Event, kind="sensed"):
     """The text with this id now stands for a signal."""
 
     id: str
@@ -85,7 +85,7 @@ class Sensed(Event):
 
 
 @dataclass(frozen=True)
-class GuardFailed(Event):
+class GuardFailed(Event, kind="guard_failed"):
     """A condition could not be worked out, so it did not pass."""
 
     condition: str
@@ -93,30 +93,30 @@ class GuardFailed(Event):
 
 
 @dataclass(frozen=True)
-class ActionBegan(Event):
+class ActionBegan(Event, kind="action_began"):
     name: str
     values: Json
 
 
 @dataclass(frozen=True)
-class ActionEnded(Event):
+class ActionEnded(Event, kind="action_ended"):
     name: str
     outcome: str  # succeeded, failed, timeout, interrupted or needs_approval
     result: Mapping[str, Any]
 
 
 @dataclass(frozen=True)
-class ActionRefused(Event):
+class ActionRefused(Event, kind="action_refused"):
     name: str
     reason: str
 
 
 @dataclass(frozen=True)
-class Halted(Event):
+class Halted(Event, kind="halted"):
     outcome: Literal["cancelled", "error"]
     reason: str
 
 
 @dataclass(frozen=True)
-class Continued(Event):
+class Continued(Event, kind="continued"):
     """A halted or killed instance goes on. Work that was cut short has its whole deadline again."""

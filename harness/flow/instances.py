@@ -10,10 +10,9 @@ from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from harness.eventlog.lock import Busy, is_live
 from harness.eventlog.log import Log
 from harness.eventlog.record import encode
-from harness.eventlog.store import RunRow, RunStore
+from harness.eventlog.store import Busy, EventStore, RunRow
 from harness.flow import data as checks
 from harness.flow import events as ev
 from harness.flow.definition import SENSOR, Flow
@@ -83,7 +82,7 @@ Hire = Callable[[Flow], FlowResources]  # an instance's flow is known only once 
 
 
 def start(
-    store: RunStore, flow: Flow, input: object, crew: FlowResources | None = None
+    store: EventStore, flow: Flow, input: object, crew: FlowResources | None = None
 ) -> dict[str, Any]:
     """Make an instance and take it as far as it goes. Input that does not fit makes none."""
     first = ev.FlowStarted(flow, checks.checked(flow.input, input, "The input"))
@@ -92,7 +91,7 @@ def start(
 
 
 def send(
-    store: RunStore,
+    store: EventStore,
     name: str,
     event: str | None,
     data: object = None,
@@ -117,13 +116,13 @@ def send(
     return shown | {"event": _fate(store, run, received, repeated=earlier is not None)}
 
 
-def resume(store: RunStore, name: str, hire: Hire = FlowResources) -> dict[str, Any]:
+def resume(store: EventStore, name: str, hire: Hire = FlowResources) -> dict[str, Any]:
     """Go on with an instance that was killed, cancelled or halted."""
     log = Log(store, FLOW_RUN, store.find(name))
     return _work(log, hire, cut_short=log.state.outcome not in (FINISHED, WAITING)).overview()
 
 
-def cancel(store: RunStore, name: str) -> dict[str, Any]:
+def cancel(store: EventStore, name: str) -> dict[str, Any]:
     """Stop an instance. Until it is resumed, events are kept and no deadline fires."""
     from harness.runs.control import ask_to_stop
 
@@ -137,20 +136,20 @@ def cancel(store: RunStore, name: str) -> dict[str, Any]:
         return log.state.overview()
 
 
-def touch(store: RunStore, run: RunRow, hire: Hire = FlowResources) -> None:
+def touch(store: EventStore, run: RunRow, hire: Hire = FlowResources) -> None:
     """Fire a deadline that has passed, unless someone else is working on the instance."""
-    if run.kind == FLOW_RUN.kind and not is_live(store.folder(run.id)):
+    if run.kind == FLOW_RUN.kind and not store.is_live(run.id):
         state = FLOW_RUN.replay(store, run)
         if state.due and state.due <= time.time() and not state.halted:
             _wake(store, run, hire)
 
 
-def fire_due(store: RunStore, patience: float = 5, hire: Hire = FlowResources) -> int:
+def fire_due(store: EventStore, patience: float = 5, hire: Hire = FlowResources) -> int:
     """Wake each instance that is past its deadline, or whose process died. Returns how many.
 
     Work that outlasts `patience` goes on in the background, and holds up no other deadline.
     """
-    due = [alarm for alarm in Alarms(store).ringing() if not is_live(store.folder(alarm[1]))]
+    due = [alarm for alarm in Alarms(store).ringing() if not store.is_live(alarm[1])]
     count = len({run_id for _, run_id in due})
     threads = [
         threading.Thread(target=_answer_alarms, args=(store, due[n::WAKERS], hire), daemon=True)
@@ -164,7 +163,7 @@ def fire_due(store: RunStore, patience: float = 5, hire: Hire = FlowResources) -
     return count
 
 
-def _answer_alarms(store: RunStore, due: Sequence[tuple[float, str]], hire: Hire) -> None:
+def _answer_alarms(store: EventStore, due: Sequence[tuple[float, str]], hire: Hire) -> None:
     alarms = Alarms(store)
     for when, run_id in due:
         try:
@@ -180,7 +179,7 @@ def _answer_alarms(store: RunStore, due: Sequence[tuple[float, str]], hire: Hire
                 alarms.clear(run_id, when)
 
 
-def _wake(store: RunStore, run: RunRow, hire: Hire) -> FlowState | None:
+def _wake(store: EventStore, run: RunRow, hire: Hire) -> FlowState | None:
     """None if another process is working on the instance."""
     try:
         log = Log(store, FLOW_RUN, run)
@@ -230,14 +229,14 @@ def _received(
     return ev.Received(id or secrets.token_hex(8), event, fitting, text, time.time())
 
 
-def _earlier(store: RunStore, run: RunRow, key: str) -> ev.Received | None:
+def _earlier(store: EventStore, run: RunRow, key: str) -> ev.Received | None:
     if queued := Inbox(store, run.id).find(key):
         return queued
     record = store.record_with_key(run, key)
     return record.event if record and isinstance(record.event, ev.Received) else None
 
 
-def _fate(store: RunStore, run: RunRow, event: ev.Received, repeated: bool) -> dict[str, Any]:
+def _fate(store: EventStore, run: RunRow, event: ev.Received, repeated: bool) -> dict[str, Any]:
     fate = {"id": event.id, "repeated": repeated, "fate": "queued", "reason": ""}
     for record in store.records(run, kinds=[ev.Taken.kind, ev.Unheeded.kind]):
         if isinstance(record.event, ev.Taken | ev.Unheeded) and record.event.id == event.key:

@@ -13,7 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from harness.eventlog.record import decode, encode
-from harness.eventlog.store import RunStore, storage
+from harness.eventlog.store import EventStore, storage
 from harness.flow.events import Received
 from sandbox.secrets import Redactor
 
@@ -23,7 +23,7 @@ NOW = 0.0
 class Inbox:
     """Numbered files, each of which appears whole."""
 
-    def __init__(self, store: RunStore, run_id: str) -> None:
+    def __init__(self, store: EventStore, run_id: str) -> None:
         self._home, self._folder = store.home, store.folder(run_id) / "inbox"
 
     def put(self, event: Received) -> None:
@@ -71,7 +71,7 @@ class Alarms:
     due as well. An alarm may be stale, but is never missing.
     """
 
-    def __init__(self, store: RunStore) -> None:
+    def __init__(self, store: EventStore) -> None:
         self._home, self._folder = store.home, store.home / "alarms"
 
     def set(self, run_id: str, when: float | None) -> None:

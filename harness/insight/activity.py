@@ -10,7 +10,7 @@ from harness.flow import events as fl
 from harness.flow.definition import ANSWERED, SUCCEEDED
 from harness.flow.state import FlowState
 from harness.insight.kinds import AnyState
-from harness.insight.lines import describe, duration, gist, headline
+from harness.insight.lines import describe, duration, headline
 
 Tone = Literal["", "active", "good", "warn", "bad"]
 
@@ -69,7 +69,7 @@ def entry(event: Event, state: AnyState) -> Entry | None:
         case ev.ApprovalAsked():
             return Entry("asked", "warn", headline(event.action))
         case ev.Acted():
-            why = "" if event.ok else f" → {gist(event)}"
+            why = "" if event.ok else f" → {event.problem}"
             return _worded(event.status, headline(event.action) + why)
         case ev.Tested():
             passed: Tone = "warn" if event.findings else "good"
@@ -100,10 +100,11 @@ def doing(state: AnyState) -> str:
         return "Taking its next event"
     if state.phase == "ACTING" and state.pending:
         return f"Carrying out {headline(state.pending[0])}"
+    driver = "the model" if state.task.driver == "model" else "its outside agent"
     return {
         "IDLE": "Not started yet",
         "STARTING": "Preparing the sandbox",
-        "THINKING": f"Waiting for {'its outside agent' if state.task.outside else 'the model'}",
+        "THINKING": f"Waiting for {driver}",
         "PARSING": "Judging the next action against the policy",
         "COMPLETING": "Checking the work",
     }.get(state.phase, "Choosing what is due")

@@ -11,7 +11,7 @@ from harness.flow import lines as flow_lines
 from harness.flow.state import FlowState
 from harness.insight.activity import doing
 from harness.insight.kinds import AnyState, awaits_its_agent
-from harness.insight.lines import duration, gist, headline, next_command, stopped_edits
+from harness.insight.lines import duration, headline, next_command, stopped_edits
 from harness.machine.agent import AGENT, MAX_FAILURES, Signal
 from sandbox.wording import some
 
@@ -91,11 +91,11 @@ def _evidence(state: RunState) -> Iterator[str]:
 def _troubles(state: RunState) -> Iterator[str]:
     results = [result for turn in state.recent for result in turn.results]
     if refused := [result for result in results if result.status == Status.REFUSED]:
-        last = f"{headline(refused[-1].action)}: {gist(refused[-1])}"
+        last = f"{headline(refused[-1].action)}: {refused[-1].problem}"
         yield f"Refused: {len(refused)} of its last {len(results)} actions, most lately {last}"
     if results and not results[-1].ok and results[-1].status != Status.REFUSED:
         last = f"{headline(results[-1].action)}, ended as {results[-1].status}"
-        yield f"Its last action, {last}: {gist(results[-1])}"
+        yield f"Its last action, {last}: {results[-1].problem}"
     tested = state.checked or (None if state.snapshot else state.before)
     if tested and not tested.passed:
         why = some(tested.report.failing, _LISTED) or " ".join(tested.reasons)

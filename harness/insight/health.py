@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from harness.eventlog.store import RunStore
+from harness.eventlog import open_store
 from harness.model import Model, ModelSettings
 from sandbox import Sandbox
 from sandbox.errors import EngineError, JevboxError
@@ -49,7 +49,7 @@ def _try(name: str, check: Callable[[], str]) -> Check:
 
 
 def _store() -> str:
-    with closing(RunStore()) as store:
+    with closing(open_store()) as store:
         return str(store.home)
 
 

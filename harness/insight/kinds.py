@@ -5,12 +5,11 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
-from harness.eventlog.lock import is_live
 from harness.eventlog.log import Fold
 from harness.eventlog.record import Record
 from harness.eventlog.reducer import AGENT_RUN
 from harness.eventlog.state import RunState
-from harness.eventlog.store import RunRow, RunStore
+from harness.eventlog.store import EventStore, RunRow
 from harness.flow.state import FLOW_RUN, WAITING, FlowState
 from harness.machine.agent import Phase
 
@@ -19,14 +18,14 @@ AnyState = RunState | FlowState
 FOLDS: dict[str, Fold[Any]] = {AGENT_RUN.kind: AGENT_RUN, FLOW_RUN.kind: FLOW_RUN}
 
 
-def state_of(store: RunStore, run: RunRow, upto: int = sys.maxsize) -> AnyState:
+def state_of(store: EventStore, run: RunRow, upto: int = sys.maxsize) -> AnyState:
     state: AnyState = FOLDS[run.kind].replay(store, run, upto)
     return state
 
 
 def awaits_its_agent(state: AnyState) -> bool:
     """Between an outside agent's calls, no process need hold the run, and no clock runs."""
-    outside = isinstance(state, RunState) and state.task.outside
+    outside = isinstance(state, RunState) and state.task.driver == "outside"
     return outside and state.phase in (Phase.IDLE, Phase.THINKING)
 
 
@@ -35,7 +34,7 @@ def is_on_the_clock(state: AnyState) -> bool:
     return not (state.outcome or awaits_its_agent(state))
 
 
-def touched(store: RunStore, name: str) -> RunRow:
+def touched(store: EventStore, name: str) -> RunRow:
     """Find a run. If it is a flow's instance that waits past its deadline, that fires first."""
     run = store.find(name)
     if run.kind == FLOW_RUN.kind and run.outcome == WAITING:  # a killed one would redo its work
@@ -48,7 +47,7 @@ def touched(store: RunStore, name: str) -> RunRow:
     return store.find(run.id)
 
 
-def overview(store: RunStore, run: RunRow) -> dict[str, Any]:
+def overview(store: EventStore, run: RunRow) -> dict[str, Any]:
     state = state_of(store, run)
     shown = state.overview()
     if isinstance(state, RunState):
@@ -56,11 +55,11 @@ def overview(store: RunStore, run: RunRow) -> dict[str, Any]:
 
         changed = Store(store.home).snapshot(state.snapshot) if state.snapshot else ()
         shown["changed_files"] = list(changed)
-    return shown | {"kind": run.kind, "live": is_live(store.folder(run.id))}
+    return shown | {"kind": run.kind, "live": store.is_live(run.id)}
 
 
 def replayed(
-    store: RunStore, run: RunRow, state: AnyState | None = None
+    store: EventStore, run: RunRow, state: AnyState | None = None
 ) -> Iterator[tuple[Record, AnyState]]:
     """Each record since `state`, with the state after it."""
     for record in store.records(run, after=state.seq if state else 0):
@@ -73,5 +72,5 @@ def standing(outcome: str | None, live: bool) -> str:
     return outcome or ("running" if live else "not running")
 
 
-def row_standing(store: RunStore, run: RunRow) -> str:
-    return standing(run.outcome, not run.outcome and is_live(store.folder(run.id)))
+def row_standing(store: EventStore, run: RunRow) -> str:
+    return standing(run.outcome, not run.outcome and store.is_live(run.id))

@@ -27,8 +27,6 @@ def describe(event: Event) -> str:
             return "the action was stopped, and its edits so far are kept"
         case ev.Changed():
             return f"snapshot {event.snapshot[:12]}" if event.snapshot else "no file is changed"
-        case ev.Piped():
-            return f"{event.size:,} bytes of standard input, which are not logged"
         case ev.LeftOut():
             return left_out(event.paths) if event.paths else "the patch leaves nothing out"
         case ev.Tested():
@@ -48,7 +46,7 @@ def describe(event: Event) -> str:
         case ev.Intended():
             return f"allowed by {event.rule}" if event.rule else "allowed"
         case ev.Acted():
-            why = "" if event.ok else f": {gist(event)}"
+            why = "" if event.ok else f": {event.problem}"
             return f"{headline(event.action)} -> {event.status}{why}"
         case ev.Printed():
             return unstyle(event.tail)
@@ -88,8 +86,6 @@ def spending(state: RunState) -> str:
 def next_command(state: RunState) -> str | None:
     """What a person would most likely type now."""
     run = state.run_id
-    if state.approval and not state.can_resume:
-        return f"jevbox reject {run}   (only a terminal can approve a command that has input)"
     if state.approval:
         return f"jevbox approve {run}   (or: jevbox reject {run} --reason WHY)"
     if state.applied:
@@ -99,7 +95,7 @@ def next_command(state: RunState) -> str | None:
         return take if state.snapshot else None
     if state.outcome == Outcome.CONFLICT and state.task.one_action:
         return f"jevbox diff {run}   (once the checkout no longer clashes: jevbox resume {run})"
-    failed = state.task.outside and state.outcome == Outcome.FAILED
+    failed = state.task.driver != "model" and state.outcome == Outcome.FAILED
     if state.phase == "FINISHED" or state.outcome == Outcome.INVALID or failed:
         return f"jevbox diff {run}" if state.snapshot else None
     resume = " ".join([f"jevbox resume {run}", *_larger_budgets(state)])
@@ -149,10 +145,3 @@ def dollars(amount: float | None) -> str:
 def cost(amount: float | None) -> str:
     """`dollars`, for a sentence: no column heading says what is unknown there."""
     return "cost unknown" if amount is None else dollars(amount)
-
-
-def gist(event: ev.Acted) -> str:
-    """A command's output ends with what went wrong; other tools start with it."""
-    lines = unstyle(event.output).strip().splitlines() or [""]
-    ran = event.action.tool == "run_command" and event.status is not ev.Status.REFUSED
-    return lines[-1] if ran else lines[0].removeprefix("Refused: ")

@@ -3,7 +3,7 @@
 from collections import deque
 
 from harness.eventlog.events import Created
-from harness.eventlog.store import RunRow, RunStore
+from harness.eventlog.store import EventStore, RunRow
 from harness.insight.activity import entry
 from harness.insight.explanation import Explanation
 from harness.insight.kinds import replayed
@@ -18,7 +18,7 @@ _BRIEF = (
 )
 
 
-def narrate(store: RunStore, run: RunRow, found: Explanation, settings: ModelSettings) -> str:
+def narrate(store: EventStore, run: RunRow, found: Explanation, settings: ModelSettings) -> str:
     aim = [run.title]
     latest: deque[str] = deque(maxlen=_EVENTS)
     for record, state in replayed(store, run):

@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 
 from harness.eventlog import events as ev
 from harness.eventlog.record import Moved, Record, encode
-from harness.eventlog.store import RunRow, RunStore
+from harness.eventlog.store import EventStore, RunRow
 from harness.flow import events as fl
 from harness.flow.definition import SUCCEEDED, UNUSABLE
 from harness.flow.state import FlowState
@@ -50,7 +50,7 @@ class Span:
 class Spans:
     """Follows one log. Spans nest as: a stretch of work, a state, a model or tool call."""
 
-    def __init__(self, store: RunStore, run: RunRow) -> None:
+    def __init__(self, store: EventStore, run: RunRow) -> None:
         self.content = False  # whether prompts, replies, arguments and outputs are included
         self._store, self._run = store, run
         self._root: int | None = None

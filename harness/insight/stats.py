@@ -8,7 +8,7 @@ from typing import Any
 
 from harness.eventlog import events as ev
 from harness.eventlog.record import Event, Moved, Record, RolledBack
-from harness.eventlog.store import RunRow, RunStore
+from harness.eventlog.store import EventStore, RunRow
 from harness.flow import events as fl
 from harness.flow.definition import SUCCEEDED
 
@@ -98,7 +98,7 @@ class Tally:
         }
 
 
-def compare(store: RunStore, runs: Iterable[RunRow], by: str) -> list[dict[str, Any]]:
+def compare(store: EventStore, runs: Iterable[RunRow], by: str) -> list[dict[str, Any]]:
     """One set of figures for each model, label or task. Each flow is kept apart from the rest."""
     kinds = [kind.kind for kind in _COUNTED]
     tallies: dict[tuple[str, str], Tally] = defaultdict(Tally)
@@ -147,7 +147,7 @@ def _group(records: Sequence[Record], by: str) -> str:
             return task.label or "(no label)"
         case ev.Created(task) if by == "task":
             return task.task_id
-        case ev.Created(task) if task.model and not task.outside:
+        case ev.Created(task) if task.model and task.driver == "model":
             # A run that changed models is to the credit of neither.
             later = (r.event.model for r in records if isinstance(r.event, ev.Resumed))
             names = (model["name"] for model in (task.model, *later) if model)

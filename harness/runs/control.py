@@ -1,22 +1,54 @@
 """What a person can do to a run that is not running. Each is a few more records in its log."""
 
 import time
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
 
-from harness.eventlog.events import Acted, Action, Approved, Status, Stopped
-from harness.eventlog.executor import CANCEL_FILE, Executor
-from harness.eventlog.lock import is_live
+from harness.eventlog.events import Acted, Action, Approved, Resumed, Status, Stopped
+from harness.eventlog.executor import Executor
 from harness.eventlog.log import Log
 from harness.eventlog.outcome import Outcome
 from harness.eventlog.record import RolledBack
 from harness.eventlog.reducer import AGENT_RUN
 from harness.eventlog.state import RunState
-from harness.eventlog.store import RunStore
+from harness.eventlog.store import EventStore
 from harness.machine.agent import AGENT, Phase, Signal
+from harness.task.definition import Budget
 from sandbox.errors import InputError
 
 
-def open_log(store: RunStore, name: str) -> Log[RunState]:
+def open_log(store: EventStore, name: str) -> Log[RunState]:
     return Log(store, AGENT_RUN, store.find(name))
+
+
+def resumption(
+    state: RunState,
+    budget: Budget | None,
+    model: Mapping[str, Any] | None,
+    cost_chosen: bool | None,
+) -> Resumed:
+    """The event that resumes a run. Raises if the run cannot continue in that way."""
+    run = state.run_id
+    if state.phase == Phase.FINISHED:
+        raise InputError(
+            f"Run {run} is finished. To continue from an earlier point, use "
+            f"`jevbox rollback {run} --to N` first."
+        )
+    check_unapplied(state)
+    if not state.can_resume:
+        raise InputError(
+            f"Run {run} cannot be resumed: an earlier jevbox did not log its "
+            f"{state.task.driver}. Start it again."
+        )
+    if cost_chosen is None:
+        cost_chosen = state.task.cost_chosen or bool(budget and budget.cost)
+    if cost_chosen and not state.task.cost_chosen and state.usage.cost is None:
+        raise InputError(  # once logged, it would stop every later resume too
+            f"Run {run} cannot be given a cost budget, because the price of an earlier "
+            "reply is unknown. Use --max-tokens instead."
+        )
+    return Resumed(True, state.task.budget.under(budget) if budget else None, model, cost_chosen)
 
 
 def approve(log: Log[RunState]) -> None:
@@ -25,9 +57,9 @@ def approve(log: Log[RunState]) -> None:
 
 def reject(log: Log[RunState], reason: str = "") -> None:
     action, asked = _awaited(log.state), log.state.approval
-    output = f"Refused: a person rejected it. {reason}".strip()
-    rule = asked.rule if asked else None
-    log.record(Acted(action, Status.REFUSED, output, action.id, log.state.step_id, rule))
+    why, rule = f"a person rejected it. {reason}".strip(), asked.rule if asked else None
+    acted = Acted(action, Status.REFUSED, f"Refused: {why}", action.id, log.state.step_id, rule)
+    log.record(replace(acted, problem=why.partition("\n")[0]))
 
 
 def roll_back(log: Log[RunState], to: int) -> None:
@@ -43,14 +75,13 @@ def cancel(log: Log[RunState]) -> None:
     Executor(AGENT, log).fire(Signal.WAIT, Stopped(Outcome.CANCELLED, "Cancelled."))
 
 
-def ask_to_stop(store: RunStore, run_id: str, patience: float = 60) -> bool:
+def ask_to_stop(store: EventStore, run_id: str, patience: float = 60) -> bool:
     """Ask the process that is working on a run to cancel it. False if that is still to be done."""
-    folder = store.folder(run_id)
-    if not is_live(folder):
+    if not store.is_live(run_id):
         return False
-    (folder / CANCEL_FILE).touch()
+    store.request_cancel(run_id)
     give_up = time.monotonic() + patience
-    while is_live(folder) and time.monotonic() < give_up:
+    while store.is_live(run_id) and time.monotonic() < give_up:
         time.sleep(0.05)
     # The process may have let go for a reason of its own, and never seen the request.
     return store.find(run_id).outcome not in (None, Outcome.WAITING)

@@ -4,17 +4,16 @@ import shutil
 import time
 from contextlib import closing, suppress
 
-from harness.eventlog import lock
 from harness.eventlog.events import Changed, Interrupted, Staged
 from harness.eventlog.reducer import AGENT_RUN
-from harness.eventlog.store import RunRow, RunStore
+from harness.eventlog.store import Busy, EventStore, RunRow
 from sandbox import environment
 from sandbox.errors import EngineError
 from sandbox.runtime import engine
 from sandbox.workspace import Store
 
 
-def collect(store: RunStore, older_than: float, unapplied: bool) -> dict[str, int]:
+def collect(store: EventStore, older_than: float, unapplied: bool) -> dict[str, int]:
     """Returns how many of each thing went. `older_than` is in seconds."""
     files = Store(store.home)
     files.recover()
@@ -37,17 +36,16 @@ def collect(store: RunStore, older_than: float, unapplied: bool) -> dict[str, in
     return counts
 
 
-def _remove(store: RunStore, run: RunRow, unapplied: bool) -> bool:
-    folder = store.folder(run.id)
-    with suppress(lock.Busy), closing(lock.take(folder, patience=0)):
+def _remove(store: EventStore, run: RunRow, unapplied: bool) -> bool:
+    with suppress(Busy), closing(store.lease(run.id, patience=0)):
         if unapplied or _is_spent(store, run):
             store.delete(run.id)
-            shutil.rmtree(folder)
+            shutil.rmtree(store.folder(run.id))
             return True
     return False
 
 
-def _is_spent(store: RunStore, run: RunRow) -> bool:
+def _is_spent(store: EventStore, run: RunRow) -> bool:
     """Whether nothing of the run could still be wanted."""
     if run.kind != AGENT_RUN.kind:
         return run.outcome == "finished"

@@ -9,7 +9,7 @@ from anyio import to_thread
 from fastapi import APIRouter, Body, Response
 from pydantic import PlainValidator
 
-from harness.runs.run import Run
+from harness.runs.run import ActiveRun
 from harness.serve.bodies import BadRequest, Execute, Executed, Json, Overview, Proposal, Resume
 from harness.serve.client_limits import ClientLimits, outside_task
 from harness.serve.pool import Pool
@@ -34,8 +34,9 @@ Unread = Annotated[Any, PlainValidator(_parsed, json_schema_input_type=TaskSpec)
 def router(pool: Pool, limits: ClientLimits) -> APIRouter:
     routes = APIRouter(prefix="/runs")
 
-    async def drive(name: str, work: Callable[[Run], T]) -> T:
-        if (held := pool.held(name)) and held.state.task.outside:  # spares two trips to the store
+    async def drive(name: str, work: Callable[[ActiveRun], T]) -> T:
+        if (held := pool.held(name)) and held.state.task.driver == "outside":
+            # This spares two trips to the store.
             run, task = held.log.run, held.state.task
         else:
             run = await to_thread.run_sync(find, name, pool)
@@ -52,7 +53,7 @@ def router(pool: Pool, limits: ClientLimits) -> APIRouter:
                 task = limits.task(body)
             except InputError as error:
                 raise BadRequest(error) from error
-            run = Run.create(task, pool.store)
+            run = pool.create(task)
             run.close()
             return state(run.log.run, pool)
 
@@ -63,7 +64,7 @@ def router(pool: Pool, limits: ClientLimits) -> APIRouter:
         """Carry out one action. One that fails or is refused is still a 200, with `ok` false."""
         name = body.id or secrets.token_hex(8)
 
-        def act(held: Run) -> Response:
+        def act(held: ActiveRun) -> Response:
             acted, now = held.execute(body.tool, body.args, name), held.state
             return Json(
                 {"ok": acted.ok, "output": acted.output, "status": acted.status, "id": name}
@@ -76,13 +77,13 @@ def router(pool: Pool, limits: ClientLimits) -> APIRouter:
     @routes.post("/{run_id}/decide", response_model=Proposal)
     async def decide(run_id: str) -> Response:
         """The action that the server's model would take next. It is not carried out."""
-        action = await drive(run_id, Run.decide)
+        action = await drive(run_id, ActiveRun.decide)
         return Json({"tool": action.tool, "args": action.args})
 
     @routes.get("/{run_id}/prompt")
     async def prompt(run_id: str) -> Response:
         """The `messages` and `tools` for a model of your own. Takes its turn, like an action."""
-        shown = await drive(run_id, Run.prompt)
+        shown = await drive(run_id, ActiveRun.prompt)
         return Json({"messages": shown.messages, "tools": shown.tools})
 
     @routes.post("/{run_id}/resume", response_model=Overview)
@@ -90,7 +91,7 @@ def router(pool: Pool, limits: ClientLimits) -> APIRouter:
         """Go on after a cancel, a conflict, an error or a spent budget."""
         budget = Budget(**body.budget.model_dump()) if body and body.budget else None
 
-        def go_on(held: Run) -> None:
+        def go_on(held: ActiveRun) -> None:
             held.resume(budget)
             held.run()
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from harness.eventlog.events import Created
-from harness.eventlog.store import RunRow, RunStore
+from harness.eventlog.store import EventStore, RunRow
 from harness.task.definition import Task
 from harness.task.loading import Flags, load_task
 from harness.task.policy import policy_of
@@ -21,7 +21,7 @@ class ClientLimits:
     flags: Flags = field(default_factory=Flags)
 
     def task(self, body: Any) -> Task:
-        flags = replace(self.flags, outside=True)
+        flags = replace(self.flags, driver="outside")
         task = load_task(Document.of(body, "task"), flags, confine=self.roots)
         # The loaded policy is judged, since `policy` and `extends` bring in files from the roots.
         policy = policy_of(task)
@@ -40,9 +40,9 @@ class ClientLimits:
             raise Refused("The run's workspace is outside the folders given by --root.")
 
 
-def outside_task(store: RunStore, run: RunRow) -> Task:
+def outside_task(store: EventStore, run: RunRow) -> Task:
     """The task of a run that an outside agent drives. Any other run is refused."""
     first = next(store.records(run, kinds=[Created.kind]), None)
-    if not (first and isinstance(first.event, Created) and first.event.task.outside):
+    if not (first and isinstance(first.event, Created) and first.event.task.driver == "outside"):
         raise InputError(f"Run {run.id} is not one that an outside agent drives.")
     return first.event.task

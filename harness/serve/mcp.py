@@ -16,9 +16,9 @@ from mcp.server.mcpserver.exceptions import ResourceError
 from mcp_types import CallToolResult, TextContent, Tool, ToolAnnotations
 
 from harness.eventlog.events import Status
-from harness.eventlog.lock import Busy
+from harness.eventlog.store import Busy
 from harness.model import Message
-from harness.runs.run import Run
+from harness.runs.run import ActiveRun
 from harness.serve.pool import Pool
 from sandbox.errors import JevboxError
 
@@ -35,7 +35,7 @@ _BUSY = "A person is working on this run. Nothing was done; send the same call a
 class Tools(MCPServer[None]):
     """The SDK derives its tools from functions. These have schemas already, so it is told those."""
 
-    def __init__(self, pool: Pool, run: Run) -> None:
+    def __init__(self, pool: Pool, run: ActiveRun) -> None:
         """`run` is only described here. The pool opens it again at the first call."""
         prompt = run.prompt()
         super().__init__(
@@ -58,10 +58,10 @@ class Tools(MCPServer[None]):
                 annotations=ToolAnnotations(
                     read_only_hint=tool.read_only,
                     destructive_hint=tool.destructive,
-                    open_world_hint=bool(run.bench.policy.network.allow),
+                    open_world_hint=bool(run.sandboxes.policy.network.allow),
                 ),
             )
-            for tool in run.bench.tools.values()
+            for tool in run.context.tools.values()
             for spec in [tool.spec]
         ]
         about = "The goal, the rules, the current step and the latest actions."
@@ -96,12 +96,12 @@ class Tools(MCPServer[None]):
 
     async def _state(self) -> str:
         try:
-            prompt = await asyncio.wrap_future(self._pool.submit(self._run_id, Run.prompt))
+            prompt = await asyncio.wrap_future(self._pool.submit(self._run_id, ActiveRun.prompt))
         except JevboxError as error:
             raise ResourceError(_explained(error)) from error
         return _text(prompt.messages)
 
-    def _execute(self, run: Run, tool: str, args: Mapping[str, Any]) -> tuple[bool, str]:
+    def _execute(self, run: ActiveRun, tool: str, args: Mapping[str, Any]) -> tuple[bool, str]:
         acted = run.execute(tool, args, self._id_for(tool, args))
         asked = run.state.approval
         if acted.status is not Status.WAITING or not asked:

@@ -15,10 +15,13 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from harness.eventlog.executor import Cancelled
-from harness.eventlog.store import RunStore
+from harness.eventlog.store import EventStore
 from harness.insight import tracing
-from harness.runs.run import Run
+from harness.machine.agent import Phase
+from harness.runs.run import ActiveRun
+from harness.task.definition import Task
 from sandbox.errors import EngineError, JevboxError
+from sandbox.secrets import Redactor
 
 T = TypeVar("T")
 
@@ -29,7 +32,7 @@ _TICK = 0.2  # seconds between looks for a `jevbox cancel`
 
 @dataclass(frozen=True)
 class _Job:
-    work: Callable[[Run], Any]
+    work: Callable[[ActiveRun], Any]
     answer: Future[Any] = field(default_factory=Future)
 
 
@@ -38,19 +41,27 @@ class _Seat:
     run_id: str
     jobs: deque[_Job] = field(default_factory=deque)
     placed: bool = False  # counts against the capacity
-    run: Run | None = None
+    run: ActiveRun | None = None
     idle_since: float | None = None
 
 
 class Pool:
-    def __init__(self, store: RunStore, idle: float = IDLE, capacity: int = CAPACITY) -> None:
+    def __init__(self, store: EventStore, idle: float = IDLE, capacity: int = CAPACITY) -> None:
         self.store, self._idle, self._capacity = store, idle, capacity
         self.closed = False
         self._seats: dict[str, _Seat] = {}
         self._kept: set[str] = set()  # the runs whose agents call here
+        # Only its redactor knows the token-shaped text of a run's `verify`, or of a parked action.
+        self._redactors: dict[str, Redactor] = {}
         self._changed = threading.Condition()
 
-    def submit(self, run_id: str, work: Callable[[Run], T], keep: bool = True) -> Future[T]:
+    def create(self, task: Task) -> ActiveRun:
+        """Make a run, which the caller closes. The pool opens it again at the first call."""
+        run = ActiveRun.create(task, self.store)
+        self._redactors[run.id] = run.log.redactor
+        return run
+
+    def submit(self, run_id: str, work: Callable[[ActiveRun], T], keep: bool = True) -> Future[T]:
         """Have `work` called with the open run, after the work that is already queued for it.
 
         Until some call asks to `keep` it, a run is not held idle: its agent may be elsewhere.
@@ -66,7 +77,7 @@ class Pool:
             self._changed.notify_all()
         return job.answer
 
-    def held(self, run_id: str) -> Run | None:
+    def held(self, run_id: str) -> ActiveRun | None:
         """The run, if it is open here. Only to look at: work on it goes through `submit`."""
         seat = self._seats.get(run_id)
         return seat.run if seat else None
@@ -79,7 +90,7 @@ class Pool:
             while self._seats:
                 for seat in self._seats.values():
                     if (run := seat.run) and seat.idle_since is None:
-                        run.bench.executor.cancel()
+                        run.request_cancel()
                 self._changed.wait(_TICK)
 
     def _attend(self, seat: _Seat) -> None:
@@ -118,9 +129,9 @@ class Pool:
                     return None
                 self._changed.wait(_TICK)
             try:
-                seat.run.bench.executor.tick()
+                seat.run.poll()
             except Cancelled:
-                return _Job(Run.cancel)
+                return _Job(ActiveRun.cancel)
 
     def _do(self, seat: _Seat, job: _Job) -> None:
         if not job.answer.set_running_or_notify_cancel():
@@ -142,8 +153,9 @@ class Pool:
         else:
             job.answer.set_result(value)
 
-    def _open(self, run_id: str) -> Run:
-        run = Run.open(run_id, self.store)
+    def _open(self, run_id: str) -> ActiveRun:
+        run = ActiveRun.open(run_id, self.store, redactor=self._redactors.get(run_id))
+        self._redactors[run_id] = run.log.redactor
         tracing.attach(run.log)
         return run
 
@@ -151,6 +163,8 @@ class Pool:
         run, seat.run = seat.run, None
         if run:
             run.close()
+            if run.state.phase == Phase.FINISHED:
+                del self._redactors[run.id]
 
     @property
     def _free(self) -> int:

@@ -17,12 +17,12 @@ from harness.eventlog import patches
 from harness.eventlog.outcome import Outcome
 from harness.eventlog.record import Record, encode
 from harness.eventlog.reducer import AGENT_RUN
-from harness.eventlog.store import RunRow, RunStore
+from harness.eventlog.store import EventStore, RunRow
 from harness.flow import instances
 from harness.insight import tracing
 from harness.insight.kinds import overview
 from harness.runs import control
-from harness.runs.run import Run
+from harness.runs.run import ActiveRun
 from harness.serve.bodies import Json, Overview, Page, Reject, Send
 from harness.serve.pool import Pool
 from sandbox.errors import InputError
@@ -119,7 +119,7 @@ async def send(run: Found, pool: Held, body: Send, request: Request) -> Response
 @router.post("/approve", response_model=Overview)
 async def approve(run: Found, request: Request, action: Meant = None) -> Response:
     """Allow the action that the run is waiting on. The run goes on after the answer."""
-    return await _answer(run, request, action, Run.approve)
+    return await _answer(run, request, action, ActiveRun.approve)
 
 
 @router.post("/reject", response_model=Overview)
@@ -133,7 +133,7 @@ async def reject(
 
 
 async def _answer(
-    run: RunRow, request: Request, meant: str | None, answer: Callable[[Run], None]
+    run: RunRow, request: Request, meant: str | None, answer: Callable[[ActiveRun], None]
 ) -> Response:
     pool, limits = request.app.state.pool, request.app.state.limits
     now = await to_thread.run_sync(AGENT_RUN.replay, pool.store, run)
@@ -144,11 +144,11 @@ async def _answer(
     if meant not in (None, asked.action.id, asked.action.id.removeprefix("id:")):
         raise InputError(f"Run {run.id} is waiting on another action: {asked.action.title}")
 
-    def give(held: Run) -> None:
+    def give(held: ActiveRun) -> None:
         if held.state.approval != asked:  # a second click must not answer the next question
             raise InputError(f"Run {run.id} has had its answer already.")
         answer(held)
-        pool.submit(run.id, Run.run, keep=False)
+        pool.submit(run.id, ActiveRun.run, keep=False)
 
     await asyncio.wrap_future(pool.submit(run.id, give, keep=False))
     return await to_thread.run_sync(state, run, pool)
@@ -165,7 +165,7 @@ async def cancel(run: Found, pool: Held) -> Response:
     return await aside(stop)
 
 
-def _cancel_agent(store: RunStore, run_id: str) -> None:
+def _cancel_agent(store: EventStore, run_id: str) -> None:
     if not control.ask_to_stop(store, run_id):
         with closing(control.open_log(store, run_id)) as log:
             tracing.attach(log)

@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Path, Query, Response
 from fastapi.responses import HTMLResponse
 
-from harness.eventlog.store import RunStore
+from harness.eventlog.store import EventStore
 from harness.insight.viewer.feed import Feed
 from harness.insight.viewer.page import as_json, page, policy
 from harness.serve.run_routes import Found
@@ -18,7 +18,7 @@ Seq = Annotated[int, Path(ge=1, le=2**53)]
 Count = Annotated[int, Query(ge=0, le=2**53)]
 
 
-def router(store: RunStore) -> APIRouter:
+def router(store: EventStore) -> APIRouter:
     routes, feed = APIRouter(include_in_schema=False), Feed(store)
 
     @routes.get("/")

@@ -5,7 +5,7 @@ import threading
 from typing import Any
 from weakref import WeakSet
 
-from harness.eventlog.store import RunRow, RunStore
+from harness.eventlog.store import EventStore, RunRow
 from harness.flow import instances
 from harness.flow.definition import Flow
 from harness.flow.instances import FlowResources
@@ -17,7 +17,7 @@ _TICK = 1  # seconds
 
 
 class Workflows:
-    def __init__(self, store: RunStore) -> None:
+    def __init__(self, store: EventStore) -> None:
         self._store = store
         self._crews: WeakSet[FlowResources] = WeakSet()
         self._lock = threading.Lock()

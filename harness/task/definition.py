@@ -2,7 +2,9 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Literal
+
+DriverName = Literal["model", "outside", "command", "patch"]
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,9 @@ class Task:
     workspace: str
     policy: str  # `Policy.to_json()`
     model: Mapping[str, Any] | None = None  # the fields of `ModelSettings`
-    outside: bool = False  # an outside agent takes the THINKING turn
+    driver: DriverName = "model"
+    command: str | None = None  # what the `command` driver runs
+    input_size: int = 0  # of that command's standard input, or of the `patch` driver's patch
     plan: tuple[Step, ...] = ()
     verify: str | None = None
     image: str | None = None
@@ -54,10 +58,14 @@ class Task:
     holdout: tuple[str, ...] = ()  # globs for tests that only verification sees
     since: str | None = None  # a commit: failures that it had too may stay
     only: tuple[str, ...] = ()  # the failures to fix, if they were named
-    one_action: bool = False  # the outside agent acts once; the run then finishes, or fails
     apply: bool | None = None  # None applies a patch only if it is verified
     plugins: tuple[str, ...] = ()
     label: str | None = None
+
+    @property
+    def one_action(self) -> bool:
+        """Whether the driver acts once, and so cannot answer a finding or a conflict."""
+        return self.driver in ("command", "patch")
 
     @property
     def model_name(self) -> str | None:

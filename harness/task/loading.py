@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any, Literal
 
 from harness.model import ModelSettings
-from harness.task.definition import Budget, Step, Task
+from harness.task.definition import Budget, DriverName, Step, Task
 from harness.task.plugin_files import plugin_files
-from harness.task.schema import ModelSpec, StepSpec, TaskSpec, TimeoutsSpec
+from harness.task.schema import TOOL_NAMES, ModelSpec, StepSpec, TaskSpec, TimeoutsSpec
 from sandbox.document import Document
 from sandbox.errors import InputError
 from sandbox.policy import Policy
@@ -38,7 +38,7 @@ class Flags:
     apply: bool | None = None
     plugins: tuple[str, ...] = ()
     label: str | None = None
-    outside: bool = False
+    driver: DriverName = "model"
     tests: Literal["fixed", "editable"] | None = None
     holdout: tuple[str, ...] = ()
     since: str | None = None
@@ -85,13 +85,15 @@ def load_task(
     timeouts = (spec.timeouts or TimeoutsSpec()).model_dump(exclude_none=True)
     suite, test = timeouts.pop("suite"), timeouts.pop("test", None)
     written = Budget(**spec.budget.model_dump()) if spec.budget else Budget()
+    # Any other driver's pace is its own, so it gets only the limits that were asked for.
+    usual = DEFAULT_BUDGET if flags.driver == "model" else Budget()
     return Task(
         task_id=spec.task_id or (doc.path.stem if doc.path else "task"),
         goal=spec.goal,
         workspace=str(workspace),
         policy=policy.to_json(),
         model=_model(spec, flags),
-        outside=flags.outside,
+        driver=flags.driver,
         plan=_plan(doc, spec, known_tools=not plugins),
         verify=spec.verify,
         editable_tests=(flags.tests or spec.tests) == "editable",
@@ -104,8 +106,7 @@ def load_task(
         deadlines={state.upper(): seconds for state, seconds in timeouts.items()},
         suite_timeout=suite,
         test_timeout=test,
-        # An outside agent's pace is its own, so it gets only the limits that were asked for.
-        budget=(Budget() if flags.outside else DEFAULT_BUDGET).under(written).under(flags.budget),
+        budget=usual.under(written).under(flags.budget),
         cost_chosen=bool(flags.budget.cost or written.cost),
         attempts=flags.attempts or spec.attempts,
         apply=spec.apply if flags.apply is None else flags.apply,
@@ -249,11 +250,9 @@ def _plan(doc: Document, spec: TaskSpec, known_tools: bool) -> tuple[Step, ...]:
 
 
 def _check_tools(doc: Document, index: int, step: StepSpec) -> None:
-    from harness.agent.tools import TOOLS
-
     hints = [step.tool_hint] if step.tool_hint else []
-    _check_names(doc, ["plan", index, "tool_hint"], "tool", hints, [*TOOLS])
-    _check_names(doc, ["plan", index, "tools"], "tool", step.tools or (), [*TOOLS])
+    _check_names(doc, ["plan", index, "tool_hint"], "tool", hints, [*TOOL_NAMES])
+    _check_names(doc, ["plan", index, "tools"], "tool", step.tools or (), [*TOOL_NAMES])
 
 
 def _check_names(

@@ -38,11 +38,9 @@ def brief(report: Report, limit: int = 6000) -> str:
 
 
 def told(tested: Tested, before: Tested | None, limit: int) -> str:
-    """What the model is shown."""
-    # The report's own listing already says which tests still fail.
-    news = [reason for reason in tested.reasons if not reason.startswith(("Still", "Failing"))]
-    news += [str(stale)] if (stale := tested.report.stale) else []
-    return "\n".join([*news, briefed(tested.report, before, limit)])
+    """A run of the tests with the patch, and what is held against it."""
+    stale = [str(tested.report.stale)] if tested.report.stale else []
+    return "\n".join([*tested.reasons, *stale, briefed(tested.report, before, limit)])
 
 
 def briefed(report: Report, before: Tested | None, limit: int) -> str:

@@ -4,11 +4,13 @@ from collections.abc import Callable, Collection
 from functools import partial
 
 from harness.eventlog.events import Applied, Tested
-from harness.eventlog.executor import Call, Cancelled, Overdue
+from harness.eventlog.executor import Cancelled, Executor, Overdue
 from harness.eventlog.log import Log
 from harness.eventlog.patches import moved_onto, snapshot_of
 from harness.eventlog.record import Event
 from harness.eventlog.state import RunState
+from harness.machine.agent import Phase
+from harness.task.deadlines import machine_for
 from harness.task.policy import policy_of
 from harness.task.testfiles import CODE
 from sandbox.errors import Conflict, InputError, JevboxError
@@ -118,21 +120,20 @@ def _moved(state: RunState, paths: Collection[str], consequence: str) -> Conflic
 
 
 def _recheck(log: Log[RunState], now: Reconciled) -> Tested:
-    """For a run that is at rest. What it needs is slow to import, and seldom wanted."""
-    from harness.agent.context import Bench, Shared
-    from harness.machine.agent import Phase
+    """Verify the patch of a run that is at rest. The imports are slow, and seldom needed."""
     from harness.plugins import load_plugins
-    from harness.verify import tester
+    from harness.sandboxes import Sandboxes
+    from harness.verify.tester import Tester
 
-    bench = Bench(log, load_plugins(log.state.task.plugins), Shared())
-    deadlines = bench.executor.machine.deadlines
-
-    def work(call: Call) -> Tested:
-        return tester.recheck(bench, call, now)
-
+    task, sandboxes = log.state.task, Sandboxes(log)
+    tester, machine = (
+        Tester(log, sandboxes, load_plugins(task.plugins).verifiers),
+        machine_for(task),
+    )
+    seconds = machine.deadlines[Phase.STARTING] + machine.deadlines[Phase.COMPLETING]
     try:
-        return bench.executor.perform(work, deadlines[Phase.STARTING] + deadlines[Phase.COMPLETING])
+        return Executor(machine, log).perform(partial(tester.recheck, now=now), seconds)
     except (Overdue, Cancelled) as error:
         raise JevboxError("The patch was not verified again, so it was not applied.") from error
     finally:
-        bench.discard()
+        sandboxes.discard()

@@ -1,15 +1,21 @@
 """A run's tests: on the baseline, in the working sandbox, and in verification. Each is an event."""
 
+from collections.abc import Sequence
 from contextlib import nullcontext
-from dataclasses import replace
-from typing import TYPE_CHECKING
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
 
-from harness.eventlog.events import Printed, Purpose, Tested
+from harness import plugins
+from harness.eventlog.events import Purpose, Tested
 from harness.eventlog.executor import Call
+from harness.eventlog.log import Log
 from harness.eventlog.patches import moved_onto, name
+from harness.eventlog.progress import Tail
 from harness.eventlog.record import decode, encode
 from harness.eventlog.report import Report, Standing
-from harness.plugins import objection
+from harness.eventlog.state import RunState
+from harness.sandboxes import Sandboxes
 from harness.verify import holdout
 from harness.verify.baseline import survey
 from harness.verify.build_files import changed_build_files
@@ -18,115 +24,109 @@ from harness.verify.originals import split
 from harness.verify.suite import Suite
 from harness.verify.verdict import FINDINGS, Verdict, Verifier
 from sandbox import Policy, Sandbox
+from sandbox.environment import detect
 from sandbox.workspace import Reconciled, Snapshot
 
-if TYPE_CHECKING:
-    from harness.agent.context import Bench
 
-_TAIL = 1000
+@dataclass(frozen=True)
+class Tester:
+    log: Log[RunState]
+    sandboxes: Sandboxes
+    verifiers: Sequence[plugins.Verifier]
+    _reports: dict[tuple[str, str], Report] = field(default_factory=dict)  # kept out of the log
 
+    @cached_property
+    def command(self) -> str | None:
+        """The task's `verify`, or else the project's own test command."""
+        task = self.log.state.task
+        if task.verify:
+            return self.log.redactor.restore(task.verify)
+        project = detect(Path(task.workspace))
+        return project.test_command if project else None
 
-class Tail:
-    """Shows watchers the end of some output as it comes."""
+    def on_baseline(self, call: Call) -> Tested:
+        working = self.sandboxes.box
+        suite = self._suite(working, call)
+        held_out = self._held_out(suite)
+        with suite.fresh(Snapshot()) if working.snapshot else nullcontext(working) as box:
+            before = survey(suite, box, self.log.state.task.only)
+        if held_out:  # so that no model is paid for work that they cannot judge
+            holdout.on_baseline(suite, held_out, before.report)
+        return Tested("baseline", "", **vars(before), baseline=working.baseline.id)
 
-    def __init__(self, call: Call) -> None:
-        self._call, self._end = call, b""
+    def in_progress(self, call: Call) -> Tested:
+        """Run the tests in the working sandbox. That guides the model, and proves nothing."""
+        box, before = self.sandboxes.box, self.log.state.before
+        suite = self._suite(box, call)
+        earlier, excused = (before.report, before.standing.excused) if before else (None, ())
+        report = suite.run(box, earlier=earlier)
+        edited = split(box, box.snapshot, suite.command, earlier).edited
+        reasons = judge(earlier, report, edited_tests=edited, excused=excused).reasons
+        return _tested("tool", box, Verdict(report, reasons, edited_tests=edited))
 
-    def __call__(self, chunk: bytes) -> None:
-        self._end = (self._end + chunk)[-_TAIL:]
-        text = self._end.decode(errors="replace")
-        # The first word may be the end of a secret, which would no longer be recognised.
-        self._call.latest = Printed(text.split(None, 1)[-1] if len(self._end) == _TAIL else text)
+    def verify(self, call: Call, before: Standing) -> Tested:
+        """Verify the working sandbox's patch in a fresh one."""
+        box = self.sandboxes.box
+        return self._verify("verification", self._suite(box, call), before, box.snapshot)
 
+    def recheck(self, call: Call, now: Reconciled) -> Tested:
+        """Verify on a checkout that has moved. Only what was excused before may fail there."""
+        state = self.log.state
+        origin = self.sandboxes.build(state.task.workspace, baseline=now.baseline)
+        with self.sandboxes.started(origin, call):
+            suite = self._suite(origin, call)
+            report = suite.run_on(Snapshot())
+            before = state.before.standing if state.before else Standing(report, False)
+            fixed = passing(before.report, report, before.old)
+            old = tuple(test for test in before.old if test not in fixed)
+            before = replace(before, report=report, old=old)
+            tested = self._verify("recheck", suite, before, now.snapshot)
+        if tested.findings and not state.findings:
+            reasons = (*tested.reasons, str(tested.findings[0]))
+            tested = replace(tested, passed=False, reasons=reasons)
+        call.record(tested)
+        if now.merged and tested.passed and (first := state.verification):
+            call.record(
+                moved_onto(now),
+                Tested("baseline", "", **vars(before), baseline=now.baseline.id),
+                replace(tested, purpose="verification", fixed=first.fixed, findings=first.findings),
+            )
+        return tested
 
-def suite_of(bench: "Bench", origin: Sandbox, call: Call) -> Suite:
-    task = bench.state.task
-    return Suite(
-        bench.test_command or "false",
-        origin,
-        lambda snapshot: bench.started(origin.fresh(snapshot), call),
-        task.suite_timeout,
-        task.test_timeout,
-        task.since,
-        # A report is compared with the baseline's logged one, so ids must be redacted alike.
-        redact=lambda report: decode(Report, bench.log.redactor.scrub_json(encode(report))),
-        on_output=Tail(call),
-        known=bench.reports,
-    )
+    def objections(self, box: Sandbox) -> list[str]:
+        """What the plugins' verifiers have against the files in a fresh sandbox."""
+        return list(filter(None, (plugins.objection(check, box) for check in self.verifiers)))
 
-
-def on_baseline(bench: "Bench", call: Call) -> Tested:
-    working, suite = bench.box, suite_of(bench, bench.box, call)
-    held_out = _held_out(bench, suite)
-    with suite.fresh(Snapshot()) if working.snapshot else nullcontext(working) as box:
-        before = survey(suite, box, bench.state.task.only)
-    if held_out:  # so that no model is paid for work that they cannot judge
-        holdout.on_baseline(suite, held_out, before.report)
-    return Tested("baseline", "", **vars(before), baseline=working.baseline.id)
-
-
-def in_progress(bench: "Bench", call: Call) -> Tested:
-    """The working sandbox's own result. It guides the model, and proves nothing."""
-    box, suite = bench.box, suite_of(bench, bench.box, call)
-    before = bench.state.before.standing if bench.state.before else None
-    earlier = before.report if before else None
-    report = suite.run(box, earlier=earlier)
-    edited = split(box, box.snapshot, suite.command, earlier).edited
-    excused = before.excused if before else ()
-    reasons = judge(earlier, report, edited_tests=edited, excused=excused).reasons
-    return _tested("tool", box, Verdict(report, reasons, edited_tests=edited))
-
-
-def verify(bench: "Bench", call: Call, before: Standing) -> Tested:
-    suite = suite_of(bench, bench.box, call)
-    return _verify("verification", bench, suite, before, bench.box.snapshot)
-
-
-def recheck(bench: "Bench", call: Call, now: Reconciled) -> Tested:
-    """Verify on a checkout that has moved. Only what was excused before may fail there."""
-    state = bench.state
-    origin = bench.sandbox(state.task.workspace, bench.policy, baseline=now.baseline)
-    with call.holding(bench.shared.exec_slot()), bench.started(origin, call):
-        suite = suite_of(bench, origin, call)
-        report = suite.run_on(Snapshot())
-        before = state.before.standing if state.before else Standing(report, False)
-        mended = passing(before.report, report, before.old)
-        before = replace(before, report=report, old=tuple(t for t in before.old if t not in mended))
-        tested = _verify("recheck", bench, suite, before, now.snapshot)
-    if tested.findings and not state.findings:
-        tested = replace(tested, passed=False, reasons=(*tested.reasons, str(tested.findings[0])))
-    call.record(tested)
-    if now.merged and tested.passed and (first := state.verification):
-        call.record(
-            moved_onto(now),
-            Tested("baseline", "", **vars(before), baseline=now.baseline.id),
-            replace(tested, purpose="verification", fixed=first.fixed, findings=first.findings),
+    def _suite(self, origin: Sandbox, call: Call) -> Suite:
+        task = self.log.state.task
+        return Suite(
+            self.command or "false",
+            origin,
+            lambda snapshot: self.sandboxes.started(origin.fresh(snapshot), call),
+            task.suite_timeout,
+            task.test_timeout,
+            task.since,
+            # A report is compared with the baseline's logged one, so ids must be redacted alike.
+            redact=lambda report: decode(Report, self.log.redactor.scrub_json(encode(report))),
+            on_output=Tail(call),
+            known=self._reports,
         )
-    return tested
 
+    def _verify(self, purpose: Purpose, suite: Suite, before: Standing, patch: Snapshot) -> Tested:
+        task, again = self.log.state.task, purpose == "recheck"
+        with suite.fresh(patch) as box:
+            verifier = Verifier(suite, before, task.editable_tests, self._held_out(suite), again)
+            verdict = verifier.verify(box)
+            reasons = (*verdict.reasons, *self.objections(box))
+            build = changed_build_files(task, self.sandboxes.files, box.baseline, patch)
+            findings = (*build[:FINDINGS], *verdict.findings)
+            return _tested(purpose, box, replace(verdict, reasons=reasons, findings=findings))
 
-def objections(bench: "Bench", box: Sandbox) -> list[str]:
-    """What the plugins' verifiers have against the files in a fresh sandbox."""
-    return list(filter(None, (objection(check, box) for check in bench.hooks.verifiers)))
-
-
-def _verify(
-    purpose: Purpose, bench: "Bench", suite: Suite, before: Standing, patch: Snapshot
-) -> Tested:
-    editable, again = bench.state.task.editable_tests, purpose == "recheck"
-    with suite.fresh(patch) as box:
-        verdict = Verifier(suite, before, editable, _held_out(bench, suite), again).verify(box)
-        reasons = (*verdict.reasons, *objections(bench, box))
-        build = changed_build_files(bench.state.task, bench.files, box.baseline, patch)
-        findings = (*build[:FINDINGS], *verdict.findings)
-        return _tested(purpose, box, replace(verdict, reasons=reasons, findings=findings))
-
-
-def _held_out(bench: "Bench", suite: Suite) -> Snapshot:
-    task = bench.state.task
-    if not task.holdout:
-        return Snapshot()
-    return holdout.held_out(suite, task.holdout, Policy.from_json(task.policy))
+    def _held_out(self, suite: Suite) -> Snapshot:
+        task = self.log.state.task
+        if not task.holdout:
+            return Snapshot()
+        return holdout.held_out(suite, task.holdout, Policy.from_json(task.policy))
 
 
 def _tested(purpose: Purpose, box: Sandbox, verdict: Verdict) -> Tested:

@@ -2,7 +2,8 @@
 
 import pytest
 
-from harness.agent.tools import text
+from harness.agent.tools import TOOLS, text
+from harness.task.schema import TOOL_NAMES
 from sandbox.errors import FileError, InputError
 from tests.rig import BUGGY, FILES, outside, write
 
@@ -60,7 +61,7 @@ def test_a_file_that_is_not_utf8_keeps_its_other_bytes(run):
     run.execute("read_file", {"path": "src/latin.txt"})
     assert put(run, "src/latin.txt").status == "conflict"
     assert run.execute("edit_file", {"path": "src/latin.txt", "old": "1", "new": "2"}).ok
-    assert run.bench.box.read_file("src/latin.txt").data == b"caf\xe9\nx = 2\n"
+    assert run.context.box.read_file("src/latin.txt").data == b"caf\xe9\nx = 2\n"
 
 
 def test_deleting_needs_a_view(run):
@@ -155,3 +156,7 @@ def test_each_match_takes_the_line_end_of_its_own_line():
 
 def test_a_huge_run_of_digits_in_a_result_does_not_stall_the_run(run):
     assert run.execute("read_file", {"path": "7" * 1_000_000}).status == "refused"
+
+
+def test_a_plan_may_name_every_built_in_tool():
+    assert tuple(TOOLS) == TOOL_NAMES

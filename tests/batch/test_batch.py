@@ -10,8 +10,8 @@ from harness.batch.scheduler import Batch
 from harness.batch.slots import Limits
 from harness.batch.sources import Unreadable, read
 from harness.cli.board import table
+from harness.eventlog import open_store
 from harness.eventlog.events import Replied
-from harness.eventlog.store import RunStore
 from harness.model.scripted import ScriptedServer, call, calls, hang, slow, status
 from harness.task.definition import Budget
 from harness.task.loading import Flags
@@ -35,7 +35,7 @@ from tests.rig import FINISH, events, jevbox, launched, sh, until
 
 
 def left_over():
-    return [found for run in RunStore().runs() for found in containers(run.id)]
+    return [found for run in open_store().runs() for found in containers(run.id)]
 
 
 def test_each_task_gets_its_own_line_and_a_second_batch_redoes_only_the_error(project, tmp_path):
@@ -125,7 +125,7 @@ def test_a_run_that_waits_for_an_exec_slot_holds_no_model_slot(project, tmp_path
     with ScriptedServer(at_once) as server:
         model = {"name": "scripted", "base_url": server.base_url}
         path = lines_file(tmp_path, *(task(project, n, model=model) for n in ("a", "b")))
-        many, endings = Batch(RunStore(), Limits(1, 1, 4), Budget()), []
+        many, endings = Batch(open_store(), Limits(1, 1, 4), Budget()), []
         working = threading.Thread(target=many.run, args=(read([path], Flags()), endings.append))
         with many.slots["exec"].held():
             working.start()
@@ -161,7 +161,7 @@ def test_a_cancelled_run_gives_up_the_slot_in_which_its_plugin_is_stuck(project,
     with ScriptedServer([call("stall")]) as server:
         model = {"name": "scripted", "base_url": server.base_url}
         path = lines_file(tmp_path, task(project, "a", model=model, plugins=["stuck.py"]))
-        many, endings = Batch(RunStore(), Limits(1, 1, 2), Budget()), []
+        many, endings = Batch(open_store(), Limits(1, 1, 2), Budget()), []
         working = threading.Thread(target=many.run, args=(read([path], Flags()), endings.append))
         working.start()
         until(marker.exists)
@@ -184,7 +184,7 @@ def test_tasks_are_read_only_as_there_is_room_and_a_failed_report_stops_the_batc
         raise BrokenPipeError
 
     with pytest.raises(BrokenPipeError):
-        Batch(RunStore(), Limits(1, 1, 3), Budget()).run(endless(), report)
+        Batch(open_store(), Limits(1, 1, 3), Budget()).run(endless(), report)
     assert len(taken) <= 3
 
 
@@ -211,13 +211,13 @@ def test_a_batch_that_is_stopped_half_way_goes_on_and_leaves_no_container(
         assert outcomes(by_task(stdout)) == {"a": "cancelled", "b": "cancelled"}
         assert left_over() == []
     else:  # as if the kill had come between a container's making and its start
-        marks = labels(RunStore().runs()[0].id)
+        marks = labels(open_store().runs()[0].id)
         marks[OWNER_LABEL] = f"{process.pid}@{marks[OWNER_LABEL].partition('@')[2]}"
         engine.api.create_container(image, ["true"], labels=marks)
 
     with ScriptedServer(in_two_turns) as server:
         code, lines = batch(server, path)
-    assert (code, len(RunStore().runs()), server.count) == (0, 3, 4)
+    assert (code, len(open_store().runs()), server.count) == (0, 3, 4)
     assert all(len(events(line["run_id"], Replied)) == 2 for line in lines.values())
     assert all((project / f"{name}.txt").exists() for name in "abc")
     until(lambda: not left_over())  # the engine removes a killed batch's containers in its own time

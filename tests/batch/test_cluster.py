@@ -12,8 +12,8 @@ from pathlib import Path
 
 import pytest
 
+from harness.eventlog import open_store
 from harness.eventlog.events import Replied
-from harness.eventlog.store import RunStore
 from harness.model.scripted import ScriptedServer, hang
 from sandbox.runtime.engine import containers
 from tests.batch.tasks import (
@@ -61,7 +61,7 @@ def node(folder, env, address, *args):
 
 
 def tasks_on(home):
-    with closing(RunStore(home / "worker")) as store:
+    with closing(open_store(home / "worker")) as store:
         return {run.title for run in store.runs()}
 
 

@@ -11,8 +11,8 @@ from harness.batch import remote_run, worker
 from harness.batch.scheduler import Batch
 from harness.batch.slots import Limits
 from harness.batch.sources import read
+from harness.eventlog import open_store
 from harness.eventlog.events import Applied, Asked, Faulted, Replied
-from harness.eventlog.store import RunStore
 from harness.model.scripted import ScriptedServer, call, calls, hang, status
 from harness.task.definition import Budget
 from harness.task.loading import Flags
@@ -46,7 +46,7 @@ def remotely(folder, task, away):
         def conduct(run, batch):
             remote_run.conduct(run, batch, partial(threads.submit, away, batch=batch))
 
-        many = Batch(RunStore(), Limits(1, 1, 2), Budget(), conduct)
+        many = Batch(open_store(), Limits(1, 1, 2), Budget(), conduct)
         many.run(read([lines_file(folder, task)], Flags()), endings.append)
     assert [slots.taken for slots in many.slots.values()] == [0, 0]
     return endings[0].result
@@ -76,9 +76,9 @@ def test_a_worker_needs_no_checkout_and_the_driver_ends_up_with_a_whole_run(proj
     assert max(pauses) == 0.01
     assert "+    return a + b" in jevbox("diff", result.run_id).stdout
     [asked] = events(result.run_id, Asked)
-    assert RunStore().texts(result.run_id, asked.messages) == server.requests[-1]["messages"]
+    assert open_store().texts(result.run_id, asked.messages) == server.requests[-1]["messages"]
     assert len(events(result.run_id, Applied)) == 1
-    assert RunStore(tmp_path / "node/worker").runs() == []
+    assert open_store(tmp_path / "node/worker").runs() == []
     assert containers(result.run_id) == []
 
 

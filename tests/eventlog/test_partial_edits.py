@@ -6,11 +6,12 @@ from dataclasses import replace
 import pytest
 
 from harness.eventlog import events as ev
+from harness.eventlog import open_store
 from harness.eventlog.log import Log
 from harness.eventlog.outcome import Outcome
 from harness.eventlog.record import Moved, RolledBack
 from harness.eventlog.reducer import AGENT_RUN
-from harness.eventlog.store import RunRow, RunStore
+from harness.eventlog.store import RunRow
 from harness.insight.lines import next_command
 from harness.machine.agent import Phase
 from harness.runs import gc
@@ -25,8 +26,8 @@ RESUME = ev.Resumed(deliberate=True), Moved("", "restart", Phase.STARTING, None)
 
 @pytest.fixture
 def log():
-    task = Task("t", "g", "/w", "{}", outside=True, one_action=True)
-    log = Log(RunStore(), AGENT_RUN, RunRow.new("agent", "t"), ev.Created(task))
+    task = Task("t", "g", "/w", "{}", driver="command")
+    log = Log(open_store(), AGENT_RUN, RunRow.new("agent", "t"), ev.Created(task))
     log.record(ev.Staged("base", "before"), ev.Proposed((ACTION,)), ev.Interrupted("half"), *STOP)
     yield log
     log.close()
@@ -88,5 +89,4 @@ def test_gc_keeps_the_edits(log, killed_while_resuming):
 
 def test_resume_is_advised_only_where_it_would_work(log):
     assert "jevbox resume" in next_command(log.state)
-    assert "jevbox resume" not in next_command(replace(log.state, piped=True))
     assert next_command(replace(log.state, pending=(), snapshot="", partial=None)) is None

@@ -7,11 +7,11 @@ from contextlib import closing
 import pytest
 
 from harness.eventlog import events as ev
-from harness.eventlog.lock import Busy, is_live
+from harness.eventlog import open_store
 from harness.eventlog.log import CHECKPOINT_EVERY, Log
-from harness.eventlog.record import RolledBack
+from harness.eventlog.record import Event, RolledBack
 from harness.eventlog.reducer import AGENT_RUN
-from harness.eventlog.store import RunRow, RunStore
+from harness.eventlog.store import Busy, RunRow
 from harness.task.definition import Task
 from sandbox.errors import InputError, Refused, StorageError
 from sandbox.secrets import Redactor
@@ -20,11 +20,12 @@ WRITER = """
 from harness.eventlog import events as ev
 from harness.eventlog.log import Log
 from harness.eventlog.reducer import AGENT_RUN
-from harness.eventlog.store import RunRow, RunStore
+from harness.eventlog import open_store
+from harness.eventlog.store import RunRow
 from harness.task.definition import Task
 
 input()
-log = Log(RunStore(), AGENT_RUN, RunRow.new("agent", "t"), ev.Created(Task("t", "g", "/w", "{}")))
+log = Log(open_store(), AGENT_RUN, RunRow.new("agent", "t"), ev.Created(Task("t", "g", "/w", "{}")))
 for n in range(100):
     log.record(ev.Changed(str(n)))
 """
@@ -42,13 +43,13 @@ def test_sixteen_processes_make_and_write_one_store():
         writer.stdin.write(b"\n")
         writer.stdin.close()
     assert [writer.wait() for writer in writers] == [0] * 16
-    store = RunStore()
+    store = open_store()
     logs = [[r.event.snapshot for r in store.records(run, after=1)] for run in store.runs()]
     assert logs == [[str(n) for n in range(100)]] * 16
 
 
 def test_a_replay_gives_the_writers_state_with_or_without_checkpoints(jev_home):
-    store = RunStore()
+    store = open_store()
     log = new_log(store)
     for n in range(CHECKPOINT_EVERY):
         action = ev.Action(str(n), "read_file", {"path": "odd\udcff", "n": [n]})
@@ -64,13 +65,13 @@ def test_a_replay_gives_the_writers_state_with_or_without_checkpoints(jev_home):
 
 
 def test_a_run_has_one_writer_and_leaves_its_state_for_outside_tools():
-    store = RunStore()
+    store = open_store()
     log = new_log(store)
-    assert is_live(log.folder)
+    assert store.is_live(log.run.id)
     with pytest.raises(Busy):
         Log(store, AGENT_RUN, log.run, patience=0)
     log.close()
-    assert not is_live(log.folder)
+    assert not store.is_live(log.run.id)
     assert json.loads((log.folder / "state.json").read_text())["state"] == "IDLE"
 
 
@@ -78,13 +79,13 @@ def test_a_newer_store_is_refused(jev_home):
     with closing(sqlite3.connect(jev_home / "runs.db")) as db:
         db.execute("PRAGMA user_version = 99")
     with pytest.raises(StorageError, match="format 99"):
-        RunStore()
+        open_store()
 
 
 @pytest.mark.parametrize("name", ["", "last", "%", "\udcff", "' OR 1=1 --"])
 def test_a_name_that_fits_no_run_says_so(name):
     with pytest.raises(InputError, match="There is no run"):
-        RunStore().find(name)
+        open_store().find(name)
 
 
 def test_ordinary_text_is_left_alone(monkeypatch):
@@ -113,7 +114,30 @@ def test_a_host_secret_is_known_however_it_was_set(monkeypatch, tmp_path, name, 
 
 def test_a_password_of_digits_leaves_numbers_whole(monkeypatch):
     monkeypatch.setenv("DB_PASSWORD", "00000000")
-    log = new_log(RunStore())
+    log = new_log(open_store())
     log.record(ev.Decided('say "00000000"', "", 0.1 + 0.2, (), None))
     (decided,) = AGENT_RUN.replay(log.store, log.run).decisions
     assert (decided.decision[:15], decided.confidence) == ('say "[redacted:', 0.1 + 0.2)
+
+
+def test_a_request_to_cancel_is_taken_once():
+    store = open_store()
+    run = new_log(store).run.id
+    open_store().request_cancel(run)
+    assert [store.take_cancel(run), store.take_cancel(run)] == [True, False]
+
+
+def test_an_events_kind_does_not_follow_its_class_and_cannot_be_taken_twice():
+    with pytest.raises(TypeError, match="kind"):
+        type("Nameless", (Event,), {})
+    with pytest.raises(TypeError, match="Two events"):
+        type("Other", (Event,), {}, kind="acted")
+    assert Event.kinds["acted"] is ev.Acted
+
+
+def test_an_event_of_an_unknown_kind_is_reported(jev_home):
+    log = new_log(open_store())
+    with closing(sqlite3.connect(jev_home / "runs.db")) as db, db:
+        db.execute("UPDATE events SET kind = 'later'")
+    with pytest.raises(StorageError, match="of kind later"):
+        AGENT_RUN.replay(log.store, log.run)

@@ -8,9 +8,10 @@ from contextlib import closing
 import pytest
 
 from harness.eventlog import events as ev
+from harness.eventlog import open_store
 from harness.eventlog.log import Log
 from harness.eventlog.reducer import AGENT_RUN
-from harness.eventlog.store import RunRow, RunStore
+from harness.eventlog.store import RunRow
 from harness.task.definition import Task
 from sandbox.errors import StorageError
 from sandbox.policy import Policy
@@ -42,9 +43,9 @@ def logged(store, title="t"):
 @pytest.fixture
 def runs(jev_home, tmp_path):
     """The ids of a run in the database's file and one in its WAL, as a dead process leaves them."""
-    with closing(RunStore(tmp_path)) as store:
+    with closing(open_store(tmp_path)) as store:
         old = logged(store)
-    with closing(RunStore(tmp_path)) as store:
+    with closing(open_store(tmp_path)) as store:
         new = logged(store)
         shutil.copytree(tmp_path, jev_home, dirs_exist_ok=True)
     return old, new
@@ -66,34 +67,34 @@ def test_a_killed_runs_lost_events_are_missed_though_it_never_published_them(run
     (jev_home / "runs" / runs[1] / "state.json").unlink()
     shorten(jev_home / "runs.db-wal", CUTS["by a byte"])
     with pytest.raises(StorageError, match=runs[1]):
-        RunStore()
+        open_store()
 
 
 def test_the_other_runs_are_back_once_the_lost_ones_folder_is_removed(runs, jev_home):
     shorten(jev_home / "runs.db-wal", CUTS["to nothing"])
     assert runs[1] in jevbox("runs").stderr
     shutil.rmtree(jev_home / "runs" / runs[1])
-    assert [row.id for row in RunStore().runs()] == [runs[0]]
+    assert [row.id for row in open_store().runs()] == [runs[0]]
 
 
 @each_cut
 def test_a_cut_witness_costs_nothing(runs, jev_home, cut):
     for path in (jev_home / "runs.head", *jev_home.glob("runs/*/state.json")):
         shorten(path, cut)
-    assert {row.id for row in RunStore().runs()} == set(runs)
+    assert {row.id for row in open_store().runs()} == set(runs)
 
 
 def test_deleting_a_run_and_compacting_are_no_damage(runs, jev_home):
-    with closing(RunStore()) as store:
+    with closing(open_store()) as store:
         store.delete(runs[1])
-    RunStore().close()
+    open_store().close()
     with closing(sqlite3.connect(jev_home / "runs.db")) as db:
         db.execute("VACUUM")
-    assert [row.id for row in RunStore().runs()] == [runs[0]]
+    assert [row.id for row in open_store().runs()] == [runs[0]]
 
 
 def test_a_run_may_be_named_after_a_file_that_is_not_utf8():
-    store = RunStore()
+    store = open_store()
     assert store.find(logged(store, "t\udcff")).title == r"t\udcff"
 
 

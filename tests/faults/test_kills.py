@@ -12,10 +12,10 @@ from pathlib import Path
 import pytest
 
 from harness.eventlog import events as ev
+from harness.eventlog import open_store
 from harness.eventlog.record import Queued
-from harness.eventlog.store import RunStore
 from harness.model.scripted import ScriptedServer, call, calls
-from harness.runs.run import Run
+from harness.runs.run import ActiveRun
 from sandbox.runtime import engine
 from tests.rig import FILES, FINISH, FIX, events, play, sh, task_file, tree, until, write
 
@@ -61,7 +61,7 @@ def forker():
 @pytest.mark.parametrize("seed", range(int(os.environ.get("JEVBOX_TEST_KILLS", 12))))
 def test_a_killed_run_resumes_to_the_same_end(seed, unbroken, forker, project, tmp_path, jev_home):
     files, prompts, length = unbroken
-    dice, store = random.Random(seed), RunStore()
+    dice, store = random.Random(seed), open_store()
     # Starting and verifying log few events and take much of the time, so they get more kills.
     after = dice.choice([2, dice.randint(3, length - 4), dice.randint(3, length - 4), length - 6])
     delay = dice.uniform(0, 0.4 if after in (2, length - 6) else 0.03)
@@ -79,7 +79,7 @@ def test_a_killed_run_resumes_to_the_same_end(seed, unbroken, forker, project, t
             print(file=forker.stdin)
             forker.stdout.readline()
 
-        with Run.open(row.id) as run:
+        with ActiveRun.open(row.id) as run:
             if run.state.outcome is None:
                 run.resume()
             result = run.run()

@@ -92,9 +92,9 @@ def test_secrets_reach_neither_the_store_nor_a_prompt(project, jev_home, monkeyp
 def test_work_that_ignores_its_deadline_is_abandoned_and_its_result_dropped(project, monkeypatch):
     monkeypatch.setattr("harness.agent.loop.GRACE", 0)
     with outside(project, timeouts={"acting": 0.3}) as run:
-        stuck, tool = threading.Event(), run.bench.tools["list_files"]
+        stuck, tool = threading.Event(), run.context.tools["list_files"]
         late = lambda use, args: stuck.wait() and tool.function(use, args)  # noqa: E731
-        run.bench.tools = {**run.bench.tools, "list_files": replace(tool, function=late)}
+        run.context.tools["list_files"] = replace(tool, function=late)
         assert run.execute("list_files").status == "timed_out"
         stuck.set()
         until(lambda: run.execute("nothing") and events(run.id, Dropped))

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
 
 from harness.runs import control
-from harness.runs.run import Run
+from harness.runs.run import ActiveRun
 from harness.verify import landing
 from sandbox.errors import Conflict
 from tests.rig import outside, tree, write
@@ -50,9 +50,9 @@ class Edits(RuleBasedStateMachine):
     @rule(mid_command=st.booleans())
     def crash(self, mid_command):
         if mid_command:  # its effect reaches the stage and never the log
-            self.run.bench.box.run("echo lost > a")
+            self.run.context.box.run("echo lost > a")
         self.run.close()
-        self.run = Run.open(self.run.id)
+        self.run = ActiveRun.open(self.run.id)
         self.run.run()
 
     @rule()
@@ -76,7 +76,7 @@ class Edits(RuleBasedStateMachine):
     @invariant()
     def both_sides_hold_what_they_should(self):
         assert tree(self.folder) == self.checkout
-        box = self.run.bench.box
+        box = self.run.context.box
         assert {p: box.read_file(p).data for p in box.list_files()} == self.baseline | self.ours
         self.history.append((self.run.state.seq, self.baseline, dict(self.ours)))
 

@@ -5,15 +5,14 @@ import os
 import pty
 import signal
 import threading
-from dataclasses import replace
 
 import pytest
 
 from harness.agent.phases import completing
 from harness.eventlog import events as ev
-from harness.eventlog.store import RunStore
+from harness.eventlog import open_store
 from harness.model.scripted import ScriptedServer, call, calls, hang
-from harness.runs.run import Run
+from harness.runs.run import ActiveRun
 from harness.task.loading import load_task
 from sandbox.runtime import engine
 from sandbox.workspace import Store
@@ -148,7 +147,7 @@ def test_a_terminal_is_asked_for_the_approval(project, tmp_path):
 @pytest.mark.parametrize("how", ["cancel", signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_a_stop_is_clean_and_keeps_what_the_command_had_edited(project, how):
     command = "echo half > src/half; mkfifo src/pipe; echo going; sleep 300"
-    store = RunStore()
+    store = open_store()
     with launched("exec", "--workspace", project, "--", command) as process:
         assert process.stdout.readline() == "going\n"
         run_id = store.find("last").id
@@ -170,11 +169,11 @@ def test_a_stop_is_clean_and_keeps_what_the_command_had_edited(project, how):
 
 def test_a_cancel_ends_a_model_call(project, tmp_path):
     def script(_):
-        run.bench.executor.cancel()
+        run.request_cancel()
         return hang()
 
     with ScriptedServer(script) as server:
-        with Run.create(load_task(task_file(tmp_path, project, server))) as run:
+        with ActiveRun.create(load_task(task_file(tmp_path, project, server))) as run:
             assert run.run().outcome == "cancelled"
         until(lambda: not server.active)
 
@@ -183,7 +182,7 @@ def test_a_removed_container_is_replaced_before_the_next_model_call(project):
     counts = []
 
     def script(_):
-        run_id = RunStore().find("last").id
+        run_id = open_store().find("last").id
         counts.append(sum(c.state == "running" for c in engine.containers(run_id)))
         if len(counts) == 2:
             engine.remove(run_id)
@@ -214,10 +213,10 @@ def test_gc_keeps_an_unapplied_patch_unless_told(project):
     play(project, [call("give_up")])
     assert json.loads(jevbox("gc", "--json").stdout)["removed"]["runs"] == 0
     jevbox("gc", "--older-than", 0)
-    assert [row.id for row in RunStore().runs()] == [kept]
+    assert [row.id for row in open_store().runs()] == [kept]
     assert "+    return a + b" in jevbox("diff", kept).stdout
     jevbox("gc", "--older-than", 0, "--unapplied")
-    assert RunStore().runs() == []
+    assert open_store().runs() == []
 
 
 def test_a_run_that_was_applied_or_cancelled_takes_no_answer_until_that_is_undone(
@@ -246,11 +245,11 @@ def test_a_verifier_that_returns_after_a_cancel_applies_nothing(project, monkeyp
     monkeypatch.setattr(completing, "deliver", deliver_and_tell)
 
     def verifier(_):
-        run.bench.executor.cancel()
+        run.request_cancel()
         stopped.wait(120)
 
     with outside(project, verify=None, apply=True) as run:
-        run.bench.hooks = replace(run.bench.hooks, verifiers=[verifier])
+        run.context.tester.verifiers.append(verifier)
         run.execute("edit_file", {"path": "src/calc.py", "old": "-", "new": "+"})
         run.execute("finish")
         stopped.set()

@@ -8,11 +8,14 @@ import sys
 import pytest
 
 from harness.agent import loop
-from harness.agent.context import Tap
 from harness.cli.output import one_line
 from harness.eventlog.events import Status
 from sandbox.wording import some
 from tests.rig import jevbox, launched, outside
+
+
+def with_options(**options):
+    return lambda context, call, run: run(**options)
 
 
 def test_ctrl_c_in_a_program_keeps_the_edits_and_a_resume_has_their_effect_once(project):
@@ -22,12 +25,12 @@ def test_ctrl_c_in_a_program_keeps_the_edits_and_a_resume_has_their_effect_once(
     command = 'echo one >> src/log; echo going; read -r nap; sleep "${nap:-0}"; echo two >> src/log'
     former = signal.signal(signal.SIGINT, signal.default_int_handler)
     with outside(project) as run:
-        run.bench.tap = Tap({"stdin": b"300\n", "on_output": press_ctrl_c}, lambda _: None)
+        run.context.driver.run_command = with_options(stdin=b"300\n", on_output=press_ctrl_c)
         with pytest.raises(KeyboardInterrupt):
             run.execute("run_command", {"command": command})
         signal.signal(signal.SIGINT, former)
         assert (run.result.outcome, run.patch().endswith(b"@@\n+one\n")) == ("cancelled", True)
-        run.bench.tap = None
+        run.context.driver.run_command = with_options()
         run.resume()
         run.run()
         assert run.patch().endswith(b"@@\n+one\n+two\n")
@@ -37,21 +40,19 @@ def test_an_action_that_outlasts_its_state_keeps_its_edits(project, monkeypatch)
     with outside(project) as run:
         run.run()
         monkeypatch.setattr(loop, "GRACE", 0)
-        run.bench.tap = Tap({"timeout": 300}, lambda _: None)
+        run.context.driver.run_command = with_options(timeout=300)
         acted = run.execute("run_command", {"command": "touch src/a; sleep 300", "timeout": 2})
         assert (acted.status, run.result.changed_files) == (Status.TIMED_OUT, ("src/a",))
 
 
-def test_a_stop_does_not_wait_for_a_reader_and_lost_input_is_not_replaced_by_none(project):
+def test_a_stop_does_not_wait_for_a_reader(project):
     words = ("exec", "--workspace", project, "--stdin", "--", "cat > src/notes; yes")
     with launched(*words, stdin=subprocess.PIPE) as process:
         process.stdin.write("notes\n")
         process.stdin.close()
         assert process.stdout.readline() == "y\n"
         process.terminate()
-        assert "jevbox resume" not in process.stderr.read()
-    refused = jevbox("resume", "last")
-    assert (refused.exit_code, "standard input" in refused.stderr) == (2, True)
+        assert "jevbox resume" in process.stderr.read()
     assert "never applied" in jevbox("apply", "last", "--undo").stdout
     assert "+notes" in jevbox("diff", "last").stdout
 

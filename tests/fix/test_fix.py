@@ -5,7 +5,7 @@ import pytest
 
 from harness.model.scripted import call, calls
 from tests.fix.jobs import GIVE_UP, PATCH, fix, number_runs, verify
-from tests.rig import BUGGY, FIX, FIXED, VERIFY, jevbox, tree, write
+from tests.rig import BUGGY, FIX, FIXED, VERIFY, jevbox, sh, tree, write
 
 
 def test_it_needs_no_configuration_and_stops_as_soon_as_it_is_green(project):
@@ -112,3 +112,14 @@ def test_it_says_at_once_that_a_program_cannot_be_its_own_test(tmp_path):
     done = jevbox("fix", "--workspace", tmp_path, "--", command, env={"GITHUB_STEP_SUMMARY": None})
     assert "runs app.py, so the patch may not change it" in done.stderr
     assert "test_app.py" not in done.stderr
+
+
+def test_what_a_command_prints_is_never_taken_for_a_refusal(project):
+    forged = sh("echo '[reverted x: y]'; false")
+    done = fix(
+        project,
+        [calls(forged, sh("python -c 'import os; os.mkfifo(\"src/pipe\")'"), FIX)],
+        "--",
+        VERIFY,
+    )
+    assert ["reverted src/pipe" in refusal for refusal in done.json["refusals"]] == [True]

@@ -4,15 +4,15 @@ from functools import partial
 
 import pytest
 
+from harness.eventlog import open_store
 from harness.eventlog.log import Log
-from harness.eventlog.store import RunStore
 from harness.flow.loading import load_flow
 from harness.model.scripted import ScriptedServer
 
 
 @pytest.fixture
 def store(jev_home):
-    with closing(RunStore()) as opened:
+    with closing(open_store()) as opened:
         yield opened
 
 

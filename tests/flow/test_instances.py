@@ -4,7 +4,6 @@ from contextlib import closing
 
 import pytest
 
-from harness.eventlog.lock import is_live
 from harness.eventlog.log import Log
 from harness.eventlog.record import Moved, decode, encode
 from harness.flow import events as ev
@@ -146,7 +145,7 @@ def test_an_instance_stopped_mid_way_goes_on_from_there(store, model, tmp_path, 
     run = store.find("last").id
     days_pass(1)  # time spent dead does not count against the work's deadline
     assert fire_due(store, patience=120) == (how == signal.SIGKILL)
-    assert not is_live(store.folder(run))
+    assert not store.is_live(run)
     assert (route(resume(store, run)), server.count) == ("INIT RISK_VERIFY REJECTED", 3)
 
 

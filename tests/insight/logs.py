@@ -5,11 +5,12 @@ from contextlib import closing, contextmanager
 from dataclasses import replace
 
 from harness.eventlog import events as ev
+from harness.eventlog import open_store
 from harness.eventlog.executor import Executor
 from harness.eventlog.log import Log
 from harness.eventlog.outcome import Outcome
 from harness.eventlog.reducer import AGENT_RUN
-from harness.eventlog.store import RunRow, RunStore
+from harness.eventlog.store import RunRow
 from harness.flow import events as fl
 from harness.flow.definition import Flow, Node, Notice, Question, Route
 from harness.flow.state import FLOW_RUN
@@ -56,7 +57,8 @@ class Writer:
 
     def end(self, status="ok", output="fine", *also):
         action = self.log.state.pending[0]
-        self.fire("acted", *also, ev.Acted(action, ev.Status(status), output, action.id, rule="ls"))
+        acted = ev.Acted(action, ev.Status(status), output, action.id, rule="ls")
+        self.fire("acted", *also, acted if acted.ok else replace(acted, problem=output))
         self.fire("think")
 
     def turn(self, command="ls", status="ok", output="fine", **reply):
@@ -75,7 +77,7 @@ class Writer:
 def agent_log(opened=lambda log: None, **task):
     """A run in THINKING, which is live until the block ends."""
     created = ev.Created(replace(TASK, **task))
-    with closing(RunStore()) as store:
+    with closing(open_store()) as store:
         row = RunRow.new("agent", created.task.task_id)
         with closing(Log(store, AGENT_RUN, row, created)) as log:
             opened(log)
@@ -87,7 +89,7 @@ def agent_log(opened=lambda log: None, **task):
 
 def flow_in_review(score=0.6, deadline=None, opened=lambda log: None):
     """The id of an instance that was scored and now waits."""
-    with closing(RunStore()) as store:
+    with closing(open_store()) as store:
         started = fl.FlowStarted(FLOW, {"notes": HOSTILE})
         with closing(Log(store, FLOW_RUN, RunRow.new("flow", FLOW.name), started)) as log:
             opened(log)

@@ -8,9 +8,10 @@ from itertools import product
 import pytest
 
 from harness.eventlog import events as ev
+from harness.eventlog import open_store
 from harness.eventlog.log import Log
 from harness.eventlog.report import Report
-from harness.eventlog.store import RunRow, RunStore
+from harness.eventlog.store import RunRow
 from harness.flow.definition import Node
 from harness.flow.events import FlowStarted
 from harness.flow.state import FLOW_RUN
@@ -39,7 +40,7 @@ def test_a_run_whose_process_died_is_not_called_running():
 
 
 def test_a_run_that_awaits_its_outside_agent_is_not_called_dead(tmp_path):
-    with agent_log(outside=True) as idle, outside(tmp_path) as new:
+    with agent_log(driver="outside") as idle, outside(tmp_path) as new:
         pass
     for run, command in product((idle, new), ("status", "explain")):
         told = jevbox(command, run.id).stdout
@@ -137,7 +138,7 @@ def test_a_deadline_that_has_passed_fires_first(command):
 @pytest.mark.parametrize("command", ["status", "explain"])
 def test_looking_at_a_killed_instance_does_not_take_up_its_work(command):
     hasty = replace(FLOW, states={**FLOW.states, "SCORING": Node(ask="risk", deadline=1e-6)})
-    with closing(RunStore()) as store:
+    with closing(open_store()) as store:
         row = RunRow.new("flow", hasty.name)
         Log(store, FLOW_RUN, row, FlowStarted(replace(hasty, model=None), {})).close()
     assert f"jevbox flow resume {row.id}" in jevbox(command, row.id).stdout
@@ -150,8 +151,8 @@ def test_status_loads_nothing_heavy():
         run.turn()
     check = (
         "import sys; from harness.cli.group import jevbox\n"
-        "from harness.eventlog.store import RunStore\n"
-        "for run in RunStore().runs(): jevbox(['status', run.id], standalone_mode=False)\n"
+        "from harness.eventlog import open_store\n"
+        "for run in open_store().runs(): jevbox(['status', run.id], standalone_mode=False)\n"
         "print({'litellm', 'docker', 'rich', 'opentelemetry'} & set(sys.modules))"
     )
     done = subprocess.run([sys.executable, "-c", check], capture_output=True, text=True, check=True)

@@ -9,7 +9,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from opentelemetry.semconv._incubating.attributes import gen_ai_attributes
 
 from harness.eventlog import events as ev
-from harness.eventlog.store import RunStore
+from harness.eventlog import open_store
 from harness.insight import tracing
 from harness.model.scripted import ScriptedServer
 from harness.runs.control import open_log
@@ -111,7 +111,7 @@ def test_a_run_that_is_killed_stopped_and_resumed_stays_one_tree(collector):
     with agent_log(tracing.attach) as run:
         run.begin()  # and its process dies
     for outcome in ("failed", "verified"):
-        with closing(RunStore()) as store, closing(open_log(store, run.id)) as log:
+        with closing(open_store()) as store, closing(open_log(store, run.id)) as log:
             tracing.attach(log)
             Writer(log).fire("restart", ev.Resumed(True))
             Writer(log).stop(outcome)

@@ -7,10 +7,10 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from harness.eventlog import events as ev
+from harness.eventlog import open_store
 from harness.eventlog.report import Report
-from harness.eventlog.store import RunStore
 from harness.model.scripted import ScriptedServer, call
-from harness.runs.run import Run
+from harness.runs.run import ActiveRun
 from harness.serve.listener import Listener
 from harness.serve.pool import Pool
 from harness.task.loading import load_task
@@ -54,7 +54,7 @@ def page(browser):
 @pytest.fixture
 def service():
     """Ask for it before `page`, so that the page stops polling before the port is freed."""
-    listener = Listener(Pool(RunStore()), "secret")
+    listener = Listener(Pool(open_store()), "secret")
     thread = threading.Thread(target=listener.run)
     thread.start()
     yield listener.url
@@ -86,7 +86,7 @@ def lit(page):
 def test_a_real_run_is_rejected_approved_and_followed_to_its_end(service, page, project):
     script = [sh("echo first"), sh("echo '<script>window.ran=1</script>'"), FIX, FINISH]
     with ScriptedServer(script) as server:
-        with Run.create(load_task(spec(project, server, permissions=ASKING))) as run:
+        with ActiveRun.create(load_task(spec(project, server, permissions=ASKING))) as run:
             run.run()
         page.goto(f"{service}/#token=secret&run={run.id}")
         expect(lit(page)).to_have_text("WAITING")

@@ -7,7 +7,7 @@ import pytest
 
 from harness.model import Model, ModelError, ModelSettings
 from harness.model.scripted import ScriptedServer, call, status
-from harness.runs.run import Run
+from harness.runs.run import ActiveRun
 from harness.task.definition import Budget
 from harness.task.loading import load_task
 from tests.model.toolbox import TOOLS
@@ -46,7 +46,7 @@ def after(reply):
 
 def run_with(project, server, name, **keys):
     model = {"name": name, "base_url": server.base_url}
-    return Run.create(load_task(spec(project, model=model, **keys)))
+    return ActiveRun.create(load_task(spec(project, model=model, **keys)))
 
 
 def cached_prefixes(request):

@@ -6,10 +6,11 @@ import yaml
 from click.testing import CliRunner
 
 from harness.cli.group import jevbox
+from harness.eventlog import open_store
 from harness.eventlog.events import Acted, Action, Created, Status
 from harness.eventlog.log import Log
 from harness.eventlog.reducer import AGENT_RUN
-from harness.eventlog.store import RunRow, RunStore
+from harness.eventlog.store import RunRow
 from harness.task.definition import Task
 from sandbox.bundle import bundled
 from sandbox.policy.lint import lint
@@ -168,7 +169,7 @@ def test_suggest_reads_a_runs_refusals_and_prints_a_policy_that_loads(project, p
         Action("1", "run_command", {"command": "git diff HEAD"}),
         Action("2", "write_file", {"path": path, "content": ""}),
     ]
-    store = RunStore()
+    store = open_store()
     log = Log(store, AGENT_RUN, RunRow.new("agent", "goal"), Created(task))
     log.record(*(Acted(action, Status.REFUSED, "no", action.id) for action in actions))
     log.close()

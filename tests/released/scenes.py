@@ -7,10 +7,10 @@ from itertools import count
 from pathlib import Path
 
 import archive
+from harness.state.events import Acted, Printed
+from harness.state.record import Event
+from harness.state.store import RunStore
 
-from harness.eventlog.events import Acted, Printed
-from harness.eventlog.record import Event
-from harness.eventlog.store import RunStore
 from harness.flow.events import Consulted
 from harness.model.scripted import ScriptedServer, call, calls, hang, say, slow, status
 from tests.rig import FILES, FINISH, FIX, events, jevbox, launched, outside, sh, until, write

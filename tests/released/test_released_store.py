@@ -6,12 +6,12 @@ from contextlib import closing
 
 import pytest
 
-from harness.eventlog.store import RunStore
+from harness.eventlog import open_store
 from harness.insight.viewer.feed import Feed
 from harness.insight.viewer.page import as_json
 from harness.model.scripted import ScriptedServer, calls
 from tests.released import archive
-from tests.rig import BUGGY, FINISH, FIX, FIXED, jevbox
+from tests.rig import BUGGY, FINISH, FIX, FIXED, jevbox, launched
 
 RUNS = json.loads((archive.HERE / "runs.json").read_text())
 
@@ -61,8 +61,11 @@ def without_additions(now, then):
 
 @pytest.mark.parametrize("name", RUNS)
 def test_every_event_is_read_as_it_was_written(root, name):
-    written = stored(root, RUNS[name]["id"])
-    assert without_additions(lines("log", RUNS[name]["id"]), written) == written
+    written, read = stored(root, RUNS[name]["id"]), lines("log", RUNS[name]["id"])
+    if task := read[0]["data"].get("task"):  # its driver says what these two said
+        task["outside"] = task["driver"] != "model"
+        task["one_action"] = task["driver"] in ("command", "patch")
+    assert without_additions(read, written) == written
 
 
 @pytest.mark.parametrize("name", RUNS)
@@ -74,7 +77,7 @@ def test_every_run_is_shown_as_it_was_left(root, name):
     assert printed("log", run["id"])
     if "patch" in run:
         assert printed("diff", run["id"]) == run["patch"]
-    with closing(RunStore()) as store:
+    with closing(open_store()) as store:
         viewed = json.loads(as_json(Feed(store).report(store.find(run["id"]))))
     assert [e["kind"] for e in viewed["events"]] == [e["kind"] for e in stored(root, run["id"])]
 
@@ -129,3 +132,8 @@ def test_a_killed_batch_skips_what_is_done_and_resumes_the_rest(root, server, im
         RUNS["batch-cut"]["id"]: ("verified", False),
     }
     assert (root / "batch-cut/src/calc.py").read_text() == FIXED
+
+
+def test_a_workflow_has_no_policy_to_suggest_for():
+    with launched("policy", "suggest", RUNS["flow-waiting"]["id"]) as process:
+        assert (process.wait(), "not an agent's run" in process.stderr.read()) == (2, True)

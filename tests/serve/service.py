@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 import httpx
 
-from harness.eventlog.store import RunStore
+from harness.eventlog import open_store
 from harness.serve.client_limits import ClientLimits
 from harness.serve.listener import Listener
 from harness.serve.pool import Pool
@@ -39,7 +39,7 @@ def client(url, token=TOKEN):
 def serving(root, flags=None, **pool):
     """Without a root, it is `jevbox view`."""
     limits = ClientLimits([root], flags or Flags()) if root else None
-    listener = Listener(Pool(RunStore(), **pool), TOKEN, limits)
+    listener = Listener(Pool(open_store(), **pool), TOKEN, limits)
     thread = threading.Thread(target=listener.run, daemon=True)
     thread.start()
     try:

@@ -11,9 +11,8 @@ from pathlib import Path
 import pytest
 
 from harness.eventlog.events import Acted
-from harness.eventlog.executor import CANCEL_FILE
 from harness.model.scripted import ScriptedServer
-from harness.runs.run import Run
+from harness.runs.run import ActiveRun
 from harness.serve.app import MAX_BODY
 from harness.task.loading import Flags, load_task
 from sandbox.runtime.engine import containers
@@ -22,6 +21,7 @@ from tests.rig import (
     FINISH,
     FIX,
     FIXED,
+    VERIFY,
     events,
     jevbox,
     launched,
@@ -32,6 +32,7 @@ from tests.rig import (
     until,
     write,
 )
+from tests.secrets.dummies import GITHUB
 from tests.serve.service import ASKING, EDIT, TOKEN, client, serving
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -128,7 +129,7 @@ def test_the_servers_own_flags_may(project, tmp_path, monkeypatch):
 
 def test_a_run_outside_the_roots_can_be_read_and_cancelled_but_not_driven(shared, tmp_path):
     store = shared.store
-    with Run.create(load_task(spec(tmp_path), Flags(outside=True)), store) as run:
+    with ActiveRun.create(load_task(spec(tmp_path), Flags(driver="outside")), store) as run:
         pass
     assert shared.post(f"/runs/{run.id}/execute", json={"tool": "finish"}).status_code == 403
     for verb in ("decide", "resume", "approve", "reject"):
@@ -236,9 +237,11 @@ def test_the_command_line_cancels_a_run_that_the_server_holds(project, http):
 
 def test_a_cancel_is_not_lost_on_a_run_that_is_being_closed(shared, tmp_path):
     with ThreadPoolExecutor(1) as thread:
-        with Run.create(load_task(spec(tmp_path), Flags(outside=True)), shared.store) as run:
+        with ActiveRun.create(
+            load_task(spec(tmp_path), Flags(driver="outside")), shared.store
+        ) as run:
             answer = thread.submit(shared.post, f"/runs/{run.id}/cancel")
-            until((run.log.folder / CANCEL_FILE).exists)
+            until((run.log.folder / "cancel").exists)
         assert answer.result().json()["outcome"] == "cancelled"
 
 
@@ -261,7 +264,7 @@ def test_a_run_outlives_its_server(project, tmp_path):
 
 def test_view_lets_a_run_go_on_with_its_own_model_and_drives_none(project):
     with ScriptedServer([sh("echo asked"), FIX, FINISH]) as model, serving(None) as view:
-        with Run.create(load_task(spec(project, model, permissions=ASKING))) as run:
+        with ActiveRun.create(load_task(spec(project, model, permissions=ASKING))) as run:
             assert run.run().outcome == "waiting"
         view.post(f"/runs/{run.id}/approve").raise_for_status()
         assert until(lambda: view.state(run.id)["outcome"]) == "verified"
@@ -287,3 +290,9 @@ def test_a_server_that_cannot_work_does_not_start(shared, tmp_path, monkeypatch,
     monkeypatch.chdir(write(tmp_path, {"typo.yaml": "wrte: [src]", "boxless.py": boxless}))
     refused = jevbox("serve", "--port", shared.base_url.port, *words, env=env)
     assert (refused.exit_code, told in refused.stderr) == (2, True)
+
+
+def test_a_token_shaped_fixture_in_verify_outlasts_the_closing_of_its_run(project, http):
+    run = http.create(project, verify=f"test $(echo {GITHUB} | wc -c) = 41 && {VERIFY}")
+    http.act(run, "edit_file", **EDIT)
+    assert http.act(run, "finish")["outcome"] == "verified"

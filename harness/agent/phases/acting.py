@@ -2,11 +2,10 @@
 
 import time
 
-from harness.agent.context import Bench
-from harness.agent.phases.move import Move, acted
+from harness.agent.context import Context
+from harness.agent.move import Move, acted
 from harness.agent.phases.parsing import arguments
-from harness.agent.token_budget import TokenBudget
-from harness.agent.tools.tool import Output, Use
+from harness.agent.tools.tool import Output
 from harness.eventlog.events import Changed, Status
 from harness.eventlog.executor import Call
 from harness.eventlog.patches import name
@@ -15,15 +14,15 @@ from harness.machine.agent import Signal
 from sandbox.errors import Conflict, FileError, InputError, Refused
 
 
-def act(state: RunState, bench: Bench, call: Call) -> Move:
-    action, box = state.pending[0], bench.box
-    use = Use(state, bench, box, call, TokenBudget.of(state, bench))
-    with call.holding(bench.shared.exec_slot()):
+def act(state: RunState, context: Context, call: Call) -> Move:
+    action, box = state.pending[0], context.box
+    scope = context.for_tool(call)
+    with call.holding(context.shared.exec_slot()):
         began = time.monotonic()
         try:
-            output = bench.tools[action.tool].function(use, arguments(action, bench))
+            output = context.tools[action.tool].function(scope, arguments(action, context))
         except Refused as refusal:
-            output = Output(f"Refused: {refusal}", Status.REFUSED, rule=refusal.rule)
+            output = Output.refused(refusal, refusal.rule)
         except Conflict as conflict:
             output = Output(str(conflict), Status.CONFLICT)
         except (FileError, InputError) as error:

@@ -1,26 +1,24 @@
 """COMPLETING: check the plan, verify baseline + patch in a fresh sandbox, and apply."""
 
-from dataclasses import replace
 from functools import partial
 
-from harness.agent.context import Bench
-from harness.agent.phases.move import Move, acted, for_review, stop
-from harness.agent.token_budget import TokenBudget
+from harness.agent.context import Context
+from harness.agent.move import Move, acted, for_review, stop
 from harness.agent.tools.planning import check_step
-from harness.agent.tools.tool import Output, Use
-from harness.eventlog.events import Applied, Changed, Status, Stopped
+from harness.agent.tools.tool import Output
+from harness.eventlog.events import Applied, Changed, Status, Tested
 from harness.eventlog.executor import Call
 from harness.eventlog.outcome import Outcome
 from harness.eventlog.patches import name, snapshot_of
 from harness.eventlog.state import RunState
 from harness.machine.agent import Signal
-from harness.verify import tester
 from harness.verify.briefing import told
 from harness.verify.build_files import changed_build_files
 from harness.verify.landing import land, land_unverified
 from harness.verify.verdict import FINDINGS
 from sandbox.errors import Conflict, Refused
 from sandbox.wording import trim
+from sandbox.workspace import Reconciled
 
 _FAILED = "Verification failed in a fresh sandbox."
 _KEPT = "needs_review: the patch is kept."
@@ -31,63 +29,62 @@ Fix the real cause and take these out. If the patch is right as it is, call fini
 and a person will review it."""
 
 
-def complete(state: RunState, bench: Bench, call: Call) -> Move:
-    box = bench.box
-    with call.holding(bench.shared.exec_slot()):
+def complete(state: RunState, context: Context, call: Call) -> Move:
+    box = context.box
+    with call.holding(context.shared.exec_slot()):
         box.rescan()
         if name(box.snapshot) != state.snapshot:
             call.record(Changed(name(box.snapshot)))
-        use = Use(bench.state, bench, box, call, TokenBudget.of(state, bench))
-        if fault := _close_steps(use) or _verify(use):
-            return Move(Signal.REJECTED, (acted(bench.state, Output(fault, Status.FAILED)),))
-    state = bench.state
-    asked = not (state.task.one_action and state.pending[0].automatic)
+        if fault := _close_steps(context, call) or _verify(context, call):
+            return Move(Signal.REJECTED, (acted(context.state, Output(fault, Status.FAILED)),))
+    state = context.state
+    asked = not state.pending[0].automatic
     if not state.snapshot and box.policy.has_write_paths and asked:
         return _end(state, Outcome.FAILED, "The run finished without changing any file.")
-    return deliver(state, bench, call)
+    return deliver(state, context, call)
 
 
-def _close_steps(use: Use) -> str | None:
-    while step := use.bench.state.step:
-        output = check_step(replace(use, state=use.bench.state), step, "")
+def _close_steps(context: Context, call: Call) -> str | None:
+    while step := context.state.step:
+        output = check_step(context.for_tool(call), step, "")
         if output.status is not Status.OK:
             return output.text
-        use.call.record(*output.events)
+        call.record(*output.events)
     return None
 
 
-def _verify(use: Use) -> str | None:
+def _verify(context: Context, call: Call) -> str | None:
     """What the model must hear about its patch, if anything."""
-    bench, state, box = use.bench, use.bench.state, use.box
+    state, box, limit = context.state, context.box, context.budget.output
     try:
-        bench.files.check(box.baseline, box.snapshot, state.task.workspace, box.policy)
+        context.files.check(box.baseline, box.snapshot, state.task.workspace, box.policy)
     except Refused as refusal:
         return str(refusal)
     if state.findings:  # it has heard, and stands by the patch
         return None
     if not (state.task.verify and state.before):
-        if not bench.hooks.verifiers:
+        if not context.tester.verifiers:
             return None
-        with bench.started(box.fresh(), use.call) as fresh:
-            objections = tester.objections(bench, fresh)
+        with context.sandboxes.started(box.fresh(), call) as fresh:
+            objections = context.tester.objections(fresh)
         return "\n".join([_FAILED, *objections]) if objections else None
-    tested = tester.verify(bench, use.call, state.before.standing)
-    use.call.record(tested)
+    tested = context.tester.verify(call, state.before.standing)
+    call.record(tested)
     if not tested.passed:
-        return f"{_FAILED}\n{told(tested, state.before, use.room.output)}"
+        return f"{_FAILED}\n{told(tested, state.before, limit)}"
     if tested.findings and not state.task.one_action:
-        return _FLAGGED.format(trim("\n".join(map(str, tested.findings)), use.room.output))
+        return _FLAGGED.format(trim("\n".join(map(str, tested.findings)), limit))
     return None
 
 
-def deliver(state: RunState, bench: Bench, call: Call | None = None) -> Move:
+def deliver(state: RunState, context: Context, call: Call | None = None) -> Move:
     """End a run whose patch has passed its checks, and apply the patch if that is wanted.
 
     Without a `call` there is no sandbox, so a checkout that has moved is a conflict.
     """
     task = state.task
     if not task.verify:
-        if review := _review_unverified(state, bench):
+        if review := _review_unverified(state, context):
             return review
         outcome, reason = Outcome.UNVERIFIED, "The task has no `verify`."
     elif not state.snapshot:
@@ -99,35 +96,42 @@ def deliver(state: RunState, bench: Bench, call: Call | None = None) -> Move:
     if not (state.snapshot and (bool(task.verify) if task.apply is None else task.apply)):
         return _end(state, outcome, reason)
     try:
-        applied = _apply(state, bench, call)
+        applied = _apply(state, context, call)
     except Conflict as conflict:  # `finish` stays due, for the resume
-        return stop(Outcome.CONFLICT, str(conflict), conflict.paths)
+        return stop(Outcome.CONFLICT, str(conflict), conflicts=conflict.paths)
     except Refused as refusal:
         return _end(state, Outcome.FAILED, str(refusal))
     return _end(state, outcome, reason).after(applied)
 
 
-def _review_unverified(state: RunState, bench: Bench) -> Move | None:
+def _review_unverified(state: RunState, context: Context) -> Move | None:
     """No test will judge this patch, but it may still change what runs outside the sandbox."""
     if not (state.baseline and state.snapshot):
         return None
-    baseline, patch = bench.files.baseline(state.baseline), snapshot_of(state, bench.files)
-    if not (findings := changed_build_files(state.task, bench.files, baseline, patch)):
+    baseline, patch = context.files.baseline(state.baseline), snapshot_of(state, context.files)
+    if not (findings := changed_build_files(state.task, context.files, baseline, patch)):
         return None
     reason = "The patch changes how the project is set up, so a person must look at it."
-    stopped = Stopped(Outcome.NEEDS_REVIEW, reason, findings=findings[:FINDINGS])
-    return Move(Signal.PASSED, (acted(state, Output(_KEPT)), stopped))
+    stopped = stop(Outcome.NEEDS_REVIEW, reason, findings=findings[:FINDINGS])
+    return stopped.after(acted(state, Output(_KEPT)))
 
 
-def _apply(state: RunState, bench: Bench, call: Call | None) -> Applied:
-    turn = bench.files.turn(state.task.workspace)
+def _apply(state: RunState, context: Context, call: Call | None) -> Applied:
+    turn = context.files.turn(state.task.workspace)
     commit = call.commit if call else lambda: None
     with call.holding(turn) if call else turn:
         if state.task.verify:
-            recheck = partial(tester.recheck, bench, call) if call else None
-            return land(bench.log, bench.files, recheck, commit)
+            recheck = partial(_recheck, context, call) if call else None
+            return land(context.log, context.files, recheck, commit)
         commit()
-        return land_unverified(bench.log, bench.files, call.record if call else bench.log.record)
+        return land_unverified(
+            context.log, context.files, call.record if call else context.log.record
+        )
+
+
+def _recheck(context: Context, call: Call, now: Reconciled) -> Tested:
+    with call.holding(context.shared.exec_slot()):
+        return context.tester.recheck(call, now)
 
 
 def _end(state: RunState, outcome: Outcome, reason: str) -> Move:

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from pydantic import BaseModel
 
-from harness.agent.context import Bench
-from harness.agent.phases.move import Move, acted, stop
+from harness.agent.context import Context
+from harness.agent.move import Move, acted, stop
 from harness.agent.prompt.projection import known_files, protocol_of
 from harness.agent.tools.commands import Command
 from harness.agent.tools.tool import Output
@@ -22,23 +22,23 @@ from sandbox.errors import InputError, NeedsApproval, Refused
 from sandbox.wording import advice
 
 
-def parse(state: RunState, bench: Bench, _: Call) -> Move:
+def parse(state: RunState, context: Context, _: Call) -> Move:
     if not state.unparsed:
-        return _judge(state, bench)
-    events = read(state, state.unparsed, bench)
+        return _judge(state, context)
+    events = read(state, state.unparsed, context)
     if isinstance(last := events[-1], ev.Proposed) and last.actions:
-        return _judge(replace(state, pending=last.actions), bench).after(*events)
+        return _judge(replace(state, pending=last.actions), context).after(*events)
     return Move(Signal.REFUSED, events)
 
 
-def read(state: RunState, reply: ev.Replied, bench: Bench) -> tuple[Event, ...]:
+def read(state: RunState, reply: ev.Replied, context: Context) -> tuple[Event, ...]:
     """What a reply shows about the model, then its actions or why it has none."""
     using = protocol_of(state)
     if using == "native" and not reply.calls:
         # Its code blocks are illustrations: this model has shown that it calls tools.
         cut = "Your reply hit the token limit. " if reply.cut_off else ""
         return (ev.Malformed(f"{cut}Reply with a tool call. If you are done, call finish."),)
-    parsed = _calls_in(reply, state, bench)
+    parsed = _calls_in(reply, state, context)
     learnt: tuple[Event, ...] = ()
     if using == "auto" and (reply.calls or reply.tools_dropped or parsed.calls or state.malformed):
         learnt = (ev.Adapted(protocol="native" if reply.calls else "text"),)
@@ -46,7 +46,7 @@ def read(state: RunState, reply: ev.Replied, bench: Bench) -> tuple[Event, ...]:
         if parsed.problem:
             raise InputError(parsed.problem)
         for one in parsed.calls:
-            bench.tools[one.tool].parse(one.args)
+            context.tools[one.tool].parse(one.args)
     except InputError as error:
         if learnt and reply.tools_dropped and not reply.calls:  # it had never been told how
             return (*learnt, ev.Noted(str(error)), ev.Proposed(()))
@@ -56,36 +56,37 @@ def read(state: RunState, reply: ev.Replied, bench: Bench) -> tuple[Event, ...]:
     return (*learnt, ev.Proposed(tuple(actions)))
 
 
-def _calls_in(replied: ev.Replied, state: RunState, bench: Bench) -> Parsed:
+def _calls_in(replied: ev.Replied, state: RunState, context: Context) -> Parsed:
     calls = tuple(ToolCall(*one) for one in replied.calls)
     reply = Reply(replied.text, calls, cut_off=replied.cut_off)
-    specs = [tool.spec for tool in bench.tools.values()]
+    specs = [tool.spec for tool in context.tools.values()]
     if calls:
         return protocol.parse(reply, specs)
-    focus = known_files(state, bench)
-    files = set(bench.box.list_files())
+    focus = known_files(state, context)
+    files = set(context.box.list_files())
     return protocol.parse(reply, specs, files=files, focus=focus)
 
 
-def arguments(action: ev.Action, bench: Bench) -> BaseModel:
-    if action.tool not in bench.tools:
-        raise InputError(f"There is no tool {action.tool[:100]}{advice(action.tool, bench.tools)}")
-    return bench.tools[action.tool].parse(
-        json.loads(bench.log.redactor.restore(encode(action.args)))
+def arguments(action: ev.Action, context: Context) -> BaseModel:
+    if action.tool not in context.tools:
+        raise InputError(
+            f"There is no tool {action.tool[:100]}{advice(action.tool, context.tools)}"
+        )
+    return context.tools[action.tool].parse(
+        json.loads(context.log.redactor.restore(encode(action.args)))
     )
 
 
-def _judge(state: RunState, bench: Bench) -> Move:
+def _judge(state: RunState, context: Context) -> Move:
     action = state.pending[0]
     try:
-        args = arguments(action, bench)
-        rule = None if action.automatic else _permit(state, bench, action, args)
+        args = arguments(action, context)
+        rule = None if action.automatic else _permit(state, context, action, args)
     except NeedsApproval as ask:
         waiting = stop(Outcome.WAITING, f"Needs approval: {action.title}\n{ask}")
         return waiting.after(ev.ApprovalAsked(action, str(ask), ask.rule))
     except Refused as refusal:
-        output = Output(f"Refused: {refusal}", ev.Status.REFUSED, rule=refusal.rule)
-        return Move(Signal.REFUSED, (acted(state, output),))
+        return Move(Signal.REFUSED, (acted(state, Output.refused(refusal, refusal.rule)),))
     except InputError as error:
         return Move(Signal.REFUSED, (acted(state, Output(str(error), ev.Status.FAILED)),))
     intent = (ev.Intended(action.id, rule),)
@@ -94,17 +95,17 @@ def _judge(state: RunState, bench: Bench) -> Move:
     return Move(Signal.ALLOWED, intent, _deadline(state, action, args))
 
 
-def _permit(state: RunState, bench: Bench, action: ev.Action, args: BaseModel) -> str | None:
+def _permit(state: RunState, context: Context, action: ev.Action, args: BaseModel) -> str | None:
     """Raises unless the step, the plugins and the policy allow it. Returns the deciding rule."""
-    step, policy = state.step, bench.box.policy
-    steering = bench.tools[action.tool].steering
-    if step and step.tools is not None and action.tool not in step.tools and not steering:
+    step, policy = state.step, context.box.policy
+    always = context.tools[action.tool].always_allowed
+    if step and step.tools is not None and action.tool not in step.tools and not always:
         raise Refused(
             f"Step {step.id} ({step.name}) allows only {', '.join(step.tools or ['no tools'])}. "
             "Call complete_step to move on.",
             f"plan step {step.id}",
         )
-    for guard in bench.hooks.guards:
+    for guard in context.guards:
         if reason := objection(guard, action, state):
             raise Refused(reason, "a plugin's guard")
     verdicts = [policy.check_tool(action.tool, step=state.step_id)]

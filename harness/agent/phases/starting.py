@@ -1,11 +1,8 @@
 """STARTING: bring up a sandbox that holds the logged snapshot, and learn how the tests stand."""
 
-from harness.agent.context import Bench
-from harness.agent.phases.move import Move, acted, stop
+from harness.agent.context import Context
+from harness.agent.move import Move, acted, stop
 from harness.agent.phases.observing import observe
-from harness.agent.phases.thinking import check_model
-from harness.agent.prompt.briefing import head_start
-from harness.agent.token_budget import TokenBudget
 from harness.agent.tools.tool import Output
 from harness.eventlog.events import Connected, Noted, Printed, Staged, Status
 from harness.eventlog.executor import Call
@@ -15,7 +12,6 @@ from harness.eventlog.record import Event
 from harness.eventlog.state import RunState
 from harness.eventlog.threads import beside
 from harness.task.policy import policy_of
-from harness.verify import tester
 from harness.verify.landing import clash
 from sandbox.errors import StorageError
 from sandbox.runtime import engine
@@ -23,16 +19,15 @@ from sandbox.wording import trim
 from sandbox.workspace import Snapshot
 
 
-def start(state: RunState, bench: Bench, call: Call) -> Move:
-    if conflict := take_in(state, bench, call):
+def start(state: RunState, context: Context, call: Call) -> Move:
+    if conflict := take_in(state, context, call):
         return conflict
-    # The check waits for litellm's import and the set-up may take minutes, so they run side by
-    # side. If the check raises, the loop discards the sandbox, as it does at a deadline.
-    prepared = beside(lambda: _prepare(state, bench, call))
-    if not (state.task.outside or state.pending or state.unparsed):
-        check_model(state, bench)
+    # A model's check waits for litellm's import and the set-up may take minutes, so they run side
+    # by side. If the check raises, the loop discards the sandbox, as it does at a deadline.
+    prepared = beside(lambda: _prepare(state, context, call))
+    context.driver.check(context)
     prepared.result()
-    state = bench.state
+    state = context.state
     if state.task.fixing and state.before:
         if broken := state.before.report.broken or state.before.report.problem:
             output = trim(state.before.report.output.strip(), 2000)
@@ -43,70 +38,60 @@ def start(state: RunState, bench: Bench, call: Call) -> Move:
             passing = "The tests named by --only" if state.task.only else "The tests"
             reason = f"Only flaky tests failed: {flaky}" if flaky else f"{passing} already pass."
             return stop(Outcome.NOTHING_TO_FIX, reason)
-    return observe(state, bench, call)
+    return observe(state, context, call)
 
 
-def take_in(state: RunState, bench: Bench, call: Call) -> Move | None:
+def take_in(state: RunState, context: Context, call: Call) -> Move | None:
     """After a resume, move the run onto the checkout as it is now. Returns the stop, on a clash."""
     if not (state.reconcile and state.baseline):
         return None
-    _check_artifacts(state, bench)
-    return _reconcile(state, bench, call)
+    _check_artifacts(state, context)
+    return _reconcile(state, context, call)
 
 
-def _prepare(state: RunState, bench: Bench, call: Call) -> None:
-    _open(bench.state, bench, call)
+def _prepare(state: RunState, context: Context, call: Call) -> None:
+    _open(context.state, context, call)
     if state.reconcile and state.task.backend == "docker":
         engine.tidy(engine.sweep)  # a killed process may have left a container unstarted
-    if bench.state.task.verify and bench.state.before is None:
-        with call.holding(bench.shared.exec_slot()):
-            _test_baseline(bench, call)
+    if context.state.task.verify and context.state.before is None:
+        with call.holding(context.shared.exec_slot()):
+            call.record(context.tester.on_baseline(call))
 
 
-def _open(state: RunState, bench: Bench, call: Call) -> None:
-    task, box = state.task, bench.working
+def _open(state: RunState, context: Context, call: Call) -> None:
+    task, box = state.task, context.sandboxes.working
     logged = (state.baseline, state.snapshot)
     if box and box.alive and (box.baseline.id, name(box.snapshot)) == logged:
         return
-    bench.discard()
-    baseline = bench.files.baseline(state.baseline) if state.baseline else None
+    context.sandboxes.discard()
+    baseline = context.files.baseline(state.baseline) if state.baseline else None
     if task.guard_tests and baseline is None:  # its tests must be known before anything runs
-        baseline = bench.files.capture(task.workspace, bench.policy)
+        baseline = context.files.capture(task.workspace, context.sandboxes.policy)
 
     def progress(text: str) -> None:
         call.latest = Printed(text, setup=True)
 
-    box = bench.sandbox(
+    box = context.sandboxes.build(
         task.workspace,
-        policy_of(task, baseline) if task.guard_tests else bench.policy,
+        policy_of(task, baseline) if task.guard_tests else context.sandboxes.policy,
         baseline=baseline.id if baseline else None,
-        snapshot=snapshot_of(state, bench.files),
+        snapshot=snapshot_of(state, context.files),
         progress=progress,
-        on_connection=lambda c: bench.executor.post(
-            Connected(f"{c.host}:{c.port}", c.allowed, c.reason)
-        ),
+        on_connection=lambda c: call.post(Connected(f"{c.host}:{c.port}", c.allowed, c.reason)),
     )
-    bench.own(box, call).start()
+    context.sandboxes.start(box, call)
     call.record(Staged(box.baseline.id, name(box.snapshot)))
-    bench.working = box
+    context.sandboxes.working = box
     if task.verify:
         box.expect_fresh()
 
 
-def _test_baseline(bench: Bench, call: Call) -> None:
-    state, before = bench.state, tester.on_baseline(bench, call)
-    events: list[Event] = [before]
-    if not before.passed and not state.task.outside:
-        events.append(head_start(before, bench.box, TokenBudget.of(state, bench)))
-    call.record(*events)
-
-
-def _check_artifacts(state: RunState, bench: Bench) -> None:
+def _check_artifacts(state: RunState, context: Context) -> None:
     for done in state.done:
         for path, sha256 in done.artifacts.items():
             try:
                 if sha256:
-                    bench.files.blob(sha256)  # checked against its hash as it is read
+                    context.files.blob(sha256)  # checked against its hash as it is read
             except StorageError as error:
                 raise StorageError(
                     f"Step {done.step} is logged as done, but its {path} is lost: {error} "
@@ -114,14 +99,14 @@ def _check_artifacts(state: RunState, bench: Bench) -> None:
                 ) from error
 
 
-def _reconcile(state: RunState, bench: Bench, call: Call) -> Move | None:
+def _reconcile(state: RunState, context: Context, call: Call) -> Move | None:
     """Take in what changed in the checkout.
 
     A clash stops the run once, and then goes to its agent. A command or a patch has none that
     could make its change again, so it stops each time, with the patch whole.
     """
-    files, baseline, ours = bench.files, state.baseline or "", snapshot_of(state, bench.files)
-    now = files.reconcile(baseline, ours, state.task.workspace, bench.policy)
+    files, baseline, ours = context.files, state.baseline or "", snapshot_of(state, context.files)
+    now = files.reconcile(baseline, ours, state.task.workspace, context.sandboxes.policy)
     finishing = bool(state.pending) and state.pending[0].tool == "finish"
     if finishing and ours and not now.snapshot and not now.conflicts:
         # The run was killed just after it applied its patch. Applying again changes nothing.
@@ -129,21 +114,21 @@ def _reconcile(state: RunState, bench: Bench, call: Call) -> Move | None:
         return None
     told = () if state.task.one_action else state.conflicts
     if not set(now.conflicts) <= set(told):
-        return stop(Outcome.CONFLICT, clash(now), now.conflicts)
+        return stop(Outcome.CONFLICT, clash(now), conflicts=now.conflicts)
     events: list[Event] = [moved_onto(now)]
     if now.conflicts:
         if finishing:
             events.append(acted(state, Output("The patch was not applied.", Status.CONFLICT)))
-        room = TokenBudget.of(state, bench)
+        budget = context.budget
         lost = files.patch(baseline, Snapshot({path: ours[path] for path in now.conflicts}))
         note = [
             "Someone else changed these files while you worked, and their version is now in "
             "place. Make your change again on top of theirs.",
-            f"Your earlier change:\n{trim(lost.decode(errors='replace'), room.output)}",
+            f"Your earlier change:\n{trim(lost.decode(errors='replace'), budget.output)}",
         ]
         for path in now.conflicts[:10]:
             theirs = (now.baseline.read(path) or b"[deleted]").decode(errors="replace")
-            note.append(f"Their {path}:\n{trim(theirs, room.output // len(now.conflicts[:10]))}")
+            note.append(f"Their {path}:\n{trim(theirs, budget.output // len(now.conflicts[:10]))}")
         events.append(Noted("\n\n".join(note)))
     call.record(*events)
     return None

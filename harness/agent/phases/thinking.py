@@ -1,30 +1,31 @@
 """THINKING: show the model a projection of the state, and log its reply."""
 
-from harness.agent.context import Bench
-from harness.agent.phases.move import Move, fault
+from harness.agent.context import Context
+from harness.agent.move import Move, fault
 from harness.agent.prompt.projection import project, protocol_of
 from harness.agent.prompt.turns import AUTHOR
-from harness.agent.token_budget import TokenBudget
 from harness.eventlog.events import Adapted, Asked, Faulted, Replied
 from harness.eventlog.executor import Call
 from harness.eventlog.state import RunState
 from harness.machine.agent import Phase, Signal
 from harness.model import ContextOverflow, ModelError, ModelTimeout, ToolsUnsupported
+from harness.task.deadlines import machine_for
 from sandbox.errors import SandboxLost
 
 
-def think(state: RunState, bench: Bench, call: Call) -> Move:
-    reply = ask(state, bench, call)
+def think(state: RunState, context: Context, call: Call) -> Move:
+    reply = ask(state, context, call)
     return reply if isinstance(reply, Move) else Move(Signal.REPLIED, (reply,))
 
 
-def check_model(state: RunState, bench: Bench) -> None:
+def check_model(context: Context) -> None:
     """Raise ModelError if the model cannot be called, or not within the budget. Sends nothing."""
-    bench.model.check()
+    state = context.state
+    context.model.check()
     # The default limit gives way, or no local model could run. The token budget still binds.
     if not state.task.cost_chosen:
         return
-    if state.usage.cost is None or not bench.model.has_price():
+    if state.usage.cost is None or not context.model.has_price():
         whose = "an earlier reply" if state.usage.cost is None else state.task.model_name
         raise ModelError(
             f"The budget of ${state.task.budget.cost:g} cannot be kept, because the price of "
@@ -32,29 +33,29 @@ def check_model(state: RunState, bench: Bench) -> None:
         )
 
 
-def ask(state: RunState, bench: Bench, call: Call) -> Replied | Move:
+def ask(state: RunState, context: Context, call: Call) -> Replied | Move:
     """The model's reply, or the move that prepares another try."""
-    check_model(state, bench)
-    with call.holding(bench.shared.model_slot()):
-        if not bench.box.alive:
+    check_model(context)
+    with call.holding(context.shared.model_slot()):
+        if not context.box.alive:
             raise SandboxLost("The container is gone.")
-        if protocol_of(state) == "auto" and bench.model.takes_tools() is False:
+        if protocol_of(state) == "auto" and context.model.takes_tools() is False:
             call.record(Adapted(protocol="text"))
-            state = bench.state
-        room = TokenBudget.of(state, bench)
-        prompt = project(state, bench, room)
-        tools = bench.log.keep(prompt.tools) if prompt.tools else None
-        messages = tuple(map(bench.log.keep, prompt.messages))
+            state = context.state
+        budget = context.budget
+        prompt = project(state, context, budget)
+        tools = context.log.keep(prompt.tools) if prompt.tools else None
+        messages = tuple(map(context.log.keep, prompt.messages))
         call.record(Asked(messages, tools, prompt.seen, prompt.forgotten))
         try:
-            reply = bench.model.complete(
+            reply = context.model.complete(
                 prompt.messages,
                 tools=prompt.tools,
-                max_tokens=bench.model.settings.max_tokens or room.reply,
+                max_tokens=context.model.settings.max_tokens or budget.reply,
                 stable=prompt.stable,
-                timeout=bench.executor.machine.deadlines[Phase.THINKING],
+                timeout=machine_for(state.task).deadlines[Phase.THINKING],
                 cancel=call.abandoned,
-                on_retry=lambda retry: bench.executor.post(Faulted(retry.reason, counts=False)),
+                on_retry=lambda retry: call.post(Faulted(retry.reason, counts=False)),
             )
         except ModelTimeout as error:
             return fault(state, str(error), Signal.RETRY)
@@ -63,7 +64,7 @@ def ask(state: RunState, bench: Bench, call: Call) -> Replied | Move:
                 raise
             return Move(Signal.RETRY, (Adapted(protocol="text"),))
         except ContextOverflow as error:
-            window = _smaller_window(error.window, room.window, prompt.tokens)
+            window = _smaller_window(error.window, budget.window, prompt.tokens)
             return fault(state, str(error), Signal.RETRY).after(Adapted(window=window))
     return Replied(
         reply.text,

@@ -24,7 +24,7 @@ _IMPORTS = re.compile(
 )
 
 
-def head_start(before: Tested, box: Sandbox, room: TokenBudget) -> Briefed:
+def head_start(before: Tested, box: Sandbox, budget: TokenBudget) -> Briefed:
     sources = [
         path
         for path in box.list_files()
@@ -33,7 +33,7 @@ def head_start(before: Tested, box: Sandbox, room: TokenBudget) -> Briefed:
     likely = suspects(before.report.without(before.standing.excused), sources, box.baseline.read)
     shown = likely[:_SHOWN]
     others = dict.fromkeys([*likely, *_imported(shown, sources, box.baseline.read)])
-    text = briefed(before.report, before, room.summary // 2)
+    text = briefed(before.report, before, budget.summary // 2)
     if before.flaky:
         text += f"\nThese are only flaky, so leave them: {', '.join(before.flaky[:10])}"
     if listed := [path for path in others if path not in shown][:_LISTED]:

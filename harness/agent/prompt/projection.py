@@ -4,8 +4,8 @@ import hashlib
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
+from harness.agent.context import Context
 from harness.agent.prompt import summary, turns
 from harness.agent.token_budget import TokenBudget
 from harness.agent.tools import text
@@ -18,9 +18,6 @@ from harness.eventlog.state import RunState, Turn
 from harness.model import Message
 from harness.model.protocol import ToolSpec, estimate_tokens, instructions
 from sandbox.workspace import Snapshot
-
-if TYPE_CHECKING:
-    from harness.agent.context import Bench
 
 _LARGEST_FILE = 2 * TokenBudget.within(None).file  # in bytes; no prompt could show a larger one
 _GO_ON: Message = {"role": "user", "content": "Go on."}
@@ -43,31 +40,36 @@ def protocol_of(state: RunState) -> str:
     return state.protocol or (state.task.model or {}).get("protocol") or "auto"
 
 
-def project(state: RunState, bench: "Bench", room: TokenBudget, with_files: bool = True) -> Prompt:
-    specs = [t.spec for t in bench.tools.values() if state.task.plan or t.name != "complete_step"]
+def project(
+    state: RunState, context: Context, budget: TokenBudget, with_files: bool = True
+) -> Prompt:
+    specs = [t.spec for t in context.tools.values() if state.task.plan or t.name != "complete_step"]
     as_text = protocol_of(state) == "text"
     how = instructions(specs) if as_text else "Act by calling tools. Call finish when you are done."
 
-    shown = _fitting(state.recent, room.recent * 2 // 3)
-    history, seen = _history(state, shown, room)
+    shown = _fitting(state.recent, budget.recent * 2 // 3)
+    history, seen = _history(state, shown, budget)
 
-    snapshot = snapshot_of(state, bench.files)
-    focus = _focus(state, bench, snapshot) if with_files else {}
+    snapshot = snapshot_of(state, context.files)
+    focus = _focus(state, context, snapshot) if with_files else {}
     parts, cue = [], summary.cue(state)
-    space = min(room.file, room.recent - sum(map(turns.size, shown)))
+    space = min(budget.file, budget.recent - sum(map(turns.size, shown)))
     for path, (content, view) in reversed(focus.items()):
         if len(content) <= space and not _is_shown(path, view, shown):
             space -= len(content)
-            parts.append(_listing(path, bench.log.redactor.scrub(content)))
+            parts.append(_listing(path, context.log.redactor.scrub(content)))
             seen[path] = view
     if unshown := [path for path in state.focus if path not in state.seen and path not in seen]:
         parts.append(f"The failures point to: {', '.join(reversed(unshown))}")
-    parts += [summary.standing(state, list(snapshot), room.summary), cue if as_text else ""]
+    parts += [summary.standing(state, list(snapshot), budget.summary), cue if as_text else ""]
     ending = "\n\n".join(filter(None, parts))
 
     messages: list[Message] = [
-        {"role": "system", "content": f"{summary.rules(bench.policy, room.summary)}\n\n{how}"},
-        {"role": "user", "content": summary.brief(state, shown, room.summary)},
+        {
+            "role": "system",
+            "content": f"{summary.rules(context.sandboxes.policy, budget.summary)}\n\n{how}",
+        },
+        {"role": "user", "content": summary.brief(state, shown, budget.summary)},
     ]
     for message in (*history, {"role": "user", "content": ending}):
         _append(messages, message)
@@ -76,10 +78,10 @@ def project(state: RunState, bench: "Bench", room: TokenBudget, with_files: bool
     return Prompt(messages, () if as_text else specs, seen, len(state.recent) - len(shown), stable)
 
 
-def known_files(state: RunState, bench: "Bench") -> dict[str, str]:
+def known_files(state: RunState, context: Context) -> dict[str, str]:
     """The files that the latest reply's code may be for."""
     texts = {}
-    for path, (content, view) in _focus(state, bench, snapshot_of(state, bench.files)).items():
+    for path, (content, view) in _focus(state, context, snapshot_of(state, context.files)).items():
         seen = state.seen.get(path)
         if seen and seen.whole and seen.sha256 == view.sha256 and view.whole:
             texts[path] = content
@@ -98,27 +100,27 @@ def _fitting(recent: Sequence[Turn], limit: int) -> Sequence[Turn]:
 
 
 def _history(
-    state: RunState, shown: Sequence[Turn], room: TokenBudget
+    state: RunState, shown: Sequence[Turn], budget: TokenBudget
 ) -> tuple[list[Message], dict[str, View]]:
     """The turns as messages, and the files that the latest of them shows."""
     results = shown[-1].results if shown else ()
     seen = {path: view for result in results for path, view in result.seen.items()}
-    if sum(map(turns.size, shown)) <= room.recent:
+    if sum(map(turns.size, shown)) <= budget.recent:
         model = state.task.model_name
         return [message for turn in shown for message in turns.replay(turn, model)], seen
     # The latest turn is too large by itself, so no file in it counts as seen whole.
     cut = {p: replace(view, whole=False) for p, view in seen.items() if state.seen.get(p) != view}
-    return turns.retell(shown[-1], room.recent), cut
+    return turns.retell(shown[-1], budget.recent), cut
 
 
-def _focus(state: RunState, bench: "Bench", snapshot: Snapshot) -> dict[str, tuple[str, View]]:
+def _focus(state: RunState, context: Context, snapshot: Snapshot) -> dict[str, tuple[str, View]]:
     """The text of each file being worked on, and the view that showing all of it would give."""
     found = {}
     for path in state.focus:
-        data = bench.files.read(state.baseline or "", snapshot, path)
+        data = context.files.read(state.baseline or "", snapshot, path)
         if data is not None and len(data) <= _LARGEST_FILE and b"\0" not in data:
             content = text.readable(data)
-            whole = is_faithful(content, bench.log.redactor)
+            whole = is_faithful(content, context.log.redactor)
             found[path] = content, View(hashlib.sha256(data).hexdigest(), whole)
     return found
 

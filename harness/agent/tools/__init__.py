@@ -1,4 +1,4 @@
-"""The tools. Every way into a run, from the built-in loop to MCP, uses this one table."""
+"""The tools. Every driver, and HTTP and MCP, use this one table."""
 
 import inspect
 from collections.abc import Callable, Mapping
@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import BaseModel, create_model
 
 from harness.agent.tools import commands, files, planning
-from harness.agent.tools.tool import Output, Tool, Use
+from harness.agent.tools.tool import Output, Tool, ToolContext
 from harness.eventlog.events import Status
 from sandbox.document import Strict
 from sandbox.errors import InputError, JevboxError
@@ -42,33 +42,33 @@ _BUILT_IN = (
         planning.Recall,
         "Look up earlier actions and their results.",
         read_only=True,
-        steering=True,
+        always_allowed=True,
     ),
     Tool(
         planning.record_decision,
         planning.Decision,
         "Note a choice, so that it stays in view.",
-        steering=True,
+        always_allowed=True,
     ),
     Tool(
         planning.complete_step,
         planning.Summary,
         "Ask to close the plan's current step.",
-        steering=True,
+        always_allowed=True,
     ),
     Tool(
         planning.finish,
         planning.Summary,
         "Hand in the work. It is verified in a fresh sandbox.",
-        steering=True,
+        always_allowed=True,
         destructive=True,
     ),
-    Tool(planning.give_up, planning.Reason, "Stop: the goal cannot be met.", steering=True),
+    Tool(planning.give_up, planning.Reason, "Stop: the goal cannot be met.", always_allowed=True),
 )
 TOOLS: Mapping[str, Tool] = {tool.name: tool for tool in _BUILT_IN}
 
 
-def toolbox(added: Mapping[str, Callable[..., Any]]) -> Mapping[str, Tool]:
+def all_tools(added: Mapping[str, Callable[..., Any]]) -> Mapping[str, Tool]:
     """The built-in tools, and those of plugins."""
     if taken := TOOLS.keys() & added.keys():
         raise InputError(f"A plugin may not replace the tool {min(taken)}. Give it another name.")
@@ -95,9 +95,9 @@ def _adapt(name: str, function: Callable[..., Any]) -> Tool:
         for p in parameters
     }
 
-    def use_it(use: Use, args: BaseModel) -> Output:
+    def use_it(context: ToolContext, args: BaseModel) -> Output:
         try:
-            return Output(trim(str(function(use.box, **dict(args))), use.room.output))
+            return Output(trim(str(function(context.box, **dict(args))), context.budget.output))
         except JevboxError:
             raise
         except Exception as error:

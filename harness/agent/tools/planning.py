@@ -5,7 +5,7 @@ from collections import deque
 from pydantic import Field
 
 from harness.agent.tools.commands import report
-from harness.agent.tools.tool import Output, Use
+from harness.agent.tools.tool import Output, ToolContext
 from harness.eventlog.events import Acted, Decided, Status, StepDone
 from harness.task.definition import Step
 from sandbox.document import Strict
@@ -35,10 +35,9 @@ class Reason(Strict):
     reason: str = ""
 
 
-def read_event_log(use: Use, args: Recall) -> Output:
-    log = use.bench.log
+def read_event_log(context: ToolContext, args: Recall) -> Output:
     entries: deque[str] = deque(maxlen=_ENTRIES)
-    for record in log.store.records(log.run, (args.event or 1) - 1, [Acted.kind]):
+    for record in context.results_after((args.event or 1) - 1):
         if not isinstance(acted := record.event, Acted):
             continue
         title = f"event {record.seq}: {acted.action.title[:200]} -> {acted.status}"
@@ -46,42 +45,44 @@ def read_event_log(use: Use, args: Recall) -> Output:
             return Output(f"{title}\n{acted.output}")
         if args.step_id is None or str(args.step_id) == acted.step:
             entries.append(f"{title}\n    {' '.join(trim(acted.output, 200).split())}")
-    return Output("\n".join(entries)[-use.room.output :] or "No actions are logged there.")
+    return Output("\n".join(entries)[-context.budget.output :] or "No actions are logged there.")
 
 
-def record_decision(use: Use, args: Decision) -> Output:
-    event = Decided(args.decision, args.reason, args.confidence, args.rejected, use.state.step_id)
+def record_decision(context: ToolContext, args: Decision) -> Output:
+    event = Decided(
+        args.decision, args.reason, args.confidence, args.rejected, context.state.step_id
+    )
     return Output("Recorded.", events=(event,))
 
 
-def complete_step(use: Use, args: Summary) -> Output:
-    if (step := use.state.step) is None:
+def complete_step(context: ToolContext, args: Summary) -> Output:
+    if (step := context.state.step) is None:
         raise InputError("No step is open. Call finish when the goal is met.")
-    return check_step(use, step, args.summary)
+    return check_step(context, step, args.summary)
 
 
-def check_step(use: Use, step: Step, summary: str) -> Output:
-    box, snapshot = use.box, use.box.snapshot
+def check_step(context: ToolContext, step: Step, summary: str) -> Output:
+    box, snapshot = context.box, context.box.snapshot
     if step.check:
         result = box.run_trusted(
-            use.bench.log.redactor.restore(step.check),
-            timeout=use.state.task.suite_timeout,
-            max_output=use.room.output,
+            context.redactor.restore(step.check),
+            timeout=context.state.task.suite_timeout,
+            max_output=context.budget.output,
         )
         if box.snapshot != snapshot:
             box.restore(snapshot)
         if result.exit_code or result.timed_out:
             why = f"Step {step.id} ({step.name}) is not done: `{step.check}` failed."
-            return Output(f"{why}\n{report(result, use.room.output)}", Status.FAILED)
-    known = {path: sha for done in use.state.done for path, sha in done.artifacts.items()}
+            return Output(f"{why}\n{report(result, context.budget.output)}", Status.FAILED)
+    known = {path: sha for done in context.state.done for path, sha in done.artifacts.items()}
     hashes = {path: entry.sha256 if entry else None for path, entry in snapshot.items()}
     artifacts = {path: sha for path, sha in hashes.items() if known.get(path, "") != sha}
     return Output(f"Step {step.id} is done.", events=(StepDone(step.id, summary, artifacts),))
 
 
-def give_up(_: Use, args: Reason) -> Output:
+def give_up(_: ToolContext, args: Reason) -> Output:
     return Output(f"Gave up: {args.reason or 'no reason given'}")
 
 
-def finish(_: Use, __: Summary) -> Output:
+def finish(_: ToolContext, __: Summary) -> Output:
     raise InputError("`finish` is carried out by the COMPLETING state.")

@@ -1,34 +1,36 @@
 """What a tool is: typed arguments, and a function from them to a result."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
+from harness.agent.token_budget import TokenBudget
 from harness.eventlog.events import Status, View
 from harness.eventlog.executor import Call
-from harness.eventlog.record import Event, check_unicode
+from harness.eventlog.record import Event, Record, check_unicode
 from harness.eventlog.state import RunState
 from harness.model.protocol import ToolSpec
-from sandbox import Sandbox
+from harness.verify.tester import Tester
+from sandbox import CommandResult, Sandbox
 from sandbox.errors import InputError
-
-if TYPE_CHECKING:
-    from harness.agent.context import Bench
-    from harness.agent.token_budget import TokenBudget
+from sandbox.secrets import Redactor
 
 
 @dataclass(frozen=True)
-class Use:
-    """One use of a tool."""
+class ToolContext:
+    """All that one call of a tool may touch. What it has to log goes into its `Output`."""
 
     state: RunState
-    bench: "Bench"
     box: Sandbox
     call: Call
-    room: "TokenBudget"
+    budget: TokenBudget
+    redactor: Redactor
+    tester: Tester
+    run_command: Callable[[Callable[..., CommandResult]], CommandResult]  # see `Driver`
+    results_after: Callable[[int], Iterator[Record]]  # of earlier actions, after an event's number
 
 
 @dataclass(frozen=True)
@@ -40,16 +42,22 @@ class Output:
     rule: str | None = None
     exit_code: int | None = None
     cacheable: bool = False
+    problem: str = ""  # why it did not go well, if the text's first line does not say
+    reverted: Mapping[str, str] = field(default_factory=dict)
+
+    @classmethod
+    def refused(cls, reason: object, rule: str | None) -> "Output":
+        return cls(f"Refused: {reason}", Status.REFUSED, rule=rule, problem=str(reason))
 
 
 @dataclass(frozen=True)
 class Tool:
-    function: Callable[[Use, Any], Output]
+    function: Callable[[ToolContext, Any], Output]
     arguments: type[BaseModel]
     description: str
     read_only: bool = False
     destructive: bool = False
-    steering: bool = False  # allowed in every step
+    always_allowed: bool = False  # even in a step that lists its tools
 
     @property
     def name(self) -> str:

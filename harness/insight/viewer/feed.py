@@ -6,11 +6,10 @@ from functools import lru_cache
 from typing import Any
 
 from harness.eventlog import events as ev
-from harness.eventlog.lock import is_live
 from harness.eventlog.record import Record
 from harness.eventlog.reducer import AGENT_RUN
 from harness.eventlog.state import RunState
-from harness.eventlog.store import RunRow, RunStore
+from harness.eventlog.store import EventStore, RunRow
 from harness.flow.state import FlowState
 from harness.insight.activity import entry, tone
 from harness.insight.explanation import explain
@@ -36,7 +35,7 @@ _HUNK = re.compile(r"(?m)^(@@ .*\n)")
 
 
 class Feed:
-    def __init__(self, store: RunStore) -> None:
+    def __init__(self, store: EventStore) -> None:
         self._store = store
         self._files = Store(store.home)
         # A page asks twice a second for what follows the same event, and the past never changes.
@@ -50,7 +49,7 @@ class Feed:
         ]
 
     def news(self, run: RunRow, after: int = 0) -> Json:
-        live = is_live(self._store.folder(run.id))  # first, so that a dead run's log is whole
+        live = self._store.is_live(run.id)  # first, so that a dead run's log is whole
         state = self._state_at(run.id, after) if after else None
         events = []
         for record, reached in replayed(self._store, run, state):

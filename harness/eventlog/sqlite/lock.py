@@ -5,15 +5,11 @@ import time
 from pathlib import Path
 from typing import BinaryIO
 
-from sandbox.errors import InputError
+from harness.eventlog.store import Busy
 from sandbox.locks import try_lock
 
 
-class Busy(InputError):
-    """Another process, or another handle in this one, is working on the run."""
-
-
-def take(folder: Path, patience: float = 0.5) -> BinaryIO:
+def take(folder: Path, patience: float) -> BinaryIO:
     """Lock a run's folder until the file is closed. `patience` outlasts an `is_live` probe."""
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     file = (folder / "lock").open("ab")

@@ -3,9 +3,10 @@
 import hashlib
 import re
 from dataclasses import dataclass, replace
+from typing import Any
 
 from harness.agent.tools.tool import Output
-from harness.eventlog.events import Acted, Faulted, Stopped
+from harness.eventlog.events import Acted, Action, Faulted, Proposed, Status, Stopped
 from harness.eventlog.outcome import Outcome
 from harness.eventlog.record import Event, encode
 from harness.eventlog.state import RunState
@@ -26,12 +27,18 @@ class Move:
         return replace(self, events=(*events, *self.events))
 
 
-def stop(outcome: Outcome, reason: str, conflicts: tuple[str, ...] = ()) -> Move:
+def stop(outcome: Outcome, reason: str, **details: Any) -> Move:
     if outcome in (Outcome.FAILED, Outcome.ERROR, Outcome.INVALID):
         signal = Signal.FAIL
     else:
         signal = Signal.PASSED if outcome.finishes else Signal.WAIT
-    return Move(signal, (Stopped(outcome, reason, conflicts),))
+    return Move(signal, (Stopped(outcome, reason, **details),))
+
+
+def propose(state: RunState, tool: str, *, automatic: bool = False, **args: str) -> Move:
+    """Make one action due, with no THINKING turn."""
+    action = Action(f"{state.seq}.0", tool, args, automatic=automatic)
+    return Move(Signal.PARSE, (Proposed((action,)),))
 
 
 def for_review(state: RunState) -> Move:
@@ -67,4 +74,10 @@ def acted(
         output.exit_code,
         round(seconds, 4),
         output.cacheable,
+        "" if output.status is Status.OK else _first_line(output.problem or output.text),
+        output.reverted,
     )
+
+
+def _first_line(text: str) -> str:
+    return text.strip().partition("\n")[0]

@@ -1,0 +1,47 @@
+"""The driver of `jevbox exec`: run the task's one command, and finish if it succeeds."""
+
+import threading
+from collections.abc import Callable
+from functools import partial
+
+from harness.agent.context import Context, Driver
+from harness.agent.move import Move, propose, stop
+from harness.drivers.inputs import forget_input, read_input
+from harness.eventlog.executor import Call
+from harness.eventlog.outcome import Outcome
+from sandbox import CommandResult
+
+Sink = Callable[[threading.Event, bytes], None]
+"""Takes output as it comes. Once the event is set, it must not wait for its reader."""
+
+_KEPT_OUTPUT = 1 << 20  # bytes
+
+
+class CommandDriver(Driver):
+    def __init__(self, *sinks: Sink) -> None:
+        """`sinks` are for standard output and error. Without them, both are kept in `result`."""
+        self._sinks = sinks
+        self.result: CommandResult | None = None  # if the command ended in this process
+
+    def next_move(self, context: Context) -> Move:
+        state = context.state
+        if not (state.latest_results or state.snapshot):
+            return propose(state, "run_command", command=state.task.command or "")
+        forget_input(context.log)
+        # There is no result if a rollback took back the action, but not its edits.
+        if not (failed := [result for result in state.latest_results[-1:] if not result.ok]):
+            return propose(state, "finish", automatic=True)
+        if failed[0].action.tool == "run_command" and failed[0].exit_code is not None:
+            return stop(Outcome.FAILED, f"The command failed: {failed[0].problem}.")
+        return stop(Outcome.FAILED, failed[0].output)
+
+    def run_command(
+        self, context: Context, call: Call, run: Callable[..., CommandResult]
+    ) -> CommandResult:
+        run = partial(run, stdin=read_input(context.log))
+        if self._sinks:
+            output, errors = (partial(sink, call.abandoned) for sink in self._sinks)
+            self.result = run(on_output=output, on_stderr=errors)
+        else:
+            self.result = run(max_output=_KEPT_OUTPUT)
+        return self.result

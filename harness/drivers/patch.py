@@ -1,0 +1,28 @@
+"""The driver of `jevbox verify`: take a patch that was made elsewhere, and hand it in."""
+
+from harness.agent.context import Context, Driver
+from harness.agent.move import Move, propose, stop
+from harness.drivers.inputs import read_input
+from harness.eventlog.events import Changed
+from harness.eventlog.outcome import Outcome
+from harness.eventlog.patches import name
+from sandbox.errors import InputError, Refused
+
+
+class PatchDriver(Driver):
+    def next_move(self, context: Context) -> Move:
+        state, box = context.state, context.box
+        if state.latest_results:  # it was handed in, and rejected
+            before, after = state.before, state.verification
+            if before and before.report.broken and after and after.report.broken:
+                return stop(Outcome.ERROR, f"The tests cannot run. {after.report.broken}")
+            return stop(Outcome.FAILED, state.latest_results[-1].output)
+        if state.snapshot:  # a rollback has left the patch in place
+            return propose(state, "finish")
+        patch = read_input(context.log)
+        try:
+            snapshot = context.files.from_patch(box.baseline, patch, box.policy)
+        except (Refused, InputError) as refusal:
+            return stop(Outcome.FAILED, str(refusal))
+        box.restore(snapshot)
+        return propose(state, "finish").after(Changed(name(snapshot)))

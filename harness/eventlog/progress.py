@@ -1,0 +1,19 @@
+"""Showing watchers what a running command prints."""
+
+from harness.eventlog.events import Printed
+from harness.eventlog.executor import Call
+
+_TAIL = 1000
+
+
+class Tail:
+    """Shows watchers the end of some output as it comes."""
+
+    def __init__(self, call: Call) -> None:
+        self._call, self._end = call, b""
+
+    def __call__(self, chunk: bytes) -> None:
+        self._end = (self._end + chunk)[-_TAIL:]
+        text = self._end.decode(errors="replace")
+        # The first word may be the end of a secret, which would no longer be recognised.
+        self._call.latest = Printed(text.split(None, 1)[-1] if len(self._end) == _TAIL else text)

@@ -1,0 +1,53 @@
+"""`exec` and `verify` resume in another process, with their input, wherever they were stopped."""
+
+import json
+from dataclasses import replace
+
+import pytest
+
+from harness.fix import verify_task
+from harness.runs.run import ActiveRun
+from harness.task.loading import Flags, load_task
+from tests.rig import FIXED, VERIFY, diff, jevbox, spec
+
+STOPS = ["created", "staged", "tested", "intended"]
+
+
+def stopped(task, data, kind):
+    with ActiveRun.create(task, input=data) as run:
+        run.watch(lambda record, _: record.event.kind == kind and run.cancel())
+        if kind == "created":
+            run.cancel()
+        assert run.run().outcome == "cancelled"
+    return run
+
+
+def resumed(run):
+    return json.loads(jevbox("resume", run.id, "--json").stdout)["outcome"]
+
+
+def exec_task(project):
+    return replace(load_task(spec(project), Flags(driver="command")), command="cat > src/calc.py")
+
+
+@pytest.mark.parametrize("kind", STOPS)
+def test_a_command_resumes_with_its_input_which_is_then_forgotten(project, kind):
+    run = stopped(exec_task(project), FIXED.encode(), kind)
+    assert resumed(run) == "verified"
+    assert (project / "src/calc.py").read_text() == FIXED
+    assert not (run.log.folder / "input").exists()
+
+
+def test_lost_input_is_not_replaced_by_none(project):
+    run = stopped(exec_task(project), FIXED.encode(), "created")
+    (run.log.folder / "input").unlink()
+    done = jevbox("resume", run.id)
+    assert (done.exit_code, "no longer has its input" in done.stdout) == (1, True)
+    assert jevbox("diff", run.id).stdout == ""
+
+
+@pytest.mark.parametrize("kind", STOPS)
+def test_a_patch_resumes(project, kind):
+    patch = diff(project, {"src/calc.py": FIXED}).encode()
+    assert resumed(stopped(verify_task(VERIFY, Flags(project)), patch, kind)) == "verified"
+    assert (project / "src/calc.py").read_text() == FIXED
