@@ -86,8 +86,8 @@ def batch(
 
 def _follow(batch: "Batch", sources: tuple[str, ...], flags: "Flags", as_json: bool) -> int:
     from harness.batch.sources import read
-    from harness.cli.board import shown, spending, tally
-    from harness.cli.following import cancelling
+    from harness.cli.batch_table import shown, spending, tally
+    from harness.cli.foreground import cancelling
 
     outcomes: Counter[str] = Counter()
     skipped = 0

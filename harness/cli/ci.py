@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 
 import click
 
-from harness.cli.following import conclude, follow
+from harness.cli.foreground import conclude, follow
 from harness.cli.options import POSITIVE, Command, json_option, shell_command, task_flags
 from harness.cli.output import note, plain, plain_json
 from harness.eventlog.outcome import Outcome

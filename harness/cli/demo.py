@@ -9,7 +9,7 @@ from pathlib import Path
 
 import click
 
-from harness.cli.following import conclude, follow
+from harness.cli.foreground import conclude, follow
 from harness.cli.options import backend_option, json_option, model_option
 from harness.cli.output import note, say
 from harness.demo import lay_out, script

@@ -5,14 +5,14 @@ from dataclasses import replace
 
 import click
 
-from harness.cli.following import conclude, follow, summary
+from harness.cli.foreground import conclude, follow, summary
 from harness.cli.options import POSITIVE, json_option, sandbox_flags, shell_command
 from harness.cli.output import note, one_line
 from harness.cli.relay import Relay
 from harness.drivers.command import CommandDriver
 from harness.eventlog.outcome import Outcome
 from harness.eventlog.patches import hidden_files
-from harness.insight.lines import left_out
+from harness.insight.formatting import left_out
 from harness.runs.run import ActiveRun
 from harness.task.loading import Flags, load_task
 from sandbox import CommandResult

@@ -23,9 +23,9 @@ from sandbox.errors import InputError, JevboxError
 if TYPE_CHECKING:
     from harness.eventlog.log import Log
     from harness.eventlog.record import Record
-    from harness.flow.data import Entry
     from harness.flow.definition import Flow
     from harness.flow.instances import FlowResources, Hire
+    from harness.flow.json_input import Entry
     from harness.flow.state import FlowState
 
 Overview = dict[str, Any]
@@ -88,14 +88,16 @@ def schema() -> None:
 @json_option
 def run(file: str, source: BinaryIO | None, jobs: int, as_json: bool, **flags: Any) -> None:
     """Start an instance for each input, and take it as far as it goes."""
-    from harness.flow import data
+    from harness.flow import json_input
     from harness.flow.instances import start
     from harness.flow.loading import load_flow
     from harness.task.loading import Flags
 
     loaded = load_flow(file, Flags(**flags))
     name = getattr(source, "name", "stdin")
-    entries = data.entries(source.read(data.MAX_FILE + 1) if source else b"{}", str(name))
+    entries = json_input.entries(
+        source.read(json_input.MAX_FILE + 1) if source else b"{}", str(name)
+    )
     if loaded.questions and not loaded.model:
         note("No model is set, so every question takes its `unusable` route.")
     alone, store = entries[0].number is None, open_store()
@@ -122,9 +124,9 @@ def send(
     as_json: bool,
 ) -> None:
     """Send an event to an instance, and take it as far as it then goes."""
-    from harness.flow import data, instances
+    from harness.flow import instances, json_input
 
-    fields = None if written is None else data.parse(written.encode(errors="surrogateescape"))
+    fields = None if written is None else json_input.parse(written.encode(errors="surrogateescape"))
     with _hiring(verbose=True) as hire:
         shown = instances.send(open_store(), name, event, fields, id=event_id, text=text, hire=hire)
     if shown["event"]["repeated"]:
@@ -148,7 +150,7 @@ def resume(name: str, as_json: bool) -> None:
 @contextmanager
 def _hiring(verbose: bool) -> Iterator["Hire"]:
     """Crews whose logs are traced and shown, and which Ctrl-C stops cleanly."""
-    from harness.cli.following import cancelling
+    from harness.cli.foreground import cancelling
     from harness.flow.instances import FlowResources
     from harness.insight import tracing
 

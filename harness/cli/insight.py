@@ -13,10 +13,10 @@ from harness.cli.output import emit, line, note, say
 from harness.eventlog import open_store
 from harness.eventlog.store import EventStore, RunRow
 from harness.insight import explanation
-from harness.insight.kinds import AnyState, replayed, standing, state_of, touched
-from harness.insight.lines import duration
+from harness.insight.formatting import duration
+from harness.insight.replay import AnyState, replayed, standing, state_of, touched
 from harness.insight.stats import compare
-from harness.insight.tables import tables
+from harness.insight.stats_text import tables
 from sandbox.errors import InputError, JevboxError
 
 _BACKLOG = 200  # events that `watch` shows from before it began

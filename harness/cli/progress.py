@@ -13,9 +13,9 @@ from harness.eventlog.patches import hidden_files
 from harness.eventlog.record import Event, Moved, Record
 from harness.eventlog.state import RunState
 from harness.insight import tracing
-from harness.insight.activity import entry
-from harness.insight.kinds import AnyState
-from harness.insight.lines import describe, spending
+from harness.insight.event_text import entry
+from harness.insight.formatting import describe, spending
+from harness.insight.replay import AnyState
 from harness.machine.agent import Phase
 from sandbox.wording import some
 
@@ -49,7 +49,7 @@ def shown(run: "ActiveRun", quiet: bool = False) -> Iterator[None]:
 def display(state: AnyState) -> AbstractContextManager[Listener]:
     """Gives the listener that shows a run of any kind, from this state on."""
     if sys.stderr.isatty() and os.environ.get("TERM") not in ("dumb", "unknown"):
-        from harness.cli.live import Screen
+        from harness.cli.live_view import Screen
 
         return Screen(state)
     return nullcontext(print_line)

@@ -12,7 +12,8 @@ from harness.cli.output import emit, line, note, say
 from harness.eventlog import open_store
 from harness.eventlog.record import Event
 from harness.eventlog.reducer import AGENT_RUN
-from harness.insight.kinds import (
+from harness.insight.formatting import cost, describe, duration
+from harness.insight.replay import (
     FOLDS,
     AnyState,
     awaits_its_agent,
@@ -21,7 +22,6 @@ from harness.insight.kinds import (
     state_of,
     touched,
 )
-from harness.insight.lines import cost, describe, duration
 from sandbox.errors import InputError
 
 

@@ -2,7 +2,7 @@
 
 import click
 
-from harness.cli.following import conclude, follow
+from harness.cli.foreground import conclude, follow
 from harness.cli.options import json_option, task_flags
 from harness.runs.run import ActiveRun
 from harness.task.loading import Flags, load_task

@@ -14,7 +14,7 @@ from harness.eventlog.events import Applied
 from harness.eventlog.log import Log
 from harness.eventlog.state import RunState
 from harness.insight import tracing
-from harness.insight.lines import next_command
+from harness.insight.formatting import next_command
 from harness.runs import control
 from harness.task.definition import Budget
 from harness.task.policy import policy_of
@@ -170,7 +170,7 @@ def _whats_next(log: Log[RunState]) -> str:
 
 
 def _go_on(name: str, first: Callable[["ActiveRun"], None], as_json: bool) -> None:
-    from harness.cli.following import conclude, follow
+    from harness.cli.foreground import conclude, follow
     from harness.runs.run import ActiveRun
 
     with ActiveRun.open(name) as run:

@@ -14,7 +14,7 @@ from queue import SimpleQueue
 import click
 
 from harness.agent.tools import all_tools
-from harness.cli.following import cancelling
+from harness.cli.foreground import cancelling
 from harness.cli.options import POSITIVE, backend_option, image_option, model_option, sandbox_flags
 from harness.cli.output import needs_extra, note, say
 from harness.eventlog import open_store

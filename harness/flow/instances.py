@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING, Any
 from harness.eventlog.log import Log
 from harness.eventlog.record import encode
 from harness.eventlog.store import Busy, EventStore, RunRow
-from harness.flow import data as checks
 from harness.flow import events as ev
+from harness.flow import json_input
 from harness.flow.definition import SENSOR, Flow
 from harness.flow.interpreter import Interpreter
 from harness.flow.mailbox import NOW, Alarms, Inbox
@@ -85,7 +85,7 @@ def start(
     store: EventStore, flow: Flow, input: object, crew: FlowResources | None = None
 ) -> dict[str, Any]:
     """Make an instance and take it as far as it goes. Input that does not fit makes none."""
-    first = ev.FlowStarted(flow, checks.checked(flow.input, input, "The input"))
+    first = ev.FlowStarted(flow, json_input.checked(flow.input, input, "The input"))
     hired, run = crew or FlowResources(flow), RunRow.new(FLOW_RUN.kind, flow.name)
     return _work(Log(store, FLOW_RUN, run, first), lambda _: hired).overview()
 
@@ -224,7 +224,7 @@ def _received(
     if event and flow.events[event].needs_data and data in (None, {}):
         fields = ", ".join(schema["properties"])
         raise InputError(f"The event {event} needs data, as a JSON object. Its fields: {fields}.")
-    fitting = checks.checked(schema, {} if data is None else data, "The event's data")
+    fitting = json_input.checked(schema, {} if data is None else data, "The event's data")
     text = text and text.encode(errors="replace").decode()
     return ev.Received(id or secrets.token_hex(8), event, fitting, text, time.time())
 

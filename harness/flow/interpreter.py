@@ -13,7 +13,7 @@ from harness.eventlog.log import Log
 from harness.eventlog.record import Event, Record
 from harness.flow import definition as d
 from harness.flow import events as ev
-from harness.flow import expressions, judging
+from harness.flow import expressions, questions
 from harness.flow.definition import Action, Question, Route
 from harness.flow.mailbox import Inbox
 from harness.flow.state import FlowState, Pending
@@ -147,7 +147,7 @@ class Interpreter:
                 return route.transition()
             question = self.flow.questions[route.confirm]
             self.log.record(judged := self._ask(question, event))
-            answer = judging.sure(question, judged)
+            answer = questions.sure(question, judged)
             if answer is None or answer["verdict"] == "yes":
                 return route.transition(doubtful=answer is None)
         return None
@@ -166,20 +166,22 @@ class Interpreter:
     def _ask(
         self, question: Question, event: ev.Received | None = None, seconds: float | None = None
     ) -> ev.Judged:
-        messages, model = judging.prompt(question, self.state, event), self.crew.model
+        messages, model = questions.prompt(question, self.state, event), self.crew.model
         seconds = seconds or question.timeout * question.attempts + GRACE
         try:
             return self.executor.perform(
-                lambda call: judging.judge(question, messages, model, call.record, call.abandoned),
+                lambda call: questions.judge(
+                    question, messages, model, call.record, call.abandoned
+                ),
                 seconds,
             )
         except Overdue:
-            return judging.unusable(question, f"the deadline of {seconds:g} s passed")
+            return questions.unusable(question, f"the deadline of {seconds:g} s passed")
 
     def _sense(self, pending: Pending) -> None:
         sensor = self.flow.questions[d.SENSOR]
         judged = self._ask(sensor, pending.event)
-        answer = judging.sure(sensor, judged)
+        answer = questions.sure(sensor, judged)
         doubt = d.UNUSABLE if judged.outcome == d.UNUSABLE else d.INSUFFICIENT
         found = answer["event"] if answer else doubt
         signal = found if found in self.flow.events else f"{d.SENSOR}.{found}"
@@ -189,15 +191,15 @@ class Interpreter:
         def ask(question: Question, messages: tuple[d.Json, ...]) -> None:
             post: Callable[[Event], None] = self.executor.post
             try:
-                judged = judging.judge(question, messages, self.crew.model, post, self._left)
+                judged = questions.judge(question, messages, self.crew.model, post, self._left)
             except Exception as error:  # with no verdict, the instance would never rest
-                judged = judging.unusable(question, repr(error))
+                judged = questions.unusable(question, repr(error))
             post(replace(judged, background=True))
 
         for name in self.state.background:
             if name not in self._asking:
                 question = self.flow.questions[name]
-                messages = judging.prompt(question, self.state, None)
+                messages = questions.prompt(question, self.state, None)
                 self._asking.add(name)
                 threading.Thread(target=ask, args=(question, messages), daemon=True).start()
 
@@ -252,7 +254,7 @@ class Interpreter:
         return self._execute(action, values)
 
     def _execute(self, action: Action, values: d.Json) -> ev.ActionEnded:
-        from harness.flow.acting import Execution
+        from harness.flow.actions import Execution
 
         state = self.state
         running: list[Future[None]] = []  # stays empty if the work is cancelled before it starts

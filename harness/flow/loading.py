@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from harness.fix import fix_task
-from harness.flow import checking, expressions
+from harness.flow import checks, expressions
 from harness.flow.definition import (
     NO_EVENT,
     SENSOR,
@@ -75,7 +75,7 @@ def read_flow(path: str | os.PathLike[str], flags: Flags | None = None) -> Draft
         else None,
         plugins=base.plugins,
     )
-    found = checking.problems(flow, spec, located)
+    found = checks.problems(flow, spec, located)
     return Draft(flow, tuple(dict.fromkeys(f"{doc.where(*at)}: {what}" for at, what in found)))
 
 

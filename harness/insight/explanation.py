@@ -9,9 +9,9 @@ from harness.eventlog.outcome import Outcome
 from harness.eventlog.state import RunState
 from harness.flow import lines as flow_lines
 from harness.flow.state import FlowState
-from harness.insight.activity import doing
-from harness.insight.kinds import AnyState, awaits_its_agent
-from harness.insight.lines import duration, headline, next_command, stopped_edits
+from harness.insight.event_text import doing
+from harness.insight.formatting import duration, headline, next_command, stopped_edits
+from harness.insight.replay import AnyState, awaits_its_agent
 from harness.machine.agent import AGENT, MAX_FAILURES, Signal
 from sandbox.wording import some
 

@@ -4,9 +4,9 @@ from collections import deque
 
 from harness.eventlog.events import Created
 from harness.eventlog.store import EventStore, RunRow
-from harness.insight.activity import entry
+from harness.insight.event_text import entry
 from harness.insight.explanation import Explanation
-from harness.insight.kinds import replayed
+from harness.insight.replay import replayed
 from harness.model import Model, ModelSettings
 
 TIMEOUT = 120  # seconds

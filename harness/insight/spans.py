@@ -17,7 +17,7 @@ from harness.eventlog.store import EventStore, RunRow
 from harness.flow import events as fl
 from harness.flow.definition import SUCCEEDED, UNUSABLE
 from harness.flow.state import FlowState
-from harness.insight.kinds import AnyState
+from harness.insight.replay import AnyState
 
 _AGENT = ""  # in place of a question's name
 

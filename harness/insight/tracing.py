@@ -51,7 +51,7 @@ def _exporter(settings: tuple[tuple[str, str], ...]) -> "Exporter | None":
 
 class _Listener:
     def __init__(self, log: Log[Any], exporter: "Exporter") -> None:
-        from harness.insight.kinds import replayed
+        from harness.insight.replay import replayed
         from harness.insight.spans import Spans
 
         self._exporter = exporter

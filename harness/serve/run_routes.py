@@ -20,7 +20,7 @@ from harness.eventlog.reducer import AGENT_RUN
 from harness.eventlog.store import EventStore, RunRow
 from harness.flow import instances
 from harness.insight import tracing
-from harness.insight.kinds import overview
+from harness.insight.replay import overview
 from harness.runs import control
 from harness.runs.run import ActiveRun
 from harness.serve.bodies import Json, Overview, Page, Reject, Send

@@ -9,7 +9,7 @@ from rich.console import Console
 from harness.batch.scheduler import Batch
 from harness.batch.slots import Limits
 from harness.batch.sources import Unreadable, read
-from harness.cli.board import table
+from harness.cli.batch_table import table
 from harness.eventlog import open_store
 from harness.eventlog.events import Replied
 from harness.model.scripted import ScriptedServer, call, calls, hang, slow, status

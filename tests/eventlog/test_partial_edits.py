@@ -12,7 +12,7 @@ from harness.eventlog.outcome import Outcome
 from harness.eventlog.record import Moved, RolledBack
 from harness.eventlog.reducer import AGENT_RUN
 from harness.eventlog.store import RunRow
-from harness.insight.lines import next_command
+from harness.insight.formatting import next_command
 from harness.machine.agent import Phase
 from harness.runs import gc
 from harness.task.definition import Task

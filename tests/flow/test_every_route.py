@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 import pytest
 
 from harness.flow import events as ev
-from harness.flow.acting import Execution
+from harness.flow.actions import Execution
 from harness.flow.instances import fire_due, send, start
 from harness.flow.interpreter import Interpreter
 from harness.flow.mailbox import Alarms

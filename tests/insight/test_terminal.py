@@ -10,10 +10,10 @@ import pytest
 from rich.cells import cell_len
 from rich.console import Console
 
-from harness.cli.live import Screen, panel
+from harness.cli.live_view import Screen, panel
 from harness.eventlog import events as ev
 from harness.eventlog import open_store
-from harness.insight.kinds import state_of
+from harness.insight.replay import state_of
 from harness.insight.viewer.feed import Feed
 from harness.task.definition import Budget, Step
 from tests.insight.logs import HOSTILE, agent_log, flow_in_review

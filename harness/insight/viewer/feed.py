@@ -11,9 +11,10 @@ from harness.eventlog.reducer import AGENT_RUN
 from harness.eventlog.state import RunState
 from harness.eventlog.store import EventStore, RunRow
 from harness.flow.state import FlowState
-from harness.insight.activity import entry, tone
+from harness.insight.event_text import entry, tone
 from harness.insight.explanation import explain
-from harness.insight.kinds import (
+from harness.insight.formatting import describe
+from harness.insight.replay import (
     AnyState,
     is_on_the_clock,
     replayed,
@@ -21,7 +22,6 @@ from harness.insight.kinds import (
     standing,
     state_of,
 )
-from harness.insight.lines import describe
 from harness.insight.stats import GAPS
 from harness.insight.viewer.layout import diagram
 from harness.machine.agent import AGENT

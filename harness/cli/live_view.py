@@ -23,9 +23,9 @@ from harness.cli.output import line, plain
 from harness.eventlog.events import Replied
 from harness.eventlog.record import Record
 from harness.eventlog.state import RunState
-from harness.insight.activity import doing, entry
-from harness.insight.kinds import AnyState, is_on_the_clock
-from harness.insight.lines import dollars, duration
+from harness.insight.event_text import doing, entry
+from harness.insight.formatting import dollars, duration
+from harness.insight.replay import AnyState, is_on_the_clock
 
 FRAME = 0.2  # seconds
 # The terminal's own colours, which its user has chosen to suit a light or dark background.

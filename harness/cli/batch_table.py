@@ -11,7 +11,7 @@ from harness.batch.scheduler import Batch
 from harness.batch.shared_budget import SharedBudget
 from harness.cli.output import line
 from harness.eventlog.state import RunState
-from harness.insight.lines import cost
+from harness.insight.formatting import cost
 from harness.machine.agent import Phase
 
 if TYPE_CHECKING:

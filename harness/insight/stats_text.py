@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import Any
 
-from harness.insight.lines import dollars, duration
+from harness.insight.formatting import dollars, duration
 
 Group = Mapping[str, Any]
 

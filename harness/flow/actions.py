@@ -11,7 +11,7 @@ from typing import Any
 
 from harness.eventlog.outcome import Outcome
 from harness.eventlog.store import Busy, EventStore
-from harness.flow import data
+from harness.flow import json_input
 from harness.flow.definition import FAILED, NEEDS_APPROVAL, SUCCEEDED, TIMEOUT, Action, Json, Site
 from harness.flow.events import ActionEnded
 from harness.flow.state import FlowState
@@ -134,7 +134,7 @@ class Execution:
 
             returned = asyncio.run(returned)
         try:
-            value = data.parse(json.dumps(returned, default=str).encode())
+            value = json_input.parse(json.dumps(returned, default=str).encode())
         except (InputError, TypeError, ValueError):
             value = repr(returned)  # it has taken effect, so it must not be reported as failed
         return SUCCEEDED, value if isinstance(value, dict) else {"value": value}

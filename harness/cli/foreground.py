@@ -14,7 +14,7 @@ from harness.cli import approval, progress
 from harness.cli.output import emit, may_go_unread, note, one_line, plain, say
 from harness.eventlog.outcome import Outcome
 from harness.eventlog.patches import Result
-from harness.insight.lines import left_out, next_command, spending, stopped_edits
+from harness.insight.formatting import left_out, next_command, spending, stopped_edits
 from harness.runs.run import ActiveRun
 from sandbox.wording import some
 

@@ -9,8 +9,8 @@ from harness.eventlog.record import Event, Moved, RolledBack
 from harness.flow import events as fl
 from harness.flow.definition import ANSWERED, SUCCEEDED
 from harness.flow.state import FlowState
-from harness.insight.kinds import AnyState
-from harness.insight.lines import describe, duration, headline
+from harness.insight.formatting import describe, duration, headline
+from harness.insight.replay import AnyState
 
 Tone = Literal["", "active", "good", "warn", "bad"]
 

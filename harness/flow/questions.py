@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from harness.eventlog.record import Event
-from harness.flow import data
+from harness.flow import json_input
 from harness.flow.definition import ANSWERED, INSUFFICIENT, NO_EVENT, UNUSABLE, Json, Question
 from harness.flow.events import Consulted, Judged, Received
 from harness.flow.state import FlowState
@@ -105,8 +105,8 @@ def _read(question: Question, reply: Reply) -> Judged:
     if not isinstance(value, dict):
         return replace(judged, problem="the reply is not a JSON object")
     # Fields that nobody asked for can do nothing, so they do not spoil an answer.
-    answer = data.with_defaults(question.schema, value)
-    if problem := data.mismatch(question.schema, answer):
+    answer = json_input.with_defaults(question.schema, value)
+    if problem := json_input.mismatch(question.schema, answer):
         return replace(judged, problem=problem)
     # A boolean is no score, and nor is an integer too large for a float.
     scores = {k: v for k, v in answer.items() if type(v) in (int, float) and abs(v) < 1e300}
