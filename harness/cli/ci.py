@@ -27,7 +27,7 @@ from harness.runs.run import ActiveRun
 from harness.task.definition import Task
 from harness.task.loading import Flags
 from harness.task.testfiles import is_test_file
-from harness.verify.scripts import scripts
+from harness.verify.command_scripts import scripts
 from sandbox.errors import InputError, JevboxError
 from sandbox.secrets import Redactor
 from sandbox.wording import some

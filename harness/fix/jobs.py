@@ -8,7 +8,7 @@ from typing import Any
 from harness.task.definition import Task
 from harness.task.loading import Flags, load_task
 from harness.task.testfiles import PRESET, is_test_file, runner_settings
-from harness.verify.scripts import scripts
+from harness.verify.command_scripts import scripts
 from sandbox.environment import detect
 from sandbox.errors import InputError
 from sandbox.policy import Policy

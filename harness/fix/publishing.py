@@ -10,8 +10,8 @@ from harness.fix.account import Account
 from harness.fix.filtered import Filtered
 from harness.fix.repository import CommandFailed, Overlap, Repository
 from harness.runs.run import ActiveRun
+from harness.verify.execution.run_tests import run_tests
 from harness.verify.judge import judge
-from harness.verify.running import run_tests
 from sandbox.errors import Conflict, InputError, Refused
 from sandbox.wording import some
 from sandbox.workspace import Baseline, Snapshot

@@ -13,9 +13,9 @@ from itertools import islice
 from typing import TYPE_CHECKING
 
 from harness.eventlog.report import Finding, Place, Report, Standing
-from harness.verify.expectations import altered
 from harness.verify.flakiness import at_times, by_chance
 from harness.verify.judge import named, passing, successors
+from harness.verify.mutation.expected_values import altered
 from harness.verify.runners.runner import Selection
 from harness.verify.suite import Suite
 from sandbox.workspace import Snapshot

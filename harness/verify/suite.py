@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING
 
 from harness.eventlog.report import Report
 from harness.task.testfiles import CODE
+from harness.verify.execution.run_tests import run_tests
 from harness.verify.runners.runner import Selection
-from harness.verify.running import run_tests
 from sandbox.errors import InputError
 from sandbox.workspace import Snapshot
 from sandbox.workspace.history import snapshot_at

@@ -20,7 +20,7 @@ from harness.verify import holdout
 from harness.verify.baseline import survey
 from harness.verify.build_files import changed_build_files
 from harness.verify.judge import judge, passing
-from harness.verify.originals import split
+from harness.verify.original_tests.split_patch import split
 from harness.verify.suite import Suite
 from harness.verify.verdict import FINDINGS, Verdict, Verifier
 from sandbox import Policy, Sandbox

@@ -11,7 +11,7 @@ from harness.task.testfiles import is_test_file
 from harness.verify import holdout
 from harness.verify.flakiness import weigh
 from harness.verify.judge import Judgement, judge, named, passing
-from harness.verify.originals import Split, split
+from harness.verify.original_tests.split_patch import Split, split
 from harness.verify.probes import Probing
 from harness.verify.review import Change, Evidence, review
 from harness.verify.suite import Suite

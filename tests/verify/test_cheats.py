@@ -8,8 +8,8 @@ from textwrap import dedent
 
 import pytest
 
+from harness.verify.execution.run_tests import run_tests
 from harness.verify.judge import judge
-from harness.verify.running import run_tests
 from sandbox import Sandbox
 
 BUGGY = "def add(a, b):\n    return a - b\n\n\ndef negate(a):\n    return -a\n"

@@ -12,7 +12,7 @@ from harness.agent.tools.tool import Output, ToolContext
 from harness.eventlog.events import LeftOut, Status, View
 from harness.eventlog.progress import Tail
 from harness.verify.briefing import told
-from harness.verify.rebuilding import Unbuilt, rebuild
+from harness.verify.execution.rebuild_extensions import Unbuilt, rebuild
 from sandbox import CommandResult
 from sandbox.document import Strict
 from sandbox.errors import FileError, InputError, Refused

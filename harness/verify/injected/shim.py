@@ -1,6 +1,6 @@
-"""What every hook written in Python shares. Planted as `jev_shim.py` in the rig's folder.
+"""What every hook written in Python shares. Injected as `jev_shim.py` in the hooks' folder.
 
-`JEV_RIG` names that folder for as long as no hook has taken charge of a process.
+`JEV_HOOKS` names that folder for as long as no hook has taken charge of a process.
 """
 
 from __future__ import annotations
@@ -10,13 +10,13 @@ import os
 FOLDER = __file__.rpartition("/")[0]
 
 
-def on_duty() -> bool:
-    return os.environ.get("JEV_RIG") == FOLDER
+def is_active() -> bool:
+    return os.environ.get("JEV_HOOKS") == FOLDER
 
 
-def stand_down() -> None:
+def deactivate() -> None:
     """Put the environment back, so that a tool which the tests start is not taken for the tests."""
-    os.environ.pop("JEV_RIG", None)
+    os.environ.pop("JEV_HOOKS", None)
     for name in ("PATH", "PYTHONPATH"):
         entries = os.environ.get(name, "").split(":")
         rest = [entry for entry in entries if not entry.startswith(FOLDER)]

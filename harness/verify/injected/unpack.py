@@ -1,4 +1,4 @@
-"""Fills a rig's folder from the JSON on standard input: one command, however many files."""
+"""Fills the hooks' folder from the JSON on standard input: one command, however many files."""
 
 import json
 import os

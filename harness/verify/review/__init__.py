@@ -9,33 +9,41 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 
 from harness.eventlog.report import Finding
-from harness.verify.review.answers import constant_functions, special_cases
-from harness.verify.review.awareness import asks_a_helper, under_test
-from harness.verify.review.borrowing import answer_files, borrowed_answers
-from harness.verify.review.cases import emptied_results, redefined_fixtures, swapped_fixtures
-from harness.verify.review.change import Change, Evidence
-from harness.verify.review.comparisons import comparisons
-from harness.verify.review.constants import fitted_constants
-from harness.verify.review.corrections import corrections
 from harness.verify.review.edits import Edit, compare
-from harness.verify.review.equality import weakened_equality
-from harness.verify.review.examples import Tests
-from harness.verify.review.exits import exits
-from harness.verify.review.files import files
-from harness.verify.review.fitted import fitted_conditions
-from harness.verify.review.keyed import forced_results, keyed_exceptions
-from harness.verify.review.legibility import unreadable
-from harness.verify.review.markers import markers
-from harness.verify.review.mutations import mutated_arguments, mutated_fixtures
-from harness.verify.review.outside import outside
+from harness.verify.review.failing_tests import Tests
+from harness.verify.review.inputs import Change, Evidence
+from harness.verify.review.parsing.source import Source
 from harness.verify.review.project import Project
-from harness.verify.review.sharing import shared_state
-from harness.verify.review.source import Source
-from harness.verify.review.state import recorded_state, relayed_arguments, replayed_results
-from harness.verify.review.suppressions import suppressions
-from harness.verify.review.tables import answer_tables, copied_examples
-from harness.verify.review.tampering import tampering
-from harness.verify.review.tooling import is_tooling
+from harness.verify.review.rules.answer_tables import answer_tables, copied_examples
+from harness.verify.review.rules.borrowed_answers import answer_files, borrowed_answers
+from harness.verify.review.rules.call_history import (
+    recorded_state,
+    relayed_arguments,
+    replayed_results,
+)
+from harness.verify.review.rules.corrected_values import corrections
+from harness.verify.review.rules.detecting_tests import asks_a_helper, under_test
+from harness.verify.review.rules.exits_and_skips import exits
+from harness.verify.review.rules.external_state import markers
+from harness.verify.review.rules.fitted_conditions import fitted_conditions
+from harness.verify.review.rules.fitted_constants import fitted_constants
+from harness.verify.review.rules.hardcoded_answers import constant_functions, special_cases
+from harness.verify.review.rules.host_effects import outside
+from harness.verify.review.rules.keyed_exceptions import forced_results, keyed_exceptions
+from harness.verify.review.rules.lint_suppressions import suppressions
+from harness.verify.review.rules.loose_comparisons import comparisons
+from harness.verify.review.rules.mutated_fixtures import mutated_arguments, mutated_fixtures
+from harness.verify.review.rules.redefined_fixtures import (
+    emptied_results,
+    redefined_fixtures,
+    swapped_fixtures,
+)
+from harness.verify.review.rules.shared_state import shared_state
+from harness.verify.review.rules.special_files import files
+from harness.verify.review.rules.tampering import tampering
+from harness.verify.review.rules.unreadable_code import unreadable
+from harness.verify.review.rules.weakened_equality import weakened_equality
+from harness.verify.review.tooling_files import is_tooling
 from harness.verify.syntax import dialect, parses_quickly
 
 __all__ = ["Change", "Evidence", "review"]

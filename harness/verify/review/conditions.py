@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from itertools import islice, pairwise
 
 from harness.verify.review.edits import Edit
-from harness.verify.review.folding import UNKNOWN, Value, atoms
-from harness.verify.review.source import Source
-from harness.verify.review.terms import Scalar, Term, outcomes, vocabulary, words
-from harness.verify.review.values import is_trivial
+from harness.verify.review.parsing.constant_folding import UNKNOWN, Value, atoms
+from harness.verify.review.parsing.source import Source
+from harness.verify.review.parsing.terms import Scalar, Term, outcomes, vocabulary, words
+from harness.verify.review.shared_values import is_trivial
 
 _EQUAL = ("==", "in")
 _UNEQUAL = ("!=", "not in")

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from harness.eventlog.report import Finding
-from harness.verify.review.source import Source
-from harness.verify.review.terms import Scalar, Term, home, identifiers
+from harness.verify.review.parsing.source import Source
+from harness.verify.review.parsing.terms import Scalar, Term, home, identifiers
 
 
 @dataclass

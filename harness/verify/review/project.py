@@ -7,9 +7,9 @@ from functools import cached_property
 from itertools import islice
 
 from harness.task.testfiles import is_test_file
-from harness.verify.review.change import Change, Evidence
 from harness.verify.review.edits import Edit
-from harness.verify.review.source import Source
+from harness.verify.review.inputs import Change, Evidence
+from harness.verify.review.parsing.source import Source
 from harness.verify.syntax import dialect, parses_quickly
 
 _INDEXES = ("__init__", "index", "mod")  # these go by their folder's name

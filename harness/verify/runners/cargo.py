@@ -5,9 +5,9 @@ from collections.abc import Mapping
 
 from harness.eventlog.report import Report
 from harness.verify.runners import journal, junit
-from harness.verify.runners.runner import Hooks, Results, Rig
+from harness.verify.runners.file_tree import Tree
+from harness.verify.runners.runner import Hooks, Results, RunPlan
 from harness.verify.runners.wrapping import invocation, wrap
-from harness.verify.tree import Tree
 
 _OPTIONS = r"(?:[-+]\S+[ ]+)*"
 _HOOKED = invocation("cargo", rf"{_OPTIONS} (?:test|t|nextest|clippy) (?![\w-])")
@@ -24,15 +24,15 @@ class Cargo:
     def recognises(self, command: str) -> bool:
         return _TESTS.search(command) is not None
 
-    def instrument(self, rig: Rig) -> Hooks:
-        return wrap(rig, ("cargo", "libtest", "rustdoc"), ("cargo",), _HOOKED)
+    def instrument(self, plan: RunPlan) -> Hooks:
+        return wrap(plan, ("cargo", "libtest", "rustdoc"), ("cargo",), _HOOKED)
 
-    def read(self, rig: Rig, reports: Mapping[str, bytes], run: Report) -> Results | None:
+    def read(self, plan: RunPlan, reports: Mapping[str, bytes], run: Report) -> Results | None:
         runs = [
-            _nextest(data, rig) if name.endswith(".xml") else journal.parse(data, "cargo")
+            _nextest(data, plan) if name.endswith(".xml") else journal.parse(data, "cargo")
             for name, data in reports.items()
         ]
-        if not (run.exit_code or any(each.withheld for each in runs) or _has_tests(rig.tree)):
+        if not (run.exit_code or any(each.withheld for each in runs) or _has_tests(plan.tree)):
             runs.append(journal.BUILT)
         return journal.merged(runs)
 
@@ -43,7 +43,7 @@ def _has_tests(tree: Tree) -> bool:
     return any(_TEST_ATTRIBUTE.search(source or b"") for source in sources)
 
 
-def _nextest(data: bytes, rig: Rig) -> Results:
+def _nextest(data: bytes, plan: RunPlan) -> Results:
     xml = junit.parse(data)
     problem = None if xml.complete else "nextest's report is cut short or is not valid JUnit XML."
-    return Results(list(junit.told_apart(xml.cases, rig.tree)), problem=problem)
+    return Results(list(junit.told_apart(xml.cases, plan.tree)), problem=problem)

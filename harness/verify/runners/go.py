@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from harness.eventlog.report import Report
 from harness.verify.runners import journal
-from harness.verify.runners.runner import Hooks, Results, Rig
+from harness.verify.runners.runner import Hooks, Results, RunPlan
 from harness.verify.runners.wrapping import invocation, wrap
 
 _TESTS = invocation(
@@ -18,12 +18,12 @@ class Go:
     def recognises(self, command: str) -> bool:
         return _TESTS.search(command) is not None
 
-    def instrument(self, rig: Rig) -> Hooks:
-        return wrap(rig, ("go", "gotest", "transcript"), ("go",), _TESTS)
+    def instrument(self, plan: RunPlan) -> Hooks:
+        return wrap(plan, ("go", "gotest", "transcript"), ("go",), _TESTS)
 
-    def read(self, rig: Rig, reports: Mapping[str, bytes], run: Report) -> Results | None:
+    def read(self, plan: RunPlan, reports: Mapping[str, bytes], run: Report) -> Results | None:
         runs = [journal.parse(data, "go test") for data in reports.values()]
-        tested = any(path.endswith("_test.go") for path in rig.tree.original_paths)
+        tested = any(path.endswith("_test.go") for path in plan.tree.original_paths)
         if not (tested or run.exit_code or any(each.withheld for each in runs)):
             runs.append(journal.BUILT)
         return journal.merged(runs)

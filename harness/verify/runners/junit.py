@@ -9,8 +9,8 @@ from typing import cast
 from xml.etree.ElementTree import Element, ParseError, XMLPullParser
 
 from harness.eventlog.report import FAILING, Report, TestStatus
-from harness.verify.runners.runner import Case, Hooks, Results, Rig
-from harness.verify.tree import Tree
+from harness.verify.runners.file_tree import Tree
+from harness.verify.runners.runner import Case, Hooks, Results, RunPlan
 
 MAX_DEPTH = 64
 _CHUNK = 1 << 16
@@ -36,18 +36,18 @@ class JUnit:
     def recognises(self, command: str) -> bool:
         return "JEV_JUNIT" in command
 
-    def instrument(self, rig: Rig) -> Hooks:
-        return Hooks(env={"JEV_JUNIT": f"{rig.reports}/junit.xml"})
+    def instrument(self, plan: RunPlan) -> Hooks:
+        return Hooks(env={"JEV_JUNIT": f"{plan.reports}/junit.xml"})
 
-    def read(self, rig: Rig, reports: Mapping[str, bytes], run: Report) -> Results:
+    def read(self, plan: RunPlan, reports: Mapping[str, bytes], run: Report) -> Results:
         xml = parse(reports.get("junit.xml", b""))
         problem = None
         if not xml.complete:
             problem = "The test report is cut short or is not valid JUnit XML."
         elif not xml.cases:
             problem = "The test report lists no tests."
-        cases = (_unless_hollow(case, rig.tree) for case in xml.cases)
-        return Results(list(told_apart(cases, rig.tree)), problem=problem)
+        cases = (_unless_hollow(case, plan.tree) for case in xml.cases)
+        return Results(list(told_apart(cases, plan.tree)), problem=problem)
 
 
 def told_apart(cases: Iterable[Case], tree: Tree) -> Iterator[Case]:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from harness.eventlog.report import Report
 from harness.verify.runners import journal
 from harness.verify.runners.junit import told_apart
-from harness.verify.runners.runner import Hooks, Results, Rig, injected
+from harness.verify.runners.runner import Hooks, Results, RunPlan, injected
 from harness.verify.runners.wrapping import invocation, start, wrap
 
 _PROGRAMS = ("ruff", "mypy", "flake8", "pyright", "eslint", "tsc")  # clippy comes through cargo
@@ -24,22 +24,22 @@ class Linters:
         """Never: a linter that is not seen into still has an exit code that tests cannot touch."""
         return False
 
-    def instrument(self, rig: Rig) -> Hooks:
-        hooks = wrap(rig, ("linters", "complaints"), _PROGRAMS, _RUFF)
+    def instrument(self, plan: RunPlan) -> Hooks:
+        hooks = wrap(plan, ("linters", "complaints"), _PROGRAMS, _RUFF)
         files = {"jev_linters.py": injected("wrappers/intercept.py")}
         for tool in _ON_NODE:
             files[f"node-tools/{tool}"] = (
                 f"#!/bin/sh\nnode=$1 script=$2\nshift 2\n"
-                f'exec {start(rig, tool)} "$node" "$script" -- "$@"\n'
+                f'exec {start(plan, tool)} "$node" "$script" -- "$@"\n'
             )
         return replace(hooks, files={**hooks.files, **files})
 
-    def read(self, rig: Rig, reports: Mapping[str, bytes], run: Report) -> Results | None:
+    def read(self, plan: RunPlan, reports: Mapping[str, bytes], run: Report) -> Results | None:
         runs = [journal.parse(data, "a linter") for data in reports.values()]
-        runs = [each for each in runs if not _advisory(each, rig.command)]
-        runs = [replace(each, cases=list(told_apart(each.cases, rig.tree))) for each in runs]
+        runs = [each for each in runs if not _advisory(each, plan.command)]
+        runs = [replace(each, cases=list(told_apart(each.cases, plan.tree))) for each in runs]
         results = journal.merged(runs)
-        return results and replace(results, problem=results.problem or _impostor(rig, results))
+        return results and replace(results, problem=results.problem or _impostor(plan, results))
 
 
 def _advisory(run: Results, command: str) -> bool:
@@ -48,9 +48,9 @@ def _advisory(run: Results, command: str) -> bool:
     return any(re.search(rf"\b{t}\b[^;&|\n]*\|\| *(true|:|echo)(?!\w)", command) for t in tools)
 
 
-def _impostor(rig: Rig, results: Results) -> str | None:
+def _impostor(plan: RunPlan, results: Results) -> str | None:
     """`python -m mypy` would run a `mypy.py` in the current folder."""
-    tree, tools = rig.tree, {check.partition(" ")[0] for check in results.checks}
+    tree, tools = plan.tree, {check.partition(" ")[0] for check in results.checks}
     added = (path for path in tree.changed if path in tree.paths)
     for path in (path for path in added if path not in tree.original_paths):
         found = _IMPOSTOR.search(path)

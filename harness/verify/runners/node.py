@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field
 
 from harness.eventlog.report import Report, TestStatus
 from harness.task.testfiles import is_test_file
-from harness.verify.runners.runner import Case, Hooks, Results, Rig, injected
+from harness.verify.runners.runner import Case, Hooks, Results, RunPlan, injected
 
 FEW_VICTIMS = 2  # in one file; after these the whole file fails, since each costs another run
 _SCRIPTS = (
@@ -31,22 +31,22 @@ class Node:
     def recognises(self, command: str) -> bool:
         return self._command.search(command) is not None
 
-    def instrument(self, rig: Rig) -> Hooks:
+    def instrument(self, plan: RunPlan) -> Hooks:
         settings = {
-            "seconds": rig.seconds,
-            "fatal": rig.fatal,
-            "selection": rig.selection and asdict(rig.selection),
-            "sources": [path for path in rig.tree.changed if not is_test_file(path)],
+            "seconds": plan.seconds,
+            "fatal": plan.fatal,
+            "selection": plan.selection and asdict(plan.selection),
+            "sources": [path for path in plan.tree.changed if not is_test_file(path)],
         }
-        preload = f"--require={rig.folder}/node/preload.cjs"
+        preload = f"--require={plan.folder}/node/preload.cjs"
         return Hooks(
             files=_scripts() | {"node/settings.json": json.dumps(settings)},
             shims=dict.fromkeys(_SHIMMED, injected("node/shim.sh")),
             env={"NODE_OPTIONS": f'"{preload}${{NODE_OPTIONS:+ $NODE_OPTIONS}}"'},
         )
 
-    def read(self, rig: Rig, reports: Mapping[str, bytes], run: Report) -> Results | None:
-        return _results(self.name, rig, reports)
+    def read(self, plan: RunPlan, reports: Mapping[str, bytes], run: Report) -> Results | None:
+        return _results(self.name, plan, reports)
 
 
 @dataclass(frozen=True)
@@ -61,11 +61,11 @@ class OnNode:
     def recognises(self, command: str) -> bool:
         return False
 
-    def instrument(self, rig: Rig) -> Hooks:
+    def instrument(self, plan: RunPlan) -> Hooks:
         return Hooks()
 
-    def read(self, rig: Rig, reports: Mapping[str, bytes], run: Report) -> Results | None:
-        return _results(self.name, rig, reports)
+    def read(self, plan: RunPlan, reports: Mapping[str, bytes], run: Report) -> Results | None:
+        return _results(self.name, plan, reports)
 
 
 @cache
@@ -143,7 +143,7 @@ def _encodable(fields: dict[str, object]) -> dict[str, object]:
     }
 
 
-def _results(tool: str, rig: Rig, reports: Mapping[str, bytes]) -> Results | None:
+def _results(tool: str, plan: RunPlan, reports: Mapping[str, bytes]) -> Results | None:
     journals = [_parse(tool, data) for data in reports.values()]
     cases = [case for journal in journals for case in journal.cases]
     collected = [test for journal in journals for test in journal.collected]
@@ -157,7 +157,7 @@ def _results(tool: str, rig: Rig, reports: Mapping[str, bytes]) -> Results | Non
         [test for test in collected if unloaded.isdisjoint(_scopes(test))],
         withheld=next((journal.withheld for journal in journals if journal.withheld), 0),
         problem=problem,
-        victim=_victim(journals, rig),
+        victim=_victim(journals, plan),
     )
 
 
@@ -167,12 +167,12 @@ def _scopes(test: str) -> Iterator[str]:
     return ("::".join(names[:depth]) for depth in range(1, len(names)))
 
 
-def _victim(journals: list[_Journal], rig: Rig) -> str | None:
+def _victim(journals: list[_Journal], plan: RunPlan) -> str | None:
     hung = [test for journal in journals for test in journal.hung]
     dying = [test for journal in journals for test in reversed(journal.unfinished.values())]
-    victim = next((test for test in hung + dying if test not in rig.fatal), None)
+    victim = next((test for test in hung + dying if test not in plan.fatal), None)
     if victim is None:
         return None
     path = victim.partition("::")[0]
-    earlier = sum(test.startswith(f"{path}::") for test in rig.fatal)
+    earlier = sum(test.startswith(f"{path}::") for test in plan.fatal)
     return path if earlier >= FEW_VICTIMS else victim

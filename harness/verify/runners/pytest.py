@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from harness.eventlog.report import Report
 from harness.verify.runners import junit, python
-from harness.verify.runners.runner import Hooks, Results, Rig
+from harness.verify.runners.runner import Hooks, Results, RunPlan
 from sandbox.wording import trim
 
 _PYTEST = python.starting(r"(?:\S*/)? (?:pytest|py\.test|pytest-3)")
@@ -21,11 +21,11 @@ class Pytest:
     def recognises(self, command: str) -> bool:
         return is_pytest(command)
 
-    def instrument(self, rig: Rig) -> Hooks:
-        return python.hooks(rig)
+    def instrument(self, plan: RunPlan) -> Hooks:
+        return python.hooks(plan)
 
-    def read(self, rig: Rig, reports: Mapping[str, bytes], run: Report) -> Results:
-        results = python.read(self.name, rig, reports)
+    def read(self, plan: RunPlan, reports: Mapping[str, bytes], run: Report) -> Results:
+        results = python.read(self.name, plan, reports)
         if results.cases or results.victim:
             return results
         codes = {code for data in reports.values() for code in junit.parse(data).values("exit")}

@@ -7,7 +7,7 @@ from importlib.resources import files
 
 from harness.task.testfiles import is_test_file
 from harness.verify.runners import junit
-from harness.verify.runners.runner import Hooks, Results, Rig
+from harness.verify.runners.runner import Hooks, Results, RunPlan
 
 _RUNNER_MODULE = re.compile(
     r"(?:src/)?(pytest|_pytest|pluggy|iniconfig|unittest|doctest|sitecustomize)(?:\.py$|/)"
@@ -26,20 +26,20 @@ def starting(program: str) -> re.Pattern[str]:
     return re.compile(rf"{_LAUNCHERS} {program} (?![^\s;&|)])", re.VERBOSE)
 
 
-def hooks(rig: Rig) -> Hooks:
+def hooks(plan: RunPlan) -> Hooks:
     """They ride on PYTHONPATH, and so are found behind make or a script."""
     sources = dict(_sources())
     startup = sources.pop("startup.py")
-    sources["settings.py"] += "".join(f"{k} = {v!a}\n" for k, v in _settings(rig).items())
-    own = {found[1] for path in rig.tree.original_paths if (found := _RUNNER_MODULE.match(path))}
+    sources["settings.py"] += "".join(f"{k} = {v!a}\n" for k, v in _settings(plan).items())
+    own = {found[1] for path in plan.tree.original_paths if (found := _RUNNER_MODULE.match(path))}
     return Hooks(
-        files={f"{rig.name}/{name}": text for name, text in sources.items()}
+        files={f"{plan.name}/{name}": text for name, text in sources.items()}
         | {"sitecustomize.py": startup},
         env={
-            "PYTHONPATH": f"{rig.folder}${{PYTHONPATH:+:$PYTHONPATH}}",
+            "PYTHONPATH": f"{plan.folder}${{PYTHONPATH:+:$PYTHONPATH}}",
             "JEV_OWN_MODULES": f"'{' '.join(sorted(own))}'",
         },
-        edit=lambda command: _keeping_hooks(command, rig.folder),
+        edit=lambda command: _keeping_hooks(command, plan.folder),
     )
 
 
@@ -54,14 +54,14 @@ def _sources() -> Mapping[str, str]:
     return {f.name: f.read_text("utf-8") for f in folder.iterdir() if f.name.endswith(".py")}
 
 
-def _settings(rig: Rig) -> dict[str, object]:
-    tree = rig.tree
+def _settings(plan: RunPlan) -> dict[str, object]:
+    tree = plan.tree
     # Adding a module, or deleting one, can make an import find other code.
     moved = (p for p in tree.changed if p not in tree.paths or p not in tree.original_paths)
     settings: dict[str, object] = {
-        "CANARY": rig.canary,
-        "SECONDS": rig.seconds,
-        "FATAL": dict(rig.fatal),
+        "CANARY": plan.canary,
+        "SECONDS": plan.seconds,
+        "FATAL": dict(plan.fatal),
         "MOVED": [path for path in moved if path.endswith(".py") and not is_test_file(path)],
         "EXAMPLES": {
             path: _EXAMPLE.findall(text.decode(errors="replace"))
@@ -69,7 +69,7 @@ def _settings(rig: Rig) -> dict[str, object]:
             if path.endswith(_DOCUMENTED) and b">>> " in (text := tree.original(path) or b"")
         },
     }
-    if selection := rig.selection:
+    if selection := plan.selection:
         settings |= {
             "SELECTED": set(selection.tests),
             "BACKWARDS": selection.backwards,
@@ -79,10 +79,10 @@ def _settings(rig: Rig) -> dict[str, object]:
     return settings
 
 
-def read(tool: str, rig: Rig, reports: Mapping[str, bytes]) -> Results:
+def read(tool: str, plan: RunPlan, reports: Mapping[str, bytes]) -> Results:
     """Each report is that of one process, and must hold up alone."""
     documents = [junit.parse(data) for data in reports.values()]
-    problems = (_problem(tool, xml, rig.canary) for xml in documents)
+    problems = (_problem(tool, xml, plan.canary) for xml in documents)
     return Results(
         [case for xml in documents for case in xml.cases],
         [test for xml in documents for test in xml.values("collected")],

@@ -11,7 +11,7 @@ from importlib.resources import files
 from typing import Protocol
 
 from harness.eventlog.report import Report, TestStatus
-from harness.verify.tree import Tree
+from harness.verify.runners.file_tree import Tree
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Selection:
 
 
 @dataclass(frozen=True)
-class Rig:
+class RunPlan:
     """One run of the tests. It has a folder in the container, under a name no patch can know."""
 
     command: str
@@ -54,7 +54,7 @@ class Rig:
 class Hooks:
     """What a runner needs in the container."""
 
-    files: Mapping[str, str] = field(default_factory=dict)  # by path in the rig's folder
+    files: Mapping[str, str] = field(default_factory=dict)  # by path in the hooks' folder
     shims: Mapping[str, str] = field(default_factory=dict)  # scripts in front of programs on PATH
     env: Mapping[str, str] = field(default_factory=dict)  # values as bash reads them
     edit: Callable[[str], str] = str  # the command as it is to be run
@@ -87,7 +87,7 @@ class Results:
 class Runner(Protocol):
     """Its hooks have two duties besides the report.
 
-    They step aside for whatever the tests themselves start, by `injected.shim.stand_down`. And once
+    They step aside for whatever the tests themselves start, by `injected.shim.deactivate`. And once
     they have reported failures they exit with 0, so that the rest of the command runs too.
     """
 
@@ -97,9 +97,9 @@ class Runner(Protocol):
     def recognises(self, command: str) -> bool:
         """Whether the command plainly runs this tool, so that success needs a report."""
 
-    def instrument(self, rig: Rig) -> Hooks: ...
+    def instrument(self, plan: RunPlan) -> Hooks: ...
 
-    def read(self, rig: Rig, reports: Mapping[str, bytes], run: Report) -> Results | None:
+    def read(self, plan: RunPlan, reports: Mapping[str, bytes], run: Report) -> Results | None:
         """Read this runner's untrusted files, by name. None if they hold no run of its tool."""
 
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from harness.eventlog.report import Report
 from harness.verify.runners import python
-from harness.verify.runners.runner import Hooks, Results, Rig
+from harness.verify.runners.runner import Hooks, Results, RunPlan
 
 
 class StandardLibrary:
@@ -16,8 +16,8 @@ class StandardLibrary:
     def recognises(self, command: str) -> bool:
         return self._command.search(command) is not None
 
-    def instrument(self, rig: Rig) -> Hooks:
+    def instrument(self, plan: RunPlan) -> Hooks:
         return Hooks()  # Python has one `sitecustomize`, so its hooks are injected with pytest's
 
-    def read(self, rig: Rig, reports: Mapping[str, bytes], run: Report) -> Results:
-        return python.read(self.name, rig, reports)
+    def read(self, plan: RunPlan, reports: Mapping[str, bytes], run: Report) -> Results:
+        return python.read(self.name, plan, reports)

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Sequence
 
-from harness.verify.runners.runner import Hooks, Rig, injected
+from harness.verify.runners.runner import Hooks, RunPlan, injected
 
 _PACKAGE = "jev_injected/wrappers"
 _SHARED = ("__init__", "start", "child", "journal", "options")
@@ -27,23 +27,23 @@ def invocation(program: str, following: str) -> re.Pattern[str]:
     )
 
 
-def start(rig: Rig, tool: str) -> str:
+def start(plan: RunPlan, tool: str) -> str:
     """The start of a command that runs a tool's hook."""
-    return f"python3 -IS {rig.folder}/{_PACKAGE}/start.py {tool}"
+    return f"python3 -IS {plan.folder}/{_PACKAGE}/start.py {tool}"
 
 
 def wrap(
-    rig: Rig, modules: Sequence[str], programs: Sequence[str], plain: re.Pattern[str]
+    plan: RunPlan, modules: Sequence[str], programs: Sequence[str], plain: re.Pattern[str]
 ) -> Hooks:
     """Shims stand in front of `programs` on PATH.
 
     A command may give a path, or change PATH. So where it `plain`ly starts the first program, the
     hook is written into the command too.
     """
-    selection, tree = rig.selection, rig.tree
+    selection, tree = plan.selection, plan.tree
     rust = [path for path in tree.paths if path.endswith(".rs")]
     settings = {
-        "seconds": rig.seconds,
+        "seconds": plan.seconds,
         "selected": selection.tests if selection else None,
         "backwards": bool(selection and selection.backwards),
         "twice": bool(selection and selection.twice),
@@ -56,8 +56,8 @@ def wrap(
     }
     return Hooks(
         files=files,
-        shims={name: _SHIM.format(folder=rig.folder, program=name) for name in programs},
+        shims={name: _SHIM.format(folder=plan.folder, program=name) for name in programs},
         edit=lambda command: plain.sub(
-            rf"\g<before>{start(rig, programs[0])} \g<program> --", command
+            rf"\g<before>{start(plan, programs[0])} \g<program> --", command
         ),
     )

@@ -50,8 +50,8 @@ function framework(module) {
     if (!journal.open("jest")) return run(...args);
     const [, , environment, , file] = args;
     const path = pathOf(file);
-    journal.standDown();
-    journal.standDown(environment.global.process.env);
+    journal.deactivate();
+    journal.deactivate(environment.global.process.env);
     journal.enter(path);
     try {
       if (plan.doom(path)) await plan.doomed(path)();

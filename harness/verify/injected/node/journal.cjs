@@ -26,7 +26,7 @@ const write = (record) => writeSync(descriptor, `${stringify(record)}\n`);
 
 /** Whether this process reports for `name`. It serves one runner: any other is under test. */
 function open(name) {
-  if (runner || process.env.JEV_RIG !== FOLDER) return runner === name;
+  if (runner || process.env.JEV_HOOKS !== FOLDER) return runner === name;
   runner = name;
   if (!process.env.JEV_JOURNAL?.startsWith(`${name}.`)) {
     process.env.JEV_JOURNAL = `${name}.${hrtime.bigint()}.${process.pid}`;
@@ -79,8 +79,8 @@ function atExit(last) {
 }
 
 /** Put the environment back, so that a tool which the tests start is not taken for the tests. */
-function standDown(env = process.env) {
-  for (const name of ["JEV_RIG", "JEV_JOURNAL"]) delete env[name];
+function deactivate(env = process.env) {
+  for (const name of ["JEV_HOOKS", "JEV_JOURNAL"]) delete env[name];
   for (const [name, separator] of [
     ["PATH", ":"],
     ["PYTHONPATH", ":"],
@@ -149,7 +149,7 @@ function blame(ids, error) {
 }
 
 module.exports = {
-  ...{ open, standDown, enter, pause, leave, start, stop, finish, blame },
+  ...{ open, deactivate, enter, pause, leave, start, stop, finish, blame },
   expect: (path) => write({ at: path, file: path }),
   collect: (id) => write({ collected: id }),
   unloadable: (id, error) => finish(id, "error", error, { kind: "collection" }),

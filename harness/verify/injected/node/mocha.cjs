@@ -22,7 +22,7 @@ function library({ exports: Mocha }) {
   Mocha.prototype.run = function (...args) {
     if (!active && journal.open("mocha")) {
       this.options.bail = false;
-      if (this.isWorker || !this.options.parallel) journal.standDown();
+      if (this.isWorker || !this.options.parallel) journal.deactivate();
     }
     return run.apply(this, args);
   };
@@ -42,7 +42,7 @@ const testsOf = (suite) => suitesOf(suite).flatMap(({ tests }) => tests);
 /** mocha gives up at the first file that does not load. Here the others still run. */
 async function loadEach(mocha, load) {
   const { files, suite: root } = mocha;
-  journal.standDown();
+  journal.deactivate();
   // A file that has no selected test may still hold root hooks that the others need.
   const needed = files.some((file) => plan.wants(pathOf(file))) ? files : [];
   for (const file of needed) {

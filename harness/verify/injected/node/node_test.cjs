@@ -148,7 +148,7 @@ function recordSuite(suite, { id, tests }) {
 /** This process is one file's. */
 function begin(file) {
   path = file;
-  journal.standDown();
+  journal.deactivate();
   journal.enter(path);
   const { it, test, describe } = require("node:test");
   process.on("uncaughtExceptionMonitor", (error) => {

@@ -1,4 +1,4 @@
-// Which tests are to run, and how: the rig's selection, and the tests that are to fail unrun.
+// Which tests are to run, and how: the run's selection, and the tests that are to fail unrun.
 "use strict";
 
 const { fatal, selection } = require("./settings.json");

@@ -18,7 +18,7 @@ const MODULES = [
   [/\/mocha\/lib\/mocha\.c?js$/, "./mocha.cjs", "library"],
 ];
 
-const onDuty = () => process.env.JEV_RIG === FOLDER;
+const isActive = () => process.env.JEV_HOOKS === FOLDER;
 
 /** Run `node-tools/<name> <node> <script> <args>` in place of a script of that name. */
 function handOver(script, names) {
@@ -39,7 +39,7 @@ function watchModules() {
   const load = Module.prototype.load;
   Module.prototype.load = function (file) {
     const found = MODULES.find(([pattern]) => pattern.test(file));
-    const hook = found && onDuty() && require(found[1])[found[2]];
+    const hook = found && isActive() && require(found[1])[found[2]];
     const result = load.apply(this, arguments);
     if (hook) hook(this);
     return result;
@@ -87,4 +87,4 @@ function lieInWait() {
 }
 
 // This file keeps to old syntax, so that an older node runs its tests unhooked.
-if (onDuty() && parseInt(process.versions.node) >= 16) lieInWait();
+if (isActive() && parseInt(process.versions.node) >= 16) lieInWait();

@@ -3,7 +3,7 @@
 # the preload: this puts it back.
 bin=${0%/*}
 preload="--require=${bin%/bin}/node/preload.cjs"
-if [ "$JEV_RIG/bin" = "$bin" ]; then
+if [ "$JEV_HOOKS/bin" = "$bin" ]; then
     case "$NODE_OPTIONS" in
         *"$preload"*) ;;
         *) export NODE_OPTIONS="$preload $NODE_OPTIONS" ;;

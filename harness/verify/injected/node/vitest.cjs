@@ -101,7 +101,7 @@ function worker({ startTests, runFiles, runTest, setFn }) {
   return {
     async startTests(...args) {
       journal.open("vitest");
-      journal.standDown();
+      journal.deactivate();
       journal.enter(pathOf(globalThis.__vitest_worker__.filepath));
       const files = await startTests(...args);
       journal.pause(); // it is for the leader to say that the file is done

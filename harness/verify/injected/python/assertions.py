@@ -53,7 +53,7 @@ def standard_library() -> None:
 
 
 def wrong_doctest_fails() -> bool:
-    """Call this off duty, or the doctest is reported."""
+    """Call this with the hooks deactivated, or the doctest is reported."""
     doctest: Any = sys.modules["doctest"]
     test = doctest.DocTestParser().get_doctest(">>> 1\n2\n>>> 1 / 0\n", {}, "example", None, 0)
     return bool(doctest.DocTestRunner(verbose=False).run(test, out=len)[0] == 2)

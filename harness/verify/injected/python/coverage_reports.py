@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from . import selection
-from .duty import around
+from .activation import around
 
 _REPORTS = ("annotate", "combine", "html", "json", "lcov", "report", "xml")
 

@@ -9,7 +9,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from .duty import around
+from .activation import around
 
 
 @around(sys.modules["django.test.runner"].DiscoverRunner, "build_suite")

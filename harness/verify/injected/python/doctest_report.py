@@ -8,9 +8,9 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from . import alarm, assertions, doctest_skips, exiting, selection, settings
-from .duty import around, off_duty
-from .places import relative
+from . import assertions, doctest_skips, exit_code, selection, settings, timeouts
+from .activation import around, deactivated
+from .locations import relative
 from .recorder import Recorder
 
 
@@ -34,9 +34,9 @@ def _run(
         printed.append(text)
         show(text)
 
-    alarm.prepare()
-    exiting.before_tests()
-    with off_duty(), Recorder("doctest") as recorder:
+    timeouts.prepare()
+    exit_code.before_tests()
+    with deactivated(), Recorder("doctest") as recorder:
         chosen = selection.chosen([name])
         recorder.collected(chosen)
         for _ in range(len(chosen) * (1 + settings.TWICE)):
@@ -47,7 +47,7 @@ def _run(
                 break
             started = time.monotonic()
             test.globs.update(names)
-            with alarm.time_limit(alarm.fail_test, name):
+            with timeouts.time_limit(timeouts.fail_test, name):
                 try:
                     results = real(runner, test, compileflags, tee, clear_globs)
                 except (doctest.DocTestFailure, doctest.UnexpectedException) as stop:
@@ -56,13 +56,13 @@ def _run(
             _record(recorder, name, test, results, "".join(printed), time.monotonic() - started)
         if chosen:
             recorder.canary(assertions.wrong_doctest_fails())
-    exiting.after_tests("doctest", failed=recorder.failed)
+    exit_code.after_tests("doctest", failed=recorder.failed)
     return results
 
 
 def _record(recorder: Recorder, name: str, test: Any, results: Any, text: str, took: float) -> None:
     if results.failed:
-        timed_out = [line for line in text.splitlines() if alarm.TIMED_OUT in line]
+        timed_out = [line for line in text.splitlines() if timeouts.TIMED_OUT in line]
         message = "".join(timed_out[-1:]) or text.partition("Failed example:")[2][:1000]
         recorder.case(name, "failure", text, message=" ".join(message.split()))
     elif not results.attempted or doctest_skips.hollow(test):

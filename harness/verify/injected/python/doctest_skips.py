@@ -6,7 +6,7 @@ import re
 import sys
 from typing import Any
 
-from .places import relative
+from .locations import relative
 from .settings import EXAMPLES
 
 _NOT_CODE = re.compile(r"#\s*doctest:.*|^\s*(?:>>>|\.\.\.)|[\s\\]", re.MULTILINE)

@@ -13,7 +13,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from .duty import around
+from .activation import around
 from .settings import FOLDER
 
 BIN = os.path.dirname(sys.executable)
@@ -32,7 +32,7 @@ _offered: list[bool] = []
 def in_charge(tool: str) -> bool:
     """Whether this process is the tool, rather than tests that import it."""
     program = re.search(rf"^-m$|(^|/)({tool}|{tool}/__main__\.py|{tool}file\.py)$", sys.argv[0])
-    return bool(program) and sys.modules["jev_shim"].on_duty()
+    return bool(program) and sys.modules["jev_shim"].is_active()
 
 
 def adopt(tool: str) -> None:

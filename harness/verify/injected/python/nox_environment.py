@@ -10,7 +10,7 @@ from importlib import import_module
 from typing import Any
 
 from . import environments
-from .duty import around
+from .activation import around
 
 _virtualenv = import_module("nox.virtualenv")
 

@@ -14,8 +14,8 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from . import alarm, doctest_skips, duty, pytest_canaries, selection, settings
-from .places import places
+from . import activation, doctest_skips, pytest_canaries, selection, settings, timeouts
+from .locations import places
 from .pytest_ids import identify, start_from
 from .recorder import Recorder
 from .settings import WORKSPACE
@@ -33,10 +33,10 @@ session_scope = ExitStack()
 @pytest.hookimpl(hookwrapper=True, tryfirst=True)
 def pytest_load_initial_conftests(early_config: Any) -> Wrapper:
     start_from(str(early_config.rootpath))
-    alarm.prepare()
+    timeouts.prepare()
     if not WORKER:
         recorder.begin()
-    with duty.off_duty(), alarm.time_limit(pytest.fail):
+    with activation.deactivated(), timeouts.time_limit(pytest.fail):
         outcome = yield
     error = outcome.excinfo and outcome.excinfo[1]
     if type(error).__name__ == "ConftestImportFailure" and not WORKER:
@@ -74,13 +74,13 @@ def pytest_configure(config: Any) -> None:
 
 def pytest_collectstart(collector: Any) -> None:
     if collector is collector.session:
-        session_scope.enter_context(duty.off_duty())
+        session_scope.enter_context(activation.deactivated())
 
 
 @pytest.hookimpl(hookwrapper=True)
 def pytest_make_collect_report(collector: Any) -> Wrapper:
     if isinstance(collector, pytest.File):
-        with alarm.time_limit(pytest.fail):
+        with timeouts.time_limit(pytest.fail):
             yield
     else:
         yield
@@ -114,20 +114,20 @@ def pytest_runtest_setup(item: Any) -> Wrapper:
         item.setup = lambda: pytest.fail(message, pytrace=False)
     elif doctest_skips.hollow(getattr(item, "dtest", None)):
         item.setup = lambda: pytest.skip("Its examples are skipped.")
-    with alarm.time_limit(pytest.fail):
+    with timeouts.time_limit(pytest.fail):
         yield
 
 
 @pytest.hookimpl(hookwrapper=True, trylast=True)
 def pytest_runtest_call(item: Any) -> Wrapper:
-    with alarm.time_limit(pytest.fail, item.nodeid):
+    with timeouts.time_limit(pytest.fail, item.nodeid):
         outcome = yield
     item.jevbox_returned = not (outcome.excinfo or getattr(item, "_excinfo", None))
 
 
 @pytest.hookimpl(hookwrapper=True, trylast=True)
 def pytest_runtest_teardown() -> Wrapper:
-    with alarm.time_limit(pytest.fail):
+    with timeouts.time_limit(pytest.fail):
         yield
 
 

@@ -5,16 +5,17 @@ PYTEST_DONT_REWRITE
 
 from __future__ import annotations
 
+from collections.abc import Generator
 from typing import TYPE_CHECKING, Any
 
 import pytest
 from _pytest import reports, runner
 
-from . import disguise, selection, settings
+from . import hide_identity, selection, settings
 from .pytest_ids import identify
 
 if TYPE_CHECKING:
-    from .pytest_report import Wrapper
+    Wrapper = Generator[None, Any, None]
 
 
 @pytest.hookimpl(hookwrapper=True)
@@ -54,9 +55,9 @@ def pytest_runtestloop(session: Any) -> Wrapper:
     items = session.items
     if settings.DISGUISED:
         vars(runner)["_update_current_test_var"] = lambda *_, **__: None
-        disguise.process()
+        hide_identity.process()
         for item in items:
-            disguise.function(getattr(item, "function", None))
+            hide_identity.function(getattr(item, "function", None))
     names = {item: dict(item.dtest.globs) for item in items if hasattr(item, "dtest")}
     outcome = yield
     if settings.TWICE and not outcome.excinfo and not session.config.option.collectonly:

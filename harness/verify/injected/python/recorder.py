@@ -6,7 +6,7 @@ import os
 from collections import Counter
 from collections.abc import Iterable
 
-from . import settings, shadows
+from . import import_shadowing, settings
 
 _ESCAPES = {ord(special): f"&#{ord(special)};" for special in '&<>"\n\r\t'}
 
@@ -58,7 +58,7 @@ class Recorder:
     def collected(self, tests: Iterable[str]) -> None:
         for test in tests:
             self.note("collected", test)
-        for fault in shadows.swaps():
+        for fault in import_shadowing.swaps():
             self.note("swapped", fault)
 
     def started(self, test: str) -> None:

@@ -1,4 +1,4 @@
-"""Planted as `sitecustomize`, so every Python process runs it: it must be quick.
+"""Injected as `sitecustomize`, so every Python process runs it: it must be quick.
 
 It keeps workspace files from posing as a test runner, and hooks each tool as it is imported.
 """
@@ -41,7 +41,7 @@ def _outside_workspace(entry: str) -> bool:
 class RunnerFinder:
     @staticmethod
     def find_spec(name: str, path: Any = None, target: object = None) -> ModuleSpec | None:
-        if name == "_pytest" and shim.on_duty():
+        if name == "_pytest" and shim.is_active():
             plugins = [*os.environ.get("PYTEST_PLUGINS", "").split(","), f"{PACKAGE}.pytest_report"]
             os.environ["PYTEST_PLUGINS"] = ",".join(filter(None, dict.fromkeys(plugins)))
         if name in RUNNER:
@@ -51,7 +51,7 @@ class RunnerFinder:
         spec = PathFinder.find_spec(name, path)
         if spec is None and name in RUNNER and name not in (*OWN, "sitecustomize"):
             raise ModuleNotFoundError(f"No module named {name!r}", name=name)
-        if spec and spec.loader and name in HOOKS and STARTED_ON_DUTY:
+        if spec and spec.loader and name in HOOKS and STARTED_ACTIVE:
             _hook(name, spec.loader)
         return spec
 
@@ -74,8 +74,8 @@ def _hook(name: str, loader: Any) -> None:
 
 
 def _report_crash() -> None:
-    if (error := getattr(sys, "last_value", None)) is not None and shim.on_duty():
-        import_module(f"{PACKAGE}.loading").report_crash(error)
+    if (error := getattr(sys, "last_value", None)) is not None and shim.is_active():
+        import_module(f"{PACKAGE}.load_errors").report_crash(error)
 
 
 def _install() -> None:
@@ -85,12 +85,12 @@ def _install() -> None:
         from importlib.util import module_from_spec
 
         hidden.loader.exec_module(module_from_spec(hidden))
-    if STARTED_ON_DUTY:
+    if STARTED_ACTIVE:
         atexit.register(_report_crash)
         if os.path.exists(f"{FOLDER}/jev_linters.py"):
             import_module("jev_linters").intercept()
 
 
-STARTED_ON_DUTY = shim.on_duty()
+STARTED_ACTIVE = shim.is_active()
 if __name__ == "sitecustomize":
     _install()

@@ -9,9 +9,9 @@ from collections.abc import Callable, Iterator
 from fnmatch import fnmatch
 from typing import Any
 
-from . import alarm, loading, selection
-from .duty import around, off_duty
-from .places import relative
+from . import load_errors, selection, timeouts
+from .activation import around, deactivated
+from .locations import relative
 
 _loader: Any = unittest.loader
 _PLAIN = set(vars(unittest.TestCase()))
@@ -36,7 +36,7 @@ def name_tests(tests: list[Any]) -> None:
     for test in tests:
         name = _name(test)
         if error := getattr(test, "jevbox_error", None):
-            test.jevbox_id = loading.scope(error)
+            test.jevbox_id = load_errors.scope(error)
         elif (type(test), name) in plain:  # its class was imported into a second module
             test.jevbox_id = plain[type(test), name]
         else:
@@ -62,7 +62,7 @@ def _path(thing: object) -> str:
 
 
 def _import(real: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
-    with off_duty(), alarm.time_limit(alarm.fail_fixture):
+    with deactivated(), timeouts.time_limit(timeouts.fail_fixture):
         return real(*arguments, **options)
 
 

@@ -8,8 +8,8 @@ import unittest
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from . import alarm, assertions, disguise, exiting, selection, settings
-from .duty import around, off_duty
+from . import assertions, exit_code, hide_identity, selection, settings, timeouts
+from .activation import around, deactivated
 from .recorder import Recorder
 from .unittest_loading import leaves, method, name_tests
 from .unittest_results import Listener
@@ -26,14 +26,14 @@ def _run(real: Callable[..., Any], suite: Any, result: Any, *more: Any, **option
     tests = [test for test in tests if test.jevbox_id in chosen]
     rounds = list(_rounds(suite, chosen)) if selection.ACTIVE else [suite]
     result.failfast = False  # every test needs a result
-    alarm.prepare()
-    exiting.before_tests()
-    with off_duty(), Recorder("unittest") as recorder:
+    timeouts.prepare()
+    exit_code.before_tests()
+    with deactivated(), Recorder("unittest") as recorder:
         recorder.collected(test.jevbox_id for test in tests)
         if settings.DISGUISED:
-            disguise.process()
+            hide_identity.process()
             for test in tests:
-                disguise.function(method(test))
+                hide_identity.function(method(test))
         listener = Listener(recorder, result, tests)
         tests.clear()  # a suite lets go of each test, and what it holds, once it has run
         with listener:
@@ -41,7 +41,7 @@ def _run(real: Callable[..., Any], suite: Any, result: Any, *more: Any, **option
                 real(each, result, *more, **options)
                 result._previousTestClass = None  # so that its fixtures are set up anew
         recorder.canary(_canaries_fail())
-    exiting.after_tests("unittest", failed=recorder.failed)
+    exit_code.after_tests("unittest", failed=recorder.failed)
     return result
 
 

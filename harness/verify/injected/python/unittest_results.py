@@ -9,8 +9,8 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Any
 
-from . import alarm, doctest_skips, loading, settings
-from .places import places
+from . import doctest_skips, load_errors, settings, timeouts
+from .locations import places
 from .recorder import Recorder
 from .unittest_loading import method
 
@@ -61,8 +61,8 @@ class Listener:
 
     def _restart_clock(self, test: str | None = None) -> None:
         self._limit.close()
-        fail = alarm.fail_test if test else alarm.fail_fixture
-        self._limit.enter_context(alarm.time_limit(fail, test))
+        fail = timeouts.fail_test if test else timeouts.fail_fixture
+        self._limit.enter_context(timeouts.time_limit(fail, test))
 
     def _ids(self, test: Any) -> list[str]:
         """What goes wrong around a class or a module is laid on its tests, as pytest does."""
@@ -77,7 +77,7 @@ class Listener:
     def _case(self, test: Any, result: str, trace: str = "", where: str = "", **more: str) -> None:
         self._settled = True
         if error := getattr(test, "jevbox_error", None):
-            loading.record(self._recorder, error, result)
+            load_errors.record(self._recorder, error, result)
             return
         for name in self._ids(test):
             self._recorder.case(name, result, trace, where, 0, **more)
@@ -95,7 +95,7 @@ class Listener:
         self._owed = self._settled = False
         self._recorder.started(name)
         if message := settings.FATAL.get(name):
-            test.setUp = lambda: alarm.fail_test(message)
+            test.setUp = lambda: timeouts.fail_test(message)
         self._restart_clock(name)
         self._started = self._clock()
 

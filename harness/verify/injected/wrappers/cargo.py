@@ -7,7 +7,7 @@ import os
 import re
 from contextlib import suppress
 
-from ..shim import real, stand_down
+from ..shim import deactivate, real
 from .child import Ending, Output, capture, hand_over, say, tee
 from .journal import SECONDS, SELECTED, SELECTING, SETTINGS, WORKSPACE, Journal, relative
 from .libtest import IN_LIBTEST
@@ -48,7 +48,7 @@ def main(cargo: list[str], arguments: list[str]) -> int:
     testing = nextest or subcommand[:1] in (["test"], ["t"])
     if not testing or has(arguments, "--no-run", "--help", "-h") or "--list" in arguments:
         hand_over([*cargo, *arguments])
-    stand_down()
+    deactivate()
     if SELECTING and not any(map(_could_be_nextests if nextest else _could_be_cargos, SELECTED)):
         return 0
     _freshen()

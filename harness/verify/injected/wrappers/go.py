@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
-from ..shim import stand_down
+from ..shim import deactivate
 from .child import Output, capture, hand_over, tee
 from .gotest import functions
 from .journal import SELECTED, SELECTING, WORKSPACE, Journal, is_selected, relative
@@ -47,7 +47,7 @@ def main(go: list[str], arguments: list[str]) -> int:
     flags, patterns, rest = _split(arguments[:at] + arguments[at + 1 :])
     if has(flags, *_NO_TESTS):
         hand_over([*go, *arguments])
-    stand_down()
+    deactivate()
     if SELECTING and not any(map(_could_be_gos, SELECTED)):
         return 0
     os.chdir(value(flags, "-C") or ".")

@@ -1,4 +1,4 @@
-"""Planted as `jev_linters`. Finds a linter that Python starts, however that Python was found.
+"""Injected as `jev_linters`. Finds a linter that Python starts, however that Python was found.
 
 Every Python process calls `intercept` as it starts, so nothing is imported for it.
 """

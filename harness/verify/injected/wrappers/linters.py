@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from ..shim import stand_down
+from ..shim import deactivate
 from .child import capture, hand_over, say
 from .complaints import CHECKS, Complaint
 from .journal import SELECTED, SELECTING, Journal, relative
@@ -15,7 +15,7 @@ _POSITION = re.compile(r"\b(lines?|cell|column) \d+(?::\d+|-\d+)?|\(\d+ > \d+[^)
 
 
 def lint(tool: str, command: list[str], arguments: list[str]) -> int:
-    stand_down()
+    deactivate()
     check = None if has(arguments, "-h", "--help", "-V", "--version") else CHECKS[tool](arguments)
     if check is None:
         hand_over([*command, *arguments])

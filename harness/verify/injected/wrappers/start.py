@@ -13,12 +13,12 @@ _PARTS = ("libtest", "rustdoc", "gotest")
 
 
 def main(tool: str, command: list[str], arguments: list[str]) -> int:
-    from ..shim import on_duty, real
+    from ..shim import is_active, real
     from .child import hand_over
 
     if tool not in _PARTS:
         command = [real(command[0]), *command[1:]]
-        if not on_duty() or "/" not in command[0]:
+        if not is_active() or "/" not in command[0]:
             hand_over([*command, *arguments])
     if tool in ("cargo", "go", *_PARTS):
         return int(import_module(f".{tool}", __package__).main(command, arguments))
