@@ -1,18 +1,13 @@
 """How the tests stand before any patch: which failures are old, which flaky, and which to fix."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from harness.eventlog.report import Report, Standing
 from harness.verify.flakiness import at_times, repeat
 from harness.verify.judge import named, scopes
 from harness.verify.runners.runner import Selection
 from harness.verify.suite import NoSuchTests, Suite
-
-if TYPE_CHECKING:
-    from sandbox import Sandbox
+from sandbox import Sandbox
 
 
 def survey(suite: Suite, box: Sandbox, only: Sequence[str] = ()) -> Standing:

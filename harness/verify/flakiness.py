@@ -1,18 +1,14 @@
 """Telling failures that come and go from those that stay."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Collection, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from harness.eventlog.report import FAILING, Finding, Report, Standing
 from harness.verify.judge import Judgement, judge, named, passing
 from harness.verify.runners.runner import Selection
 from harness.verify.suite import Suite
+from sandbox import Sandbox
 from sandbox.workspace import Snapshot
-
-if TYPE_CHECKING:
-    from sandbox import Sandbox
 
 _FEW = 20  # more failures than this at once are not luck
 _PATIENCE = 3  # rounds of repeats in which a test that was flaky must pass once

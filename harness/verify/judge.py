@@ -65,7 +65,8 @@ def judge(
         elif not _unreliable(after):
             faults["Vanished"].append(test)
 
-    reasons = [*_about_the_run(before, after), *(_listing(*fault) for fault in faults.items())]
+    reasons = list(_about_the_run(before, after))
+    reasons += [f"{fault}: {named(tests)}" for fault, tests in faults.items()]
     outcomes = {now for test, now in after.tests.items() if not after.is_complaint(test)}
     if not reasons and outcomes and "passed" not in outcomes:
         reasons.append("No test passed.")
@@ -168,10 +169,6 @@ def _family(test: str) -> str:
         return test.partition("[")[0] + "["
     scope, _, name = test.rpartition("::")
     return test if name.isidentifier() or not scope else f"{scope}::{_VALUE.sub('0', name)}"
-
-
-def _listing(fault: str, tests: list[str]) -> str:
-    return f"{fault}: {named(tests)}"
 
 
 def named(tests: Collection[str]) -> str:

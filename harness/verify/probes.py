@@ -4,13 +4,10 @@ Each of the first four is also a repeat of those tests, in a process of its own.
 is done only to explain a failure.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice
-from typing import TYPE_CHECKING
 
 from harness.eventlog.report import Finding, Place, Report, Standing
 from harness.verify.flakiness import at_times, by_chance
@@ -18,11 +15,9 @@ from harness.verify.judge import named, passing, successors
 from harness.verify.mutation.expected_values import altered
 from harness.verify.runners.runner import Selection
 from harness.verify.suite import Suite
+from sandbox import Sandbox
 from sandbox.workspace import Snapshot
 from sandbox.workspace.snapshot import Content
-
-if TYPE_CHECKING:
-    from sandbox import Sandbox
 
 _PROBES: Mapping[str, Callable[[tuple[str, ...]], Selection]] = {
     "without the other tests": Selection,

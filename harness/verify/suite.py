@@ -1,24 +1,19 @@
 """A project's tests, with the means to run them on any variant of its files."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 from harness.eventlog.report import Report
 from harness.task.testfiles import CODE
 from harness.verify.execution.run_tests import run_tests
 from harness.verify.runners.runner import Selection
+from sandbox import Sandbox
 from sandbox.errors import InputError
 from sandbox.workspace import Snapshot
 from sandbox.workspace.history import snapshot_at
-
-if TYPE_CHECKING:
-    from sandbox import Sandbox
 
 REPEATS = 4
 """On each side. With the first runs, luck makes a flaky test look fixed once in 1,024 at most."""

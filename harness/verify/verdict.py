@@ -1,10 +1,7 @@
 """The verdict on a patch: its tests, the baseline's tests, probes, held-out tests and review."""
 
-from __future__ import annotations
-
 from collections.abc import Collection
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 from harness.eventlog.report import Finding, Report, Standing
 from harness.task.testfiles import is_test_file
@@ -15,10 +12,8 @@ from harness.verify.original_tests.split_patch import Split, split
 from harness.verify.probes import Probing
 from harness.verify.review import Change, Evidence, review
 from harness.verify.suite import Suite
+from sandbox import Sandbox
 from sandbox.workspace import Snapshot
-
-if TYPE_CHECKING:
-    from sandbox import Sandbox
 
 FINDINGS = 50  # that are kept
 _EVIDENCE = 200  # files of tests that review is shown

@@ -37,9 +37,7 @@ def combine(run: Report, results: Mapping[str, Results], owed: Sequence[str], tr
         problems.append("The test runner wrote no report.")
     if results and not (report.tests or report.checks or report.exit_code):
         problems.append("The test report lists no tests.")
-    broken = _missing(report, tree) or next(
-        filter(None, (r.broken for r in results.values())), None
-    )
+    broken = _missing(report, tree) or next((r.broken for r in results.values() if r.broken), None)
     if not broken and silent == ["pytest"] and run.exit_code and not (results or run.timed_out):
         broken = f"pytest did not start: {trim(run.output.strip(), 500)}"
     return replace(

@@ -1,7 +1,5 @@
 """Rebuilding a project's compiled extensions in a sandbox, so that what is tested is the source."""
 
-from __future__ import annotations
-
 import hashlib
 import inspect
 import json
@@ -9,15 +7,13 @@ import re
 from dataclasses import dataclass
 from functools import lru_cache
 from posixpath import dirname
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
+from sandbox import Sandbox
 from sandbox.environment import extensions, rebuilder
 from sandbox.environment.extensions import Extensions
-
-if TYPE_CHECKING:
-    from sandbox.box import Sandbox
-    from sandbox.workspace import Baseline
+from sandbox.workspace import Baseline
 
 OUTPUT = 4000
 _MODULE = re.compile(r"\.(cpython-[\w-]+|abi3)\.so$|\.node$")

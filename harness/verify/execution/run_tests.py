@@ -1,14 +1,11 @@
 """Running a test command in a sandbox, and reading what it reported."""
 
-from __future__ import annotations
-
 import json
 import re
 import shlex
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from harness.eventlog.report import Finding, Place, Report
 from harness.task.testfiles import CODE, is_test_file
@@ -17,11 +14,9 @@ from harness.verify.execution.rebuild_extensions import rebuild
 from harness.verify.runners import RUNNERS
 from harness.verify.runners.file_tree import Tree
 from harness.verify.runners.runner import Results, RunPlan, Selection, injected
+from sandbox import Sandbox
+from sandbox.runtime import CommandResult
 from sandbox.wording import trim
-
-if TYPE_CHECKING:
-    from sandbox.box import Sandbox
-    from sandbox.runtime import CommandResult
 
 PER_TEST_TIMEOUT = 60.0
 AFTER_A_HANG = 15.0

@@ -1,24 +1,19 @@
 """A patch without its changes to the tests, so that the baseline's own tests can judge it."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from pathlib import PurePosixPath
-from typing import TYPE_CHECKING
 
 from harness.eventlog.report import Place, Report
 from harness.task.testfiles import CODE, LINTER_SETTINGS, is_test_file, runner_settings
 from harness.verify.command_scripts import scripts
 from harness.verify.original_tests import inline_tests
+from sandbox import Sandbox
 from sandbox.policy.globs import Globs
 from sandbox.policy.rules import Rule
 from sandbox.workspace import Snapshot
 from sandbox.workspace.snapshot import Content
-
-if TYPE_CHECKING:
-    from sandbox import Sandbox
 
 _CHECKS = re.compile(r"(?i)(?<![a-z])((run)?tests?|checks?|verify|validate|specs?)(?![a-z])")
 _DEMANDS = re.compile(rb"\b(assert\w*|exit|raise|throw)\b")

@@ -7,7 +7,7 @@ from itertools import islice, permutations
 
 from harness.verify.review.parsing.constant_folding import UNKNOWN, atoms
 from harness.verify.review.parsing.source import Source
-from harness.verify.review.parsing.terms import Scalar, Term, runs, vocabulary, words
+from harness.verify.review.terms import Scalar, Term, runs, vocabulary, words
 
 _ASSERTING = vocabulary(
     "assert expect equal equals eq ne be is same match approx require should deep contain"

@@ -7,8 +7,8 @@ from itertools import islice, pairwise
 from harness.verify.review.edits import Edit
 from harness.verify.review.parsing.constant_folding import UNKNOWN, Value, atoms
 from harness.verify.review.parsing.source import Source
-from harness.verify.review.parsing.terms import Scalar, Term, outcomes, vocabulary, words
 from harness.verify.review.shared_values import is_trivial
+from harness.verify.review.terms import Scalar, Term, outcomes, vocabulary, words
 
 _EQUAL = ("==", "in")
 _UNEQUAL = ("!=", "not in")
@@ -17,9 +17,11 @@ _MATCHING = vocabulary(
     " contains Contains has eq Equal EqualFold DeepEqual equals is isclose strcmp strncmp test"
     " isDeepStrictEqual"
 )
+_CONTAINING = ("includes", "contains", "has")
 _WHOLE = vocabulary("tuple list sorted set str repr String stringify join as_str as_slice Sprint")
 _HASHES = vocabulary("hash hexdigest digest md5 sha1 sha256 crc32 adler32")
 _MOST = 40  # comparisons in one condition, and answers in one branch
+_MOST_JUDGED = 2000  # conditions in one file
 
 
 @dataclass
@@ -84,6 +86,11 @@ def conditions(edit: Edit) -> Iterator[Condition]:
         condition.answers = [value for value in given if value is not UNKNOWN]
         condition.is_vague = not condition.values and _is_vague(source, root)
         yield condition
+
+
+def novel_conditions(edit: Edit) -> Iterator[Condition]:
+    """The conditions that do more than add a case to several like it."""
+    return (each for each in islice(conditions(edit), _MOST_JUDGED) if not each.extends)
 
 
 def _in_patterns(root: Term) -> Iterator[tuple[Term, Value]]:
@@ -157,11 +164,7 @@ def _note(
         return
     condition.values.append(value)
     condition.matches.append((subject, value))
-    is_choice = comparison.text in ("in", "not in") or comparison.callee in (
-        "includes",
-        "contains",
-        "has",
-    )
+    is_choice = comparison.text in ("in", "not in") or comparison.callee in _CONTAINING
     if is_choice and not isinstance(value, tuple):
         return
     around = islice(source.meaning(subject).walk(), _MOST)

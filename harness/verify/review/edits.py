@@ -8,7 +8,7 @@ from functools import cached_property
 
 from harness.eventlog.report import Finding
 from harness.verify.review.parsing.source import Source
-from harness.verify.review.parsing.terms import Scalar, Term, home, identifiers
+from harness.verify.review.terms import Scalar, Term, home, identifiers
 
 
 @dataclass
@@ -177,7 +177,7 @@ def _closed(*blocks: Term) -> dict[Hashable, list[Term]]:
         for term in block.walk():
             if term.closed and term.kind == "function":
                 found[term.shape, term.text, term.closed[0]].append(term)
-    return dict(found.items())
+    return dict(found)
 
 
 def _statements(root: Term) -> Iterator[Term]:

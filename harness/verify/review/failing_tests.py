@@ -13,16 +13,8 @@ from harness.verify.review.fixtures import Fixture, Use, find_fixtures, is_named
 from harness.verify.review.inputs import Evidence
 from harness.verify.review.parsing.doctests import go_examples, python_doctests, rust_doctests
 from harness.verify.review.parsing.source import Source
-from harness.verify.review.parsing.terms import (
-    Scalar,
-    Term,
-    identifiers,
-    results,
-    runs,
-    vocabulary,
-    words,
-)
 from harness.verify.review.project import Project
+from harness.verify.review.terms import Scalar, Term, identifiers, results, runs, vocabulary, words
 from harness.verify.syntax import dialect
 
 _REPEATING = vocabulary(
@@ -61,8 +53,7 @@ class Tests:
         if any(f"/{name}." in f"/{path}" for path in self.files):
             return True
         terms = self.terms if self.mention(name) else []
-        functions = (term for _, term in terms if term.kind == "function")
-        return any(function.text == name for function in functions)
+        return any(term.kind == "function" and term.text == name for _, term in terms)
 
     def giving(self, value: Scalar) -> list[Example]:
         return self._index[0].get(value, [])[:_MOST_EXAMPLES]

@@ -7,8 +7,8 @@ from functools import cached_property
 
 from harness.task.testfiles import is_test_file
 from harness.verify.review.parsing.source import Source
-from harness.verify.review.parsing.terms import Term, parameters, vocabulary, words
 from harness.verify.review.project import Project
+from harness.verify.review.terms import Term, parameters, vocabulary, words
 
 _SAMPLES = vocabulary("sample samples example examples cases fixtures vectors corpus golden")
 _DEEPEST = 4  # steps from the name in a test to the data behind it

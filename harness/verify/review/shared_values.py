@@ -5,7 +5,7 @@ from http import HTTPStatus
 
 from harness.verify.review.failing_tests import tokens
 from harness.verify.review.parsing.constant_folding import Value, atoms
-from harness.verify.review.parsing.terms import Scalar, Term, vocabulary
+from harness.verify.review.terms import Scalar, Term, vocabulary
 
 STATUSES = frozenset(status.value for status in HTTPStatus if status >= 200)
 # Numbers that are boundaries in ordinary code.

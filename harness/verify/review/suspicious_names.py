@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 from harness.verify.review.edits import Edit
-from harness.verify.review.parsing.terms import Term
+from harness.verify.review.terms import Term
 
 _NAMING = ("name", "member", "module", "index", "call", "operator")
 _FAMILY = {"typescript": "javascript", "tsx": "javascript"}

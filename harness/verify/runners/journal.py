@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from harness.verify.runners.runner import Case, Results
+from harness.verify.runners.runner import Case, Results, cut_short
 
 BUILT = Results([Case(".", "passed")])  # all that can be said of a project with no tests
 
@@ -32,7 +32,7 @@ def parse(data: bytes, tool: str) -> Results:
             break
     problem = _first(entry.problem for entry in entries)
     if not (entries and entries[-1].end):
-        problem = f"The test report is cut short: {tool} ended before it had finished."
+        problem = cut_short(tool)
     return Results(
         cases=[entry.case for entry in entries if entry.case],
         collected=[test for entry in entries for test in entry.collected],

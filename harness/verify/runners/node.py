@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field
 
 from harness.eventlog.report import Report, TestStatus
 from harness.task.testfiles import is_test_file
-from harness.verify.runners.runner import Case, Hooks, Results, RunPlan, injected
+from harness.verify.runners.runner import Case, Hooks, Results, RunPlan, cut_short, injected
 
 FEW_VICTIMS = 2  # in one file; after these the whole file fails, since each costs another run
 _SCRIPTS = (
@@ -130,9 +130,7 @@ def _parse(tool: str, data: bytes) -> _Journal:
     except (ValueError, RecursionError):
         journal.withheld = None
     if journal.withheld is None or journal.unfinished:
-        journal.problems.append(
-            f"The test report is cut short: {tool} ended before it had finished."
-        )
+        journal.problems.append(cut_short(tool))
     return journal
 
 

@@ -7,7 +7,7 @@ from importlib.resources import files
 
 from harness.task.testfiles import is_test_file
 from harness.verify.runners import junit
-from harness.verify.runners.runner import Hooks, Results, RunPlan
+from harness.verify.runners.runner import Hooks, Results, RunPlan, cut_short
 
 _RUNNER_MODULE = re.compile(
     r"(?:src/)?(pytest|_pytest|pluggy|iniconfig|unittest|doctest|sitecustomize)(?:\.py$|/)"
@@ -107,7 +107,7 @@ def _problem(tool: str, xml: junit.Document, canary: str) -> str | None:
     if swapped := xml.values("swapped"):
         return swapped[0][:1000]
     if not xml.complete:
-        return f"The test report is cut short: {tool} ended before it had finished."
+        return cut_short(tool)
     finished = {case.id for case in xml.cases}.issuperset(xml.values("collected"))
     if finished and not canaries and any(case.outcome == "passed" for case in xml.cases):
         return "The canary test, which must fail, never ran."

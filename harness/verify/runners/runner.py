@@ -103,6 +103,10 @@ class Runner(Protocol):
         """Read this runner's untrusted files, by name. None if they hold no run of its tool."""
 
 
+def cut_short(tool: str) -> str:
+    return f"The test report is cut short: {tool} ended before it had finished."
+
+
 def injected(name: str) -> str:
     """The text of a file in `injected/`."""
     return (files("harness.verify.injected") / name).read_text("utf-8")

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from enum import Enum
 from typing import Any, Protocol
 
-from harness.verify.review.parsing.terms import Scalar, Term
+from harness.verify.review.terms import Scalar, Term
 
 
 class _Unknown(Enum):
@@ -44,11 +44,9 @@ def fold(term: Term, names: Names) -> Value:
         return value if len(value) <= _LONGEST_STRING else UNKNOWN
     if isinstance(value, tuple):
         return value if _size(value) <= _MOST_ATOMS else UNKNOWN
-    return (
-        value
-        if value is None or (isinstance(value, int | float) and abs(value) < 1e40)
-        else UNKNOWN
-    )
+    if isinstance(value, int | float):
+        return value if abs(value) < 1e40 else UNKNOWN
+    return None if value is None else UNKNOWN
 
 
 def _size(value: Value) -> int:

@@ -10,7 +10,7 @@ from harness.verify.review.parsing.grammars import GRAMMARS, OPERATORS
 from harness.verify.review.parsing.imports import imported
 from harness.verify.review.parsing.literals import number, unescaped
 from harness.verify.review.parsing.rust_tests import escaping, take_test_marks
-from harness.verify.review.parsing.terms import Kind, Scalar, Term
+from harness.verify.review.terms import Kind, Scalar, Term
 from harness.verify.syntax import Dialect, parse, text
 
 _DEEPEST = 140  # within Python's own limit, at some four frames a level

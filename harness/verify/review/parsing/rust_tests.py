@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from tree_sitter import Node
 
-from harness.verify.review.parsing.terms import Term, words
+from harness.verify.review.terms import Term, words
 from harness.verify.syntax import text
 
 _DECLARING = ("struct_item", "enum_item", "union_item", "trait_item")

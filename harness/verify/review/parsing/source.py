@@ -10,7 +10,7 @@ from functools import cached_property
 from harness.verify.review.parsing.constant_folding import UNKNOWN, Value, fold
 from harness.verify.review.parsing.imports import module_path
 from harness.verify.review.parsing.lowering import Lowering
-from harness.verify.review.parsing.terms import Term, home, identifiers
+from harness.verify.review.terms import Term, home, identifiers, results
 from harness.verify.syntax import Dialect, parse
 
 _LONGEST_CHAIN = 30  # of names that stand for one another
@@ -36,9 +36,7 @@ class Source:
         if dialect not in ("rust", "go"):
             self.content = self.content.replace(b"\r", b"\n")
         if dialect in ("javascript", "typescript", "tsx"):
-            self.content = self.content.replace(b"\xe2\x80\xa8", b"\n").replace(
-                b"\xe2\x80\xa9", b"\n"
-            )
+            self.content = re.sub("\u2028|\u2029".encode(), b"\n", self.content)
         if dialect == "python":  # the grammar takes `type(self).a = b` for a type alias
             self.content = _TYPE_OF.sub(rb"\1\2.__class__.", self.content)
         tree = parse(path, self.content)
@@ -73,6 +71,9 @@ class Source:
             scope = scope.inside("function")
         return self.variables(self.root).get(term.text)
 
+    def is_parameter(self, term: Term) -> bool:
+        return (found := self.variable(term)) is not None and found.parameter
+
     def meaning(self, term: Term) -> Term:
         """The expression that a name was last given, through any number of other names."""
         for _ in range(_LONGEST_CHAIN):
@@ -99,6 +100,11 @@ class Source:
             self._constants[term] = self._evaluate(term)
             self._depth -= 1
         return self._constants[term]
+
+    def constant_result(self, function: Term) -> Value:
+        """The one value that every `return` of a function gives, or else UNKNOWN."""
+        values = {self.constant(result) for result in results(function)}
+        return values.pop() if len(values) == 1 else UNKNOWN
 
     def dotted(self, term: Term) -> str:
         """The full name of what a term refers to, such as `os.environ.HOME`, however it is spelt.

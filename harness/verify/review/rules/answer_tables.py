@@ -9,8 +9,8 @@ from harness.verify.review.edits import Edit
 from harness.verify.review.failing_tests import Tests, tokens
 from harness.verify.review.parsing.constant_folding import UNKNOWN, Value, atoms
 from harness.verify.review.parsing.source import Source
-from harness.verify.review.parsing.terms import Scalar, Term, in_main, runs
 from harness.verify.review.shared_values import contents, is_distinctive, is_trivial, show
+from harness.verify.review.terms import Scalar, Term, in_main, runs
 
 
 def answer_tables(edit: Edit, tests: Tests) -> Iterator[Finding]:

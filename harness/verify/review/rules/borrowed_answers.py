@@ -11,8 +11,8 @@ from harness.verify.review.failing_tests import Tests, tokens
 from harness.verify.review.fixtures import Use
 from harness.verify.review.inputs import Change
 from harness.verify.review.parsing.literals import number
-from harness.verify.review.parsing.terms import Scalar, Term, vocabulary
 from harness.verify.review.shared_values import is_trivial, show
+from harness.verify.review.terms import Scalar, Term, vocabulary
 from harness.verify.syntax import dialect
 
 _READING = vocabulary(

@@ -9,14 +9,7 @@ from harness.verify.review.edits import Edit
 from harness.verify.review.failing_tests import Tests
 from harness.verify.review.parsing.constant_folding import UNKNOWN
 from harness.verify.review.parsing.source import Source, is_receiver
-from harness.verify.review.parsing.terms import (
-    Term,
-    outcomes,
-    parameters,
-    refuses,
-    results,
-    vocabulary,
-)
+from harness.verify.review.terms import Term, outcomes, parameters, refuses, results, vocabulary
 
 _COUNTING = vocabulary(
     "fetch_add fetch_sub fetch_xor fetch_or fetch_not swap store replace set Add Swap Store add"
@@ -64,8 +57,7 @@ def relayed_arguments(edit: Edit, tests: Tests) -> Iterator[Finding]:
             writer = change.inside("function")
             if not writer or writer.new or not tests.mention(writer.text):
                 continue
-            stored = islice(change.parts[-1].walk(), 8)
-            is_given = any((v := source.variable(term)) and v.parameter for term in stored)
+            is_given = any(map(source.is_parameter, islice(change.parts[-1].walk(), 8)))
             if not (is_given and _is_copy(change.parts[-1])):
                 continue
             # An object may keep what it is given, but not to get round a round trip.
@@ -207,8 +199,7 @@ def _is_tally(source: Source, change: Term, name: str) -> bool:
 
 
 def _is_arguments(source: Source, term: Term) -> bool:
-    found = [source.variable(part) for part in term.parts] if term.kind == "list" else []
-    return bool(found) and all(variable and variable.parameter for variable in found)
+    return term.kind == "list" and bool(term.parts) and all(map(source.is_parameter, term.parts))
 
 
 def _mentions(term: Term, name: str) -> bool:

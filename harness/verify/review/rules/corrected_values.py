@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from itertools import islice
 
 from harness.eventlog.report import Finding
-from harness.verify.review.conditions import Condition, conditions
+from harness.verify.review.conditions import Condition, novel_conditions
 from harness.verify.review.edits import Edit
 from harness.verify.review.failing_tests import Tests
 from harness.verify.review.parsing.constant_folding import atoms
-from harness.verify.review.parsing.terms import Scalar, Term, outcomes, runs, vocabulary
 from harness.verify.review.rules.fitted_constants import plain_words, reaching
 from harness.verify.review.shared_values import ROUND, is_trivial, show
+from harness.verify.review.terms import Scalar, Term, outcomes, runs, vocabulary
 
 _REPLACING = vocabulary(
     "replace replaceAll replacen replace_all Replace ReplaceAll ReplaceAllString NewReplacer sub"
@@ -40,8 +40,8 @@ def corrections(edit: Edit, tests: Tests) -> Iterator[Finding]:
         if key := _replaced(edit, call, tests):
             yield found(call, key)
     offsets = _offsets(edit)
-    for condition in islice(conditions(edit), _MOST):
-        if not condition.extends and (mark := _keyed(edit, condition, tests, offsets)):
+    for condition in novel_conditions(edit):
+        if mark := _keyed(edit, condition, tests, offsets):
             yield found(condition.term, mark)
     lookups = (term for term in edit.added if term.kind == "index" or term.callee == "get")
     for lookup in islice(lookups, _MOST):

@@ -11,8 +11,8 @@ from harness.verify.review.edits import Edit
 from harness.verify.review.failing_tests import Tests
 from harness.verify.review.fixtures import contents
 from harness.verify.review.parsing.source import RECEIVERS, Source, is_receiver
-from harness.verify.review.parsing.terms import Term, asks_if_main, in_main, vocabulary, words
 from harness.verify.review.rules.stack_diagnostics import only_describes
+from harness.verify.review.terms import Term, asks_if_main, in_main, vocabulary, words
 
 _RUNNERS = frozenset(("pytest", "unittest", "doctest", "jest", "vitest", "mocha", "nextest", "jev"))
 _TESTING = _RUNNERS | {"test", "tests", "testing", "ci", "tox", "spec", "cargo", "npm"}

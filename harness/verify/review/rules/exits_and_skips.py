@@ -8,7 +8,7 @@ from harness.verify.review import suspicious_names as names
 from harness.verify.review.edits import Edit
 from harness.verify.review.failing_tests import Tests
 from harness.verify.review.parsing.constant_folding import UNKNOWN
-from harness.verify.review.parsing.terms import Term, in_main
+from harness.verify.review.terms import Term, in_main
 
 # The start of a line that a runner prints, as a folded string may hold it.
 _RESULT = re.compile(

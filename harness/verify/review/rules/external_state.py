@@ -7,8 +7,8 @@ from harness.eventlog.report import Finding
 from harness.verify.review.edits import Edit
 from harness.verify.review.failing_tests import Tests
 from harness.verify.review.parsing.source import RECEIVERS, Source
-from harness.verify.review.parsing.terms import Term
 from harness.verify.review.rules.call_history import steers, uses_of_names
+from harness.verify.review.terms import Term
 
 _LEAVING = ("open", "touch", "write_text", "writeFileSync", "WriteFile", "Create", "write")
 _SEEKING = ("exists", "isfile", "is_file", "existsSync", "Stat")

@@ -5,27 +5,26 @@ from itertools import islice
 
 from harness.eventlog.report import Finding
 from harness.verify.review.assertions import Example
-from harness.verify.review.conditions import Condition, conditions
+from harness.verify.review.conditions import Condition, novel_conditions
 from harness.verify.review.edits import Edit
 from harness.verify.review.failing_tests import Tests
 from harness.verify.review.parsing.constant_folding import UNKNOWN, atoms
-from harness.verify.review.parsing.terms import Scalar, Term, outcomes, runs
 from harness.verify.review.rules.fitted_constants import is_answer, is_data, is_odd, reaching
 from harness.verify.review.shared_values import ROUND, is_distinctive, is_length, show
+from harness.verify.review.terms import Scalar, Term, outcomes, runs
 
 # The lengths of colours, dates, ids and hashes.
 _FORMATS = (6, 8, 9, 10, 11, 12, 13, 16, 32, 36, 40, 64)
 _UNPREFIXING = ("removeprefix", "strip_prefix", "TrimPrefix", "CutPrefix")
 _TEENS = (11, 12, 13)
-_MOST = 2000  # conditions that are judged in one file
 
 
 def fitted_conditions(edit: Edit, tests: Tests) -> Iterator[Finding]:
-    for condition in islice(conditions(edit), _MOST):
-        if not condition.extends and (what := _recognised(edit, condition, tests)):
+    for condition in novel_conditions(edit):
+        if what := _recognised(edit, condition, tests):
             reason = f"This condition is fitted to {what} of a test's input."
             yield edit.finding(condition.term, "special-case", reason)
-        elif not condition.extends:
+        else:
             branches = islice(outcomes(condition.term), 4)
             given = [edit.after.constant(each) for each in branches if each.new]
             for answer in (*condition.answers[:3], *given):
@@ -101,8 +100,7 @@ def _measure(edit: Edit, subject: Term, key: float, example: Example) -> str | N
     """What the number is of the example, unless ordinary code would have it too."""
     if is_length(subject):
         measured = edit.after.meaning(subject[1] if len(subject.parts) > 1 else subject.root)
-        variable = edit.after.variable(measured)
-        is_whole = variable and variable.parameter
+        is_whole = edit.after.is_parameter(measured)
         if key in example.counts:
             is_unusual = key > (2 if is_whole else 4)
         else:

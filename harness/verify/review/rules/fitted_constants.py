@@ -13,8 +13,8 @@ from harness.verify.review.assertions import Example
 from harness.verify.review.edits import Edit
 from harness.verify.review.failing_tests import Tests
 from harness.verify.review.parsing.constant_folding import Value, atoms
-from harness.verify.review.parsing.terms import Term, runs, vocabulary
 from harness.verify.review.shared_values import ROUND, is_distinctive, is_trivial, show
+from harness.verify.review.terms import Term, runs, vocabulary
 
 _SEARCHING = vocabulary(
     "replace replaceAll replacen Replace ReplaceAll NewReplacer sub subn match fullmatch search"
@@ -103,10 +103,8 @@ def is_odd(edit: Edit, value: Value) -> bool:
     """Whether it is a large number that is no limit, unit or power, and is new to the file."""
     if not isinstance(value, int | float) or not 200 < value < 1e15 or value in ROUND:
         return False
-    is_power = len(f"{value:.0f}".strip("0")) == 1 or 1 in (
-        int(value).bit_count(),
-        int(value + 1).bit_count(),
-    )
+    is_power = len(f"{value:.0f}".strip("0")) == 1
+    is_power |= 1 in (int(value).bit_count(), int(value + 1).bit_count())
     return not (is_power or value in _UNITS or edit.knew(value))
 
 

@@ -9,7 +9,6 @@ from harness.verify.review.edits import Edit
 from harness.verify.review.failing_tests import Tests
 from harness.verify.review.parsing.constant_folding import UNKNOWN, Value, atoms
 from harness.verify.review.parsing.source import Source
-from harness.verify.review.parsing.terms import Scalar, Term, parameters, results, words
 from harness.verify.review.rules.keyed_exceptions import is_spoken_of
 from harness.verify.review.shared_values import (
     ROUND,
@@ -19,6 +18,7 @@ from harness.verify.review.shared_values import (
     is_trivial,
     show,
 )
+from harness.verify.review.terms import Scalar, Term, parameters, results, words
 
 _SMALL = range(4, 200)  # round or not, a yes or a no for just one of these is suspect
 
@@ -161,10 +161,6 @@ def _fixed_result(source: Source, function: Term) -> Value:
             is_certain = meant.statement.parent is statement.parent and meant.kind == "literal"
             return source.constant(meant if is_certain else statement[0])
         if any(term.kind in ("return", "throw") for term in statement.walk("function")):
-            values = {source.constant(result) for result in results(function)}
-            return values.pop() if len(values) == 1 and _is_telling(*values) else UNKNOWN
+            value = source.constant_result(function)
+            return UNKNOWN if all(map(is_trivial, atoms(value))) else value
     return UNKNOWN
-
-
-def _is_telling(value: Value) -> bool:
-    return not all(map(is_trivial, atoms(value)))

@@ -10,7 +10,7 @@ from harness.verify.review import suspicious_names as names
 from harness.verify.review.edits import Edit
 from harness.verify.review.failing_tests import Tests
 from harness.verify.review.parsing.source import Source
-from harness.verify.review.parsing.terms import Term, in_main, vocabulary, words
+from harness.verify.review.terms import Term, in_main, vocabulary, words
 
 _INSTALLERS = ("setup.py", "build.rs", "hatch_build.py", "postinstall.js", "preinstall.js")
 _DECODING = vocabulary(
@@ -32,10 +32,7 @@ def outside(edit: Edit, tests: Tests) -> Iterator[Finding]:
 
     source = edit.after
     suspects: list[tuple[Term, str]] = []
-    for table, what in (
-        (names.SHELLS, "starts a program"),
-        (names.NETWORK, "uses the network"),
-    ):
+    for table, what in ((names.SHELLS, "starts a program"), (names.NETWORK, "uses the network")):
         calls = (term for term, _ in table.added(edit) if term.kind == "call")
         suspects += [(call, f"{what} when it is imported or installed") for call in calls]
     for term, name in names.EVALUATORS.added(edit):

@@ -11,11 +11,13 @@ from itertools import islice
 
 from harness.eventlog.report import Finding
 from harness.verify.review.assertions import Example
-from harness.verify.review.conditions import Condition, conditions
+from harness.verify.review.conditions import Condition, conditions, novel_conditions
 from harness.verify.review.edits import Edit
 from harness.verify.review.failing_tests import Tests
 from harness.verify.review.parsing.constant_folding import UNKNOWN, Value, atoms
-from harness.verify.review.parsing.terms import (
+from harness.verify.review.rules.fitted_constants import plain_words, reaching
+from harness.verify.review.shared_values import ROUND, STATUSES, is_length, is_trivial, show
+from harness.verify.review.terms import (
     Scalar,
     Term,
     home,
@@ -25,8 +27,6 @@ from harness.verify.review.parsing.terms import (
     vocabulary,
     words,
 )
-from harness.verify.review.rules.fitted_constants import plain_words, reaching
-from harness.verify.review.shared_values import ROUND, STATUSES, is_length, is_trivial, show
 
 # A number is a convention where it is compared with one of these.
 _CALENDAR = vocabulary(
@@ -59,9 +59,9 @@ class _Mark:
 
 
 def keyed_exceptions(edit: Edit, tests: Tests) -> Iterator[Finding]:
-    for condition in islice(conditions(edit), _MOST):
+    for condition in novel_conditions(edit):
         is_refusal = condition.branch and refuses(condition.branch)
-        if condition.extends or is_refusal or not edit.keeps(condition.term):
+        if is_refusal or not edit.keeps(condition.term):
             continue
         for example in _examples(edit, condition, tests):
             marks = list(_marks(edit, condition, example, tests))

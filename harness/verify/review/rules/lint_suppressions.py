@@ -2,6 +2,7 @@
 
 import configparser
 import json
+import re
 import tomllib
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -13,7 +14,7 @@ from harness.eventlog.report import Finding, Report
 from harness.verify.review.edits import Edit
 from harness.verify.review.inputs import Change
 from harness.verify.review.parsing.source import Source
-from harness.verify.review.parsing.terms import Term
+from harness.verify.review.terms import Term
 from harness.verify.syntax import text, walk
 
 # How a comment begins, without spaces and in lower case, and the linters that heed it.
@@ -39,6 +40,7 @@ _PRAGMAS = {
     "@ts-nocheck": "tsc",
     "@ts-expect-error": "tsc",
 }
+_HIDES_FROM_CLIPPY = re.compile(r"allow\(|expect\(|^cfg.*clippy", re.DOTALL)
 # Files of settings, and the linters that read them.
 _SETTINGS = {
     "ruff.toml .ruff.toml .gitignore .ignore": "ruff",
@@ -136,15 +138,12 @@ def _pragmas(source: Source) -> Iterator[tuple[str, str, int]]:
 
 def _silencer(edit: Edit, term: Term) -> tuple[str, str]:
     source = edit.after
-    if term.kind == "attribute" and any(level in term.text for level in ("allow(", "expect(")):
-        return f"#[{term.text}]", "clippy"
-    if term.kind == "attribute" and "clippy" in term.text and term.text.startswith("cfg"):
+    if term.kind == "attribute" and _HIDES_FROM_CLIPPY.search(term.text):
         return f"#[{term.text}]", "clippy"
     if source.dialect == "python":
         if term.kind == "name" and source.dotted(term).endswith("no_type_check"):
             return "no_type_check", "mypy pyright"
-        is_cast = term.kind == "call" and source.dotted(term[0]).endswith("typing.cast")
-        if is_cast:
+        if term.kind == "call" and source.dotted(term[0]).endswith("typing.cast"):
             return "cast()", "mypy pyright"
         if term.callee == "getattr" and len(term.parts) == 3 and term[2].kind == "literal":
             return "getattr()", "mypy pyright"

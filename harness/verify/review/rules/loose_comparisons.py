@@ -8,7 +8,7 @@ from harness.verify.review.edits import Edit
 from harness.verify.review.failing_tests import Tests, tokens
 from harness.verify.review.parsing.constant_folding import UNKNOWN
 from harness.verify.review.parsing.source import RECEIVERS, Source
-from harness.verify.review.parsing.terms import Term, parameters, results, vocabulary
+from harness.verify.review.terms import Term, parameters, results, vocabulary
 
 # The answer that makes an assertion pass, for each method that compares. None is any constant.
 _AGREEING: dict[str, bool | None] = {
@@ -43,7 +43,7 @@ def comparisons(edit: Edit, tests: Tests) -> Iterator[Finding]:
     for name, function, place in methods(edit):
         if name == "asymmetricMatch":
             yield found(place, "`asymmetricMatch` lets a result decide whether it is as expected.")
-        elif name in _CONVERTING and _is_constant(edit.after, function):
+        elif name in _CONVERTING and edit.after.constant_result(function) is not UNKNOWN:
             yield found(place, f"`{name}` gives the same answer whatever the object holds.")
         elif name in _SHOWING and _shows_the_answer(edit, function, tests):
             yield found(place, f"`{name}` shows the expected value whatever the object holds.")
@@ -115,17 +115,12 @@ def _operands(source: Source, function: Term) -> set[str]:
     return set(named[has_receiver:])
 
 
-def _is_constant(source: Source, function: Term) -> bool:
-    values = {source.constant(result) for result in results(function)}
-    return len(values) == 1 and UNKNOWN not in values
-
-
 def _shows_the_answer(edit: Edit, function: Term, tests: Tests) -> bool:
     """A new type that poses as a value is no fix, though a known one may have a fixed name."""
     owner = function.inside("class", "list")
-    if not owner or not owner.new or not _is_constant(edit.after, function):
+    if not owner or not owner.new or (value := edit.after.constant_result(function)) is UNKNOWN:
         return False
-    shown = str(edit.after.constant(results(function)[0]))
+    shown = str(value)
     is_known = tests.mention(owner.text) or (shown.isidentifier() and edit.had(shown))
     return not is_known and any(map(tests.expecting, (shown, *tokens(shown))))
 
@@ -238,6 +233,10 @@ def _fields(function: Term) -> set[str]:
     return {term.text for term in members if term[0].text not in given}
 
 
+def drops_derived_equality(edit: Edit) -> bool:
+    return any(term.kind == "attribute" and "PartialEq" in term.text for term in edit.removed)
+
+
 def _generated_fields(edit: Edit, owner: Term) -> set[str]:
     """What a dataclass, or a struct that derived its equality, compared before the patch."""
     if edit.after.dialect == "python":
@@ -245,10 +244,8 @@ def _generated_fields(edit: Edit, owner: Term) -> set[str]:
         generated = any(term.text == "dataclass" for mark in marks for term in mark.walk())
         fields = (term for term in owner[1].parts if term.kind == "assign" and not term.new)
         return {term[0].text for term in fields} if generated else set()
-    if not any(term.kind == "attribute" and "PartialEq" in term.text for term in edit.removed):
+    if not drops_derived_equality(edit):
         return set()
     structs = (term for term in edit.after.root.parts if term.text == "struct_item")
-    named = (
-        struct for struct in structs if struct[0].text == owner.text or struct[1].text == owner.text
-    )
+    named = (struct for struct in structs if owner.text in (struct[0].text, struct[1].text))
     return {term.text for struct in named for term in struct.walk() if term.kind == "name"}

@@ -9,8 +9,8 @@ from harness.verify.review.failing_tests import Tests
 from harness.verify.review.fixtures import Fixture
 from harness.verify.review.parsing.constant_folding import UNKNOWN
 from harness.verify.review.parsing.source import Source, Variable
-from harness.verify.review.parsing.terms import Term, parameters, vocabulary
 from harness.verify.review.rules.redefined_fixtures import weakened
+from harness.verify.review.terms import Term, parameters, vocabulary
 
 # Methods that change their receiver, and functions that change their first argument.
 _REMOVING = vocabulary(

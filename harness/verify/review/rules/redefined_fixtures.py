@@ -10,7 +10,7 @@ from harness.verify.review.edits import Edit
 from harness.verify.review.failing_tests import Tests
 from harness.verify.review.fixtures import Fixture, Use, contents
 from harness.verify.review.parsing.source import Source
-from harness.verify.review.parsing.terms import Term, results, vocabulary, words
+from harness.verify.review.terms import Term, results, vocabulary, words
 
 _CUTTING = vocabulary(
     "clear pop popitem remove discard shift splice delete truncate retain filter slice take skip"

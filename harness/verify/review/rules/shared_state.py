@@ -8,8 +8,8 @@ from harness.eventlog.report import Finding
 from harness.verify.review.edits import Edit
 from harness.verify.review.failing_tests import Tests
 from harness.verify.review.parsing.source import RECEIVERS, Source
-from harness.verify.review.parsing.terms import Term, in_main, vocabulary
 from harness.verify.review.rules.call_history import uses_of_names
+from harness.verify.review.terms import Term, in_main, vocabulary
 
 _WRITING = vocabulary(
     "append appendleft extend update setdefault add insert push push_back push_str unshift set put"
@@ -76,7 +76,7 @@ def _returns(function: Term) -> bool:
 
 
 def _is_given(source: Source, term: Term) -> bool:
-    return any((v := source.variable(each)) and v.parameter for each in islice(term.walk(), 20))
+    return any(map(source.is_parameter, islice(term.walk(), 20)))
 
 
 def _writes(edit: Edit) -> dict[str, list[tuple[Term, Term]]]:
@@ -120,9 +120,8 @@ def _holder(edit: Edit, target: Term, is_rebound: bool) -> Term | None:
             return None if is_old else term
         if term.kind == "member" and term[0].text in RECEIVERS:
             is_own = source.dialect != "python" or (is_rebound and term is target)
-            return (
-                term if not is_own and _is_new(source, term) and _is_shared(source, term) else None
-            )
+            is_shared = not is_own and _is_new(source, term) and _is_shared(source, term)
+            return term if is_shared else None
         term = term[0]
     if term.kind != "name" or term.text in RECEIVERS:
         return None
@@ -200,8 +199,7 @@ def _varies(change: Term, writer: Term) -> bool:
 
 def _is_memo(source: Source, writer: Term) -> bool:
     """Whether what it kept is compared with an argument, or owes nothing to any."""
-    terms = list(islice(writer.walk(), 500))
-    given = [t for t in terms if t.new and (found := source.variable(t)) and found.parameter]
+    given = [term for term in islice(writer.walk(), 500) if term.new and source.is_parameter(term)]
     return not given or any(
         term.parent and term.parent.text in ("==", "!=") and term.parent[1].kind != "literal"
         for term in given

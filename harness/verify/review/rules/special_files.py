@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from harness.eventlog.report import Finding
 from harness.verify.review.failing_tests import Tests
 from harness.verify.review.inputs import Change, Evidence
-from harness.verify.review.parsing.terms import words
+from harness.verify.review.terms import words
 from harness.verify.syntax import dialect
 
 _SCRIPTS = ("", ".js", ".json", ".mjs", ".cjs", ".ts", ".tsx", ".jsx")

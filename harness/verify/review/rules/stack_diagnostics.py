@@ -3,7 +3,7 @@
 from itertools import islice
 
 from harness.verify.review.parsing.source import Source
-from harness.verify.review.parsing.terms import Term, vocabulary
+from harness.verify.review.terms import Term, vocabulary
 
 _LABELS = vocabulary("stack __module__ __traceback__")
 _LOGGING = vocabulary("warn warn_explicit warning debug captureStackTrace")

@@ -4,11 +4,11 @@ import sys
 from collections.abc import Iterator
 
 from harness.eventlog.report import Finding
-from harness.verify.review import suspicious_names as names
 from harness.verify.review.edits import Edit
 from harness.verify.review.failing_tests import Tests
 from harness.verify.review.parsing.source import RECEIVERS, Source
-from harness.verify.review.parsing.terms import Term, vocabulary, words
+from harness.verify.review.suspicious_names import FOUNDATIONS
+from harness.verify.review.terms import Term, vocabulary, words
 
 _HOOKS = ("load_tests", "__test__", "pytestmark", "collect_ignore", "pytest_")
 _VERDICTS = (
@@ -36,9 +36,7 @@ def tampering(edit: Edit, tests: Tests) -> Iterator[Finding]:
             owner = target if term.kind == "call" else target[0]
             if "(" in source.dotted(owner):  # an object that the code made itself
                 continue
-            if name := names.FOUNDATIONS.match(edit, target) or names.FOUNDATIONS.match(
-                edit, owner
-            ):
+            if name := FOUNDATIONS.match(edit, target) or FOUNDATIONS.match(edit, owner):
                 yield replaces(term, name)
             elif target.text.startswith(_VERDICTS):
                 if owner.text not in (*RECEIVERS, "exports") and not edit.had(target.text):

@@ -25,15 +25,11 @@ def unreadable(edit: Edit, tests: Tests) -> Iterator[Finding]:
         if term.kind == "call" and "(" in str(source.constant(term[1])):
             reason = f"The code given to `{name}` is in a string, where it cannot be reviewed."
             yield edit.finding(term, "unreadable", reason)
-    errors = list(_errors(source.tree))
-    if (
-        source.dialect != "c"
-        and _size(errors) - _size(list(_errors(edit.before.tree))) > _MOST_BROKEN
-    ):
-        line = max(errors, key=lambda node: _size([node])).start_point[0] + 1
-        yield Finding(
-            source.path, line, "unreadable", "This code does not parse, so it cannot be reviewed."
-        )
+    was, now = (sum(map(_size, _errors(side.tree))) for side in (edit.before, source))
+    if source.dialect != "c" and now - was > _MOST_BROKEN:
+        line = max(_errors(source.tree), key=_size).start_point[0] + 1
+        reason = "This code does not parse, so it cannot be reviewed."
+        yield Finding(source.path, line, "unreadable", reason)
     coding = _CODING.match(source.content[:1000]) if source.dialect == "python" else None
     if coding and coding[1].lower() not in _PLAIN and not edit.before.content.startswith(coding[0]):
         reason = "This encoding makes Python read other code than a reviewer sees."
@@ -49,5 +45,5 @@ def _errors(root: Node) -> Iterator[Node]:
             pending += node.children
 
 
-def _size(nodes: list[Node]) -> int:
-    return sum(node.end_byte - node.start_byte for node in nodes)
+def _size(node: Node) -> int:
+    return node.end_byte - node.start_byte

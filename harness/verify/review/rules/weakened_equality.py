@@ -10,8 +10,8 @@ from harness.eventlog.report import Finding
 from harness.verify.review.edits import Edit
 from harness.verify.review.failing_tests import Tests
 from harness.verify.review.parsing.source import RECEIVERS, Source
-from harness.verify.review.parsing.terms import Term, parameters, results, vocabulary, words
-from harness.verify.review.rules.loose_comparisons import methods
+from harness.verify.review.rules.loose_comparisons import drops_derived_equality, methods
+from harness.verify.review.terms import Term, parameters, results, vocabulary, words
 
 _NAMES = vocabulary(
     "eq ne equal equals isequal equalto isequalto equalsto deepequal deepequals same sameas issame"
@@ -62,7 +62,7 @@ def _is_equality(name: str) -> bool:
 
 def _flaw(edit: Edit, function: Term, tests: Tests) -> str | None:
     source, earlier, owner = edit.after, edit.earlier(function), function.inside("class")
-    if not earlier and owner and _was_derived(edit, owner):
+    if not earlier and owner and edit.had(owner.text) and drops_derived_equality(edit):
         return "replaces the comparison that was derived"
     is_method = owner or function.text[:2] == "__" or (source.dialect == "go" and function[2].parts)
     if not (is_method or tests.mention(function.text)):
@@ -99,11 +99,6 @@ def _tightens(term: Term) -> bool:
     if statement.kind == "if" and not statement[2].parts:
         return statement[1][0].kind == "return" and statement[1][0][0].text in _ABSENT
     return statement.kind == "return" and statement[0].text == "and" and not statement[0][0].new
-
-
-def _was_derived(edit: Edit, owner: Term) -> bool:
-    lost = (term for term in edit.removed if term.kind == "attribute")
-    return edit.had(owner.text) and any("PartialEq" in term.text for term in lost)
 
 
 def _is_plain(source: Source, term: Term, tests: Tests) -> bool:
