@@ -1,5 +1,6 @@
 """A file of the store that was cut short is reported, and not read as if whole."""
 
+import gc
 import os
 import shutil
 import sqlite3
@@ -61,6 +62,7 @@ def test_a_cut_database_is_reported_each_time(runs, jev_home, name, cut, release
     for command in ("runs", "gc"):
         done = jevbox(command)
         assert (done.exit_code, "runs.db is damaged" in done.stderr) == (3, True)
+        gc.collect()  # closes the database, as the end of a process would
 
 
 def test_a_killed_runs_lost_events_are_missed_though_it_never_published_them(runs, jev_home):

@@ -9,6 +9,7 @@ commit, so neither is ever ahead of a whole database.
 import json
 import os
 import sqlite3
+import sys
 from contextlib import suppress
 from pathlib import Path
 
@@ -36,6 +37,8 @@ def check(home: Path, db: sqlite3.Connection) -> None:
     run, seq, size = _head(home) or (None, 0, 0)
     if run and _size(home / DATABASE) >= size and _length(db, run) >= seq:
         return
+    if run:  # closing the database may pad it to its old size, which must not end the doubt
+        note_head(home, run, seq, sys.maxsize)
     _check_pages(home, db)
     witnessed = {folder.name: _published(folder) for folder in home.glob("runs/*")}
     if run in witnessed:
@@ -51,10 +54,10 @@ def check(home: Path, db: sqlite3.Connection) -> None:
     note_head(home, *latest or (_NO_RUN, 0))
 
 
-def note_head(home: Path, run: str, seq: int) -> None:
+def note_head(home: Path, run: str, seq: int, size: int = 0) -> None:
     """Witness a record that has been committed. If this fails, an older witness still holds."""
     with suppress(OSError):
-        line = f"{run} {seq} {_size(home / DATABASE)}".ljust(_HEAD_SIZE - 1) + "\n"
+        line = f"{run} {seq} {size or _size(home / DATABASE)}".ljust(_HEAD_SIZE - 1) + "\n"
         head = os.open(home / _HEAD, os.O_WRONLY | os.O_CREAT, 0o600)
         try:
             os.write(head, line.encode())
