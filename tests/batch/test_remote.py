@@ -1,4 +1,4 @@
-"""A remote and its workers, without Ray: each worker is a thread with a JEV_HOME of its own."""
+"""A remote run and its workers, without Ray: each worker is a thread with a JEV_HOME of its own."""
 
 import pickle
 import threading
@@ -57,14 +57,14 @@ def test_a_worker_needs_no_checkout_and_the_driver_ends_up_with_a_whole_run(proj
 
     def away(remote, batch):
         batch.throttle.pause = pauses.append
-        real_report, hidden = remote_run.report, project.rename(tmp_path / "out-of-reach")
+        real_report, hidden = remote.report, project.rename(tmp_path / "out-of-reach")
 
         def report(news):  # the checkout is back only for the driver's apply
             if hidden.exists() and any(getattr(e, "outcome", None) for e in news.events):
                 hidden.rename(project)
             return real_report(news)
 
-        remote_run.report = report
+        remote.report = report
         worker.work(Wire(remote), tmp_path / "node")
 
     script = [status(429, retry_after=0.01), calls(FIX, FINISH)]

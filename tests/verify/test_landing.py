@@ -62,13 +62,13 @@ def test_a_change_that_does_no_harm_costs_one_more_verification(checkout):
 def test_a_growing_log_is_let_be_and_code_that_keeps_changing_is_not(
     checkout, monkeypatch, name, code, tries
 ):
-    run_id, real = keep(checkout, "a"), tester.recheck
+    run_id, real = keep(checkout, "a"), tester.Tester.recheck
 
     def grow():
         with (checkout / name).open("a") as file:
             file.write("#\n")
 
-    monkeypatch.setattr(tester, "recheck", lambda *args: (real(*args), grow())[0])
+    monkeypatch.setattr(tester.Tester, "recheck", lambda *a, **k: (real(*a, **k), grow())[0])
     grow()
     assert (jevbox("apply", run_id).exit_code, len(rechecks(run_id))) == (code, tries)
 
@@ -117,11 +117,13 @@ def test_a_merge_that_fails_the_tests_is_not_written(checkout):
 
 def test_a_commands_patch_stays_whole_through_resumes_until_it_merges(checkout, monkeypatch):
     write(checkout, {"a": LINES})
-    real = tester.verify
-    monkeypatch.setattr(tester, "verify", lambda *a: (real(*a), write(checkout, {"a": "2\n"}))[0])
+    real = tester.Tester.verify
+    monkeypatch.setattr(
+        tester.Tester, "verify", lambda *a: (real(*a), write(checkout, {"a": "2\n"}))[0]
+    )
     words = ("--workspace", checkout, "--verify", ENDS, "--", "sed -i 1s/0/1/ a; echo 1 > b")
     assert jevbox("exec", *words).exit_code == 4
-    monkeypatch.setattr(tester, "verify", real)
+    monkeypatch.setattr(tester.Tester, "verify", real)
     patch = jevbox("diff", "last").stdout
     for _ in range(2):
         assert (jevbox("resume", "last").exit_code, jevbox("diff", "last").stdout) == (4, patch)
