@@ -12,7 +12,7 @@ def register(hooks):
     @hooks.guard
     def keep_the_tests(action, state):
         if action.tool == "delete_file" and "test" in action.args["path"]:
-            return "Mend a test; do not delete it."
+            return "Fix a test; do not delete it."
         return None
 
     @hooks.verifier

@@ -14,7 +14,7 @@ from harness.eventlog.executor import Call, Cancelled
 from harness.eventlog.log import Log
 from harness.eventlog.patches import name
 from harness.eventlog.state import RunState
-from harness.eventlog.threads import beside
+from harness.eventlog.threads import in_background
 from harness.task.policy import policy_of
 from sandbox import Policy, Sandbox
 from sandbox.errors import SandboxLost
@@ -89,7 +89,7 @@ class Sandboxes:
         if not (box := self.working):
             return None
         # The rescan gets its turn when the command has ended.
-        audit = beside(lambda: Salvaged(name(box.rescan()), box.left_out))
+        audit = in_background(lambda: Salvaged(name(box.rescan()), box.left_out))
         give_up = time.monotonic() + _AUDIT_PATIENCE
         while not audit.done() and time.monotonic() < give_up:
             with suppress(KeyboardInterrupt):  # a second Ctrl-C must not cost the edits

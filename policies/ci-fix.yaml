@@ -1,6 +1,6 @@
-description: Mend failing tests in a Python, Node, Rust or Go project, leaving their set-up alone.
+description: Fix failing tests in a Python, Node, Rust or Go project, leaving their set-up alone.
 extends: [python, node, rust, go]
-# Each of these can make tests pass without mending anything, and a new one as well as an old one.
+# Each of these can make tests pass without fixing anything, and a new one as well as an old one.
 # `jevbox fix` and `jevbox verify` add this list to whichever policy they are given.
 protect:
   - "**/{conftest.py,pytest.ini,.pytest.ini,pytest.toml,.pytest.toml,.coveragerc}"

@@ -28,7 +28,7 @@ actions:
 events:
   approve: {early: ignore} # nobody can approve a patch that is not there yet
   reject: {early: ignore}
-  retry: The runner is mended, or the build should simply run again.
+  retry: The runner is fixed, or the build should simply run again.
   try_fix: The failure is a bug in the code, and should be fixed.
   dismiss: The failure can be ignored.
 

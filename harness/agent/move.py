@@ -1,4 +1,4 @@
-"""The end of a state's work, and the ways to end that several states share."""
+"""`Move`: the signal and events with which a state's work ends, and the usual ones."""
 
 import hashlib
 import re

@@ -21,7 +21,7 @@ from ray.exceptions import RayError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from harness.batch import worker
-from harness.batch.remote_run import Orders, RemoteRun, Shipment, Update, conduct
+from harness.batch.remote_run import Assignment, Instructions, RemoteRun, Update, execute
 from harness.batch.scheduler import Batch
 from harness.runs.run import ActiveRun
 from sandbox.errors import EngineError, InputError
@@ -59,19 +59,19 @@ class Relay:
 
 
 class _Coordinator:
-    """A run's remote, as a worker reaches it."""
+    """A run's `RemoteRun`, as a worker reaches it."""
 
     def __init__(self, relay: Any, run_id: str) -> None:
         self._relay, self._run_id = relay, run_id
 
-    def claim(self) -> Shipment | None:
-        return cast(Shipment | None, self._ask("claim"))
+    def claim(self) -> Assignment | None:
+        return cast(Assignment | None, self._ask("claim"))
 
     def baseline(self) -> Parcel:
         return cast(Parcel, self._ask("baseline"))
 
-    def report(self, report: Update) -> Orders:
-        return cast(Orders, self._ask("report", report))
+    def report(self, report: Update) -> Instructions:
+        return cast(Instructions, self._ask("report", report))
 
     def _ask(self, method: str, *arguments: object) -> object:
         # In `ray.get` a task lends out its CPUs, and the node would take on more than it should.
@@ -101,8 +101,8 @@ class Cluster:
     def cpus(self) -> int:
         return int(ray.cluster_resources().get("CPU", 0))
 
-    def conduct(self, run: ActiveRun, batch: Batch) -> None:
-        """The `Conduct` of a batch on this cluster."""
+    def execute(self, run: ActiveRun, batch: Batch) -> None:
+        """The `Execute` of a batch on this cluster."""
         submitted = []
 
         def dispatch(remote: RemoteRun) -> Future[Any]:
@@ -113,7 +113,7 @@ class Cluster:
             return cast(Future[Any], task.future())
 
         try:
-            conduct(run, batch, dispatch)
+            execute(run, batch, dispatch)
         finally:
             self._desks.pop(run.id, None)
             for task in submitted:

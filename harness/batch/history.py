@@ -26,7 +26,7 @@ def next_for(task: Task, earlier: RunState | None) -> Next:
 
 
 def _is_settled(state: RunState, budget: Budget) -> bool:
-    """Whether going on is pointless, or for a person to decide."""
+    """Whether continuing is pointless, or for a person to decide."""
     if state.phase == Phase.FINISHED or state.applied:
         return True
     if state.outcome == Outcome.WAITING:

@@ -1,8 +1,8 @@
-"""The driver's side of a run that works on another machine. Nothing here knows of Ray.
+"""The coordinator's side of a run on another machine. Nothing here knows of Ray.
 
-The driver stays the only writer of the run's log, and the only one to touch the checkout. A worker
+Only the coordinator, which is Ray's driver, writes the run's log or touches the checkout. A worker
 claims the run, plays it on a copy, and reports each step before it takes the next. So whoever
-claims it after that worker is lost goes on from the last step reported.
+claims it after that worker is lost continues from the last step reported.
 """
 
 import threading
@@ -33,11 +33,11 @@ HEARTBEAT = 1.0  # seconds between the reports of a worker that has no news
 SILENCE = 30.0  # a worker that is mute for this long loses its slots
 _TICK = 0.2
 _PASSED = (Outcome.VERIFIED, Outcome.UNVERIFIED)
-_PARTING = 30.0  # how long a dismissed worker is given to remove its containers
+_CLEAN_UP = 30.0  # how long a dismissed worker is given to remove its containers
 
 
 @dataclass(frozen=True)
-class Shipment:
+class Assignment:
     """All that a worker needs but the baseline, which it may have already."""
 
     claim: int  # counts the workers that have had the run; only the latest is heard
@@ -60,7 +60,7 @@ class Update:
 
 
 @dataclass(frozen=True)
-class Orders:
+class Instructions:
     dismissed: bool = False
     granted: bool = False  # the awaited slot
     spent: str | None = None
@@ -79,7 +79,7 @@ class RemoteRun:
         self._places: dict[int, tuple[str, Place]] = {}  # by ticket, with the kind of slot
         self._names: dict[str, str] = {}  # the worker's name for a text, and this log's
 
-    def claim(self) -> Shipment | None:
+    def claim(self) -> Assignment | None:
         """Hand the run over, unless it is at rest. Whoever had it before is dismissed."""
         with self._lock:
             log, state = self._run.log, self._run.state
@@ -87,20 +87,20 @@ class RemoteRun:
                 return None
             self._hold({})
             if self._claim:
-                log.record(Faulted("The worker was lost, and another goes on.", counts=False))
+                log.record(Faulted("The worker was lost, and another continues.", counts=False))
             self._claim += 1
             waited, self._heard = time.monotonic() - self._heard, time.monotonic()
             snapshot = self._run.sandboxes.files.export(None, filter(None, [state.snapshot]))
             records = tuple(log.store.records(log.run))
-            return Shipment(self._claim, log.run, records, state.baseline or "", snapshot, waited)
+            return Assignment(self._claim, log.run, records, state.baseline or "", snapshot, waited)
 
     def baseline(self) -> Parcel:
         return self._run.sandboxes.files.export(self._run.state.baseline)
 
-    def report(self, report: Update) -> Orders:
+    def report(self, report: Update) -> Instructions:
         with self._lock:
             if not self._open or self._run.state.resting or report.claim != self._claim:
-                return Orders(dismissed=True)
+                return Instructions(dismissed=True)
             self._heard = time.monotonic()
             self._batch.throttle.pause(report.pause)
             self._hold(report.wants)
@@ -108,9 +108,9 @@ class RemoteRun:
             awaited = self._places.get(report.awaits or 0)
         granted = awaited is not None and self._granted(*awaited)
         spent, pause = self._batch.budget.spent(), self._batch.throttle.paused_for()
-        return Orders(granted=granted, spent=spent, pause=pause)
+        return Instructions(granted=granted, spent=spent, pause=pause)
 
-    def oversee(self, work: Future[Any]) -> None:
+    def supervise(self, work: Future[Any]) -> None:
         """Return once `work`, with all its retries, is over, or the run is cancelled."""
         try:
             while wait([work], _TICK).not_done:
@@ -121,7 +121,7 @@ class RemoteRun:
         except Cancelled:
             self._close(stop(Outcome.CANCELLED, "Cancelled."))
             if self._claim:
-                wait([work], _PARTING)
+                wait([work], _CLEAN_UP)
         else:
             cause = str(work.exception() or "it left the run unfinished").strip().splitlines()[-1]
             self._close(stop(Outcome.ERROR, f"The worker failed: {cause}"))
@@ -170,18 +170,18 @@ class RemoteRun:
         return replace(event, messages=messages, tools=event.tools and self._names[event.tools])
 
 
-def conduct(run: ActiveRun, batch: Batch, dispatch: Callable[[RemoteRun], Future[Any]]) -> None:
-    """Take a run to its rest elsewhere. `dispatch` has `worker.work` called with the remote."""
+def execute(run: ActiveRun, batch: Batch, dispatch: Callable[[RemoteRun], Future[Any]]) -> None:
+    """Have a worker carry out a run. `dispatch` has `worker.work` called with the `RemoteRun`."""
     if run.state.phase == Phase.IDLE:
         run.step()
     if not run.state.resting:
-        run.perform(_pack)
+        run.perform(_capture)
     if not run.state.resting:
         remote = RemoteRun(run, batch)
-        remote.oversee(dispatch(remote))
+        remote.supervise(dispatch(remote))
 
 
-def _pack(state: RunState, context: Context, call: Call) -> Move:
+def _capture(state: RunState, context: Context, call: Call) -> Move:
     """The part of STARTING that reads the checkout."""
     if files := [name for name in state.task.plugins if name.startswith("/")]:
         raise InputError(

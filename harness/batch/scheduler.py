@@ -1,4 +1,4 @@
-"""Sees many runs through, one thread each. The slots decide which of them works when."""
+"""Runs a batch's tasks, one thread each. The slots decide which of them works when."""
 
 import fcntl
 import logging
@@ -32,7 +32,7 @@ NOT_STARTED = "not_started"  # in place of an outcome, once the batch's budget i
 
 
 @dataclass(frozen=True)
-class Ending:
+class TaskResult:
     """How one task of a batch came out."""
 
     source: str
@@ -43,7 +43,7 @@ class Ending:
     skipped: bool = False  # an earlier batch had taken it this far
 
     @classmethod
-    def of(cls, job: Job, result: Result, skipped: bool = False) -> "Ending":
+    def of(cls, job: Job, result: Result, skipped: bool = False) -> "TaskResult":
         outcome = result.outcome or Outcome.CANCELLED  # a killed run whose patch was then applied
         return cls(job.source, str(outcome), result.state.reason, job.task.task_id, result, skipped)
 
@@ -52,8 +52,8 @@ class Ending:
         return {**(self.result.as_json() if self.result else NO_RUN), **own}
 
 
-Conduct = Callable[[ActiveRun, "Batch"], None]
-"""Takes a run to its rest."""
+Execute = Callable[[ActiveRun, "Batch"], None]
+"""Takes a run until it ends or waits: in this process, or on a cluster."""
 
 
 def here(run: ActiveRun, _: "Batch") -> None:
@@ -62,9 +62,9 @@ def here(run: ActiveRun, _: "Batch") -> None:
 
 class Batch:
     def __init__(
-        self, store: EventStore, limits: Limits, budget: Budget, conduct: Conduct = here
+        self, store: EventStore, limits: Limits, budget: Budget, execute: Execute = here
     ) -> None:
-        self.store, self.limits, self._conduct = store, limits, conduct
+        self.store, self.limits, self._execute = store, limits, execute
         self.budget = SharedBudget(budget)
         self.throttle = Throttle()
         self.slots = {
@@ -85,13 +85,13 @@ class Batch:
         for run in list(self._live.values()):
             run.request_cancel()
 
-    def run(self, jobs: Iterable[Job | Unreadable], report: Callable[[Ending], None]) -> None:
+    def run(self, jobs: Iterable[Job | Unreadable], report: Callable[[TaskResult], None]) -> None:
         """Calls `report` as each task ends, one call at a time. If it raises, the batch stops."""
         room = threading.Semaphore(self.limits.runs)
         reporting = threading.Lock()
         failures: list[BaseException] = []
 
-        def see_through(job: Job | Unreadable) -> None:
+        def run_task(job: Job | Unreadable) -> None:
             try:
                 ending = self._end(job)
                 with reporting:
@@ -108,7 +108,7 @@ class Batch:
                 room.acquire()  # so that reading stays just one task ahead
                 if self.cancelled:
                     break
-                threads.submit(see_through, job)
+                threads.submit(run_task, job)
         except BaseException:
             self.cancel()
             raise
@@ -122,13 +122,13 @@ class Batch:
         key = run.log.run.key
         return next((kind for kind, slots in self.slots.items() if slots.is_waiting(key)), None)
 
-    def _end(self, job: Job | Unreadable) -> Ending:
+    def _end(self, job: Job | Unreadable) -> TaskResult:
         if isinstance(job, Unreadable):
-            return Ending(job.source, Outcome.INVALID, job.reason)
+            return TaskResult(job.source, Outcome.INVALID, job.reason)
         self._uses_docker |= job.task.backend == "docker"
         try:
-            taken = self._take_up(job)
-            return taken if isinstance(taken, Ending) else self._work(job, *taken)
+            taken = self._open_run(job)
+            return taken if isinstance(taken, TaskResult) else self._work(job, *taken)
         except JevboxError as error:
             outcome = Outcome.ERROR if isinstance(error, Busy) else Outcome.of(error)
             reason = str(error)
@@ -136,9 +136,9 @@ class Batch:
             logging.getLogger(__name__).debug("Unexpected error", exc_info=error)
             outcome = Outcome.ERROR
             reason = f"A fault in jevbox: {error!r}. Use --debug to trace it."
-        return Ending(job.source, outcome, reason, job.task.task_id)
+        return TaskResult(job.source, outcome, reason, job.task.task_id)
 
-    def _take_up(self, job: Job) -> tuple[ActiveRun, Next] | Ending:
+    def _open_run(self, job: Job) -> tuple[ActiveRun, Next] | TaskResult:
         """The run to work on, or the task's ending if there is no work to do."""
         with (self.store.home / "batch.lock").open("ab") as gate:
             fcntl.flock(gate, fcntl.LOCK_EX)  # or two batches could each make a run for one task
@@ -146,9 +146,9 @@ class Batch:
             earlier = AGENT_RUN.replay(self.store, row) if row else None
             step = next_for(job.task, earlier)
             if earlier and step is Next.SKIP:
-                return Ending.of(job, Result.of(earlier, Store(self.store.home)), skipped=True)
+                return TaskResult.of(job, Result.of(earlier, Store(self.store.home)), skipped=True)
             if spent := self.budget.spent():
-                return Ending(job.source, NOT_STARTED, spent, job.task.task_id)
+                return TaskResult(job.source, NOT_STARTED, spent, job.task.task_id)
             if row and self.store.is_live(row.id):
                 raise Busy(f"Another process is working on its run, {row.id}.")
             if row and step is Next.RESUME:
@@ -165,7 +165,7 @@ class Batch:
             spent=self.budget.spent,
         )
 
-    def _work(self, job: Job, run: ActiveRun, step: Next) -> Ending:
+    def _work(self, job: Job, run: ActiveRun, step: Next) -> TaskResult:
         with run:
             run.watch(self.budget.charge)
             tracing.attach(run.log)
@@ -175,12 +175,12 @@ class Batch:
                     run.request_cancel()
                 if step is Next.RESUME:
                     run.resume(job.task.budget, job.task.model, job.task.cost_chosen)
-                self._conduct(run, self)
+                self._execute(run, self)
             finally:
                 del self._live[run.id]
                 for slots in self.slots.values():
                     slots.evict(job.key)
-            return Ending.of(job, run.result)
+            return TaskResult.of(job, run.result)
 
     def _sweep(self) -> None:
         """A killed batch leaves behind the containers that it had made but not yet started."""

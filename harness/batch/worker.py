@@ -1,4 +1,4 @@
-"""The worker's side of a run: the ordinary agent loop on a copy, with each step reported home."""
+"""The worker's side of a run: the ordinary agent loop on a copy, with each step reported back."""
 
 import itertools
 import shutil
@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from harness.agent.context import Shared
-from harness.batch.remote_run import HEARTBEAT, Orders, Shipment, Update
+from harness.batch.remote_run import HEARTBEAT, Assignment, Instructions, Update
 from harness.eventlog import open_store
 from harness.eventlog.events import Asked, Changed, Created
 from harness.eventlog.executor import Cancelled
@@ -31,44 +31,46 @@ from sandbox.workspace.layout import fill
 
 
 class Coordinator(Protocol):
-    """A `RemoteRun`, or a line to one."""
+    """A `RemoteRun`, or a proxy for one."""
 
-    def claim(self) -> Shipment | None: ...
+    def claim(self) -> Assignment | None: ...
     def baseline(self) -> Parcel: ...
-    def report(self, report: Update) -> Orders: ...
+    def report(self, report: Update) -> Instructions: ...
 
 
-def work(driver: Coordinator, home: Path | None = None) -> None:
-    """Play a run from where the driver's log ends, until it rests or this worker is dismissed."""
-    if (shipment := driver.claim()) is None:
+def work(coordinator: Coordinator, home: Path | None = None) -> None:
+    """Continue a run from the coordinator's log, until it rests or this worker is dismissed."""
+    if (assignment := coordinator.claim()) is None:
         return
     warm_up()
-    # A folder of its own, since a node may have the driver's JEV_HOME, which holds the real run.
+    # A folder of its own, since a node may share the JEV_HOME that holds the real run.
     store = open_store(jev_home(home) / "worker")
-    line = _Line(driver, shipment.claim)
-    shared = Shared(partial(line.hold, "model"), partial(line.hold, "exec"), line, line.spent)
-    with closing(store), line.beating(), _copy(shipment, driver, store) as log:
+    link = _CoordinatorLink(coordinator, assignment.claim)
+    shared = Shared(partial(link.hold, "model"), partial(link.hold, "exec"), link, link.spent)
+    with closing(store), link.beating(), _copy(assignment, coordinator, store) as log:
         hooks = load_plugins(log.state.task.plugins)
-        hooks.listeners.clear()  # they listen to the driver's log
+        hooks.listeners.clear()  # they listen to the coordinator's log
         run = ActiveRun(log, hooks, shared)
-        line.follow(run)
+        link.follow(run)
         try:
-            log.record(Queued(shipment.waited))
+            log.record(Queued(assignment.waited))
             run.run()
         finally:
             run.sandboxes.discard()
     engine.settle()
-    if line.failure:
-        raise line.failure
+    if link.failure:
+        raise link.failure
 
 
 @contextmanager
-def _copy(shipment: Shipment, driver: Coordinator, store: EventStore) -> Iterator[Log[RunState]]:
-    """The run as the driver has it, except that its workspace is a copy and it never applies."""
-    row, (first, *rest) = shipment.row, shipment.records
+def _copy(
+    assignment: Assignment, coordinator: Coordinator, store: EventStore
+) -> Iterator[Log[RunState]]:
+    """The coordinator's run, except that its workspace is a copy and it never applies."""
+    row, (first, *rest) = assignment.row, assignment.records
     if not isinstance(first.event, Created):
         raise StorageError(f"{row.id} is not an agent run.")
-    workspace = _workspace(shipment, driver, Store(store.home))
+    workspace = _workspace(assignment, coordinator, Store(store.home))
     task = replace(first.event.task, workspace=str(workspace), apply=False)
     records = [replace(first, event=Created(task)), *rest]
     folder = store.folder(row.id)
@@ -84,14 +86,14 @@ def _copy(shipment: Shipment, driver: Coordinator, store: EventStore) -> Iterato
             shutil.rmtree(folder, ignore_errors=True)
 
 
-def _workspace(shipment: Shipment, driver: Coordinator, files: Store) -> Path:
+def _workspace(assignment: Assignment, coordinator: Coordinator, files: Store) -> Path:
     """The baseline's files, to stand in for the checkout. `gc` removes them with the baseline."""
-    if not files.has_baseline(shipment.baseline):
-        received = files.receive(driver.baseline())
-        if not received or received.id != shipment.baseline:
-            raise StorageError(f"The baseline {shipment.baseline} was damaged on its way.")
-    files.receive(shipment.snapshot)
-    baseline = files.baseline(shipment.baseline)
+    if not files.has_baseline(assignment.baseline):
+        received = files.receive(coordinator.baseline())
+        if not received or received.id != assignment.baseline:
+            raise StorageError(f"The baseline {assignment.baseline} was damaged on its way.")
+    files.receive(assignment.snapshot)
+    baseline = files.baseline(assignment.baseline)
     tree = baseline.folder / "tree"
     if not tree.exists():
         lease = files.blob_store.lease()
@@ -109,15 +111,15 @@ def _texts_named_by(events: tuple[Event, ...]) -> set[str]:
     return {name for event in asked for name in (*event.messages, event.tools) if name}
 
 
-class _Line(Throttle):
-    """All that the worker tells the driver. As the run's throttle, it passes on each 429."""
+class _CoordinatorLink(Throttle):
+    """All that the worker tells the coordinator. As the run's throttle, it passes on each 429."""
 
-    def __init__(self, driver: Coordinator, claim: int) -> None:
+    def __init__(self, coordinator: Coordinator, claim: int) -> None:
         super().__init__()
         self.failure: Exception | None = None
-        self._driver, self._claim = driver, claim
+        self._coordinator, self._claim = coordinator, claim
         self._speaking = threading.RLock()
-        self._orders = Orders()
+        self._instructions = Instructions()
         self._run: ActiveRun | None = None
         self._tickets = itertools.count(1)
         self._wants: dict[int, str] = {}
@@ -129,7 +131,7 @@ class _Line(Throttle):
         run.watch(lambda record, _: self._pass_on(run, record))
 
     def spent(self) -> str | None:
-        return self._orders.spent
+        return self._instructions.spent
 
     def pause(self, seconds: float) -> None:
         self._tell(pause=seconds)
@@ -140,8 +142,8 @@ class _Line(Throttle):
         ticket = next(self._tickets)
         self._wants[ticket] = kind
         try:
-            while not (orders := self._tell(awaits=ticket)).granted:
-                if orders.dismissed:
+            while not (instructions := self._tell(awaits=ticket)).granted:
+                if instructions.dismissed:
                     raise Cancelled
             yield
         finally:
@@ -179,22 +181,22 @@ class _Line(Throttle):
         else:
             self._tell(events=events, texts=texts, snapshots=snapshots)
 
-    def _tell(self, **news: Any) -> Orders:
+    def _tell(self, **news: Any) -> Instructions:
         with self._speaking:
-            if not self._orders.dismissed:
+            if not self._instructions.dismissed:
                 try:
-                    self._orders = self._driver.report(
+                    self._instructions = self._coordinator.report(
                         Update(self._claim, self._wants.copy(), **news)
                     )
                 except Exception as error:
                     self._give_up(error)
-            orders = self._orders
-        super().pause(orders.pause)
-        if orders.dismissed and self._run:
+            instructions = self._instructions
+        super().pause(instructions.pause)
+        if instructions.dismissed and self._run:
             self._run.request_cancel()
-        return orders
+        return instructions
 
     def _give_up(self, error: Exception) -> None:
         """One report that went missing would make nonsense of all the later ones."""
         with self._speaking:
-            self.failure, self._orders = error, Orders(dismissed=True)
+            self.failure, self._instructions = error, Instructions(dismissed=True)

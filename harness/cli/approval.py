@@ -41,7 +41,7 @@ def _is_allowed(run: ActiveRun) -> bool:
 
 
 def _answer(run: ActiveRun, question: str) -> str:
-    """One typed line. This process holds the run, so it must go on listening for a cancel."""
+    """One typed line. This process holds the run, so it must keep listening for a cancel."""
     click.echo(f"{question}: ", nl=False, err=True)
     while not select.select([sys.stdin], [], [], _POLL)[0]:
         run.poll()

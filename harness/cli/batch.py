@@ -14,7 +14,7 @@ from harness.eventlog import open_store
 from sandbox.wording import some
 
 if TYPE_CHECKING:
-    from harness.batch.scheduler import Batch, Ending
+    from harness.batch.scheduler import Batch, TaskResult
     from harness.task.loading import Flags
 
 # The first of these that some task ended with gives the batch's exit code.
@@ -64,23 +64,23 @@ def batch(
 
     Run again, it skips what is finished and resumes the rest. The --max-* limits are for each task.
     """
-    from harness.batch.scheduler import Batch, Conduct, here
+    from harness.batch.scheduler import Batch, Execute, here
     from harness.batch.slots import Limits
     from harness.task.definition import Budget
 
     with ExitStack() as stack:
-        conduct: Conduct = here
+        execute: Execute = here
         cpus = len(os.sched_getaffinity(0))
         if address is not None:
             needs_extra("ray", "ray")
             from harness.batch.cluster import connected
 
             cluster = stack.enter_context(connected(address, ray_cpus))
-            conduct, cpus = cluster.conduct, max(cluster.cpus, 1)
+            execute, cpus = cluster.execute, max(cluster.cpus, 1)
         exec_slots = exec_slots or cpus
         limits = Limits(model_slots, exec_slots, containers or 2 * (model_slots + exec_slots))
         budget = Budget(None, total_tokens, total_cost, total_seconds)
-        code = _follow(Batch(open_store(), limits, budget, conduct), sources, flags, as_json)
+        code = _follow(Batch(open_store(), limits, budget, execute), sources, flags, as_json)
     sys.exit(code)
 
 
@@ -93,7 +93,7 @@ def _follow(batch: "Batch", sources: tuple[str, ...], flags: "Flags", as_json: b
     skipped = 0
     tell = note if as_json else say
 
-    def report(ending: "Ending") -> None:
+    def report(ending: "TaskResult") -> None:
         nonlocal skipped
         outcomes[ending.outcome] += 1
         skipped += ending.skipped
@@ -106,12 +106,12 @@ def _follow(batch: "Batch", sources: tuple[str, ...], flags: "Flags", as_json: b
     earlier = f" ({skipped} of them skipped, from an earlier batch)" if skipped else ""
     tell(f"{tally(outcomes)}{earlier}; {spending(batch.budget)}")
     if batch.cancelled:
-        note("Interrupted. The same command goes on from here.")
+        note("Interrupted. The same command continues from here.")
         return 130
     return next((code for outcome, code in _EXIT_CODES.items() if outcomes[outcome]), 0)
 
 
-def _describe(ending: "Ending") -> str:
+def _describe(ending: "TaskResult") -> str:
     detail, result = ending.reason, ending.result
     if result and ending.outcome not in _EXIT_CODES and result.changed_files:
         where = "applied" if result.applied else "kept, not applied"

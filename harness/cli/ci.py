@@ -16,9 +16,9 @@ from harness.cli.foreground import conclude, follow
 from harness.cli.options import POSITIVE, Command, json_option, shell_command, task_flags
 from harness.cli.output import note, plain, plain_json
 from harness.eventlog.outcome import Outcome
-from harness.fix import fix_task, outputs, verify_task, verifying
-from harness.fix.account import Account
+from harness.fix import fix_task, outputs, patch_input, verify_task
 from harness.fix.filtered import Filtered
+from harness.fix.job_report import JobReport
 from harness.fix.junit import junit
 from harness.fix.publishing import Destination
 from harness.fix.summary import markdown
@@ -32,7 +32,7 @@ from sandbox.errors import InputError, JevboxError
 from sandbox.secrets import Redactor
 from sandbox.wording import some
 
-_UNFINISHED = Account(Outcome.ERROR, "The job ended before it had a result.")
+_UNFINISHED = JobReport(Outcome.ERROR, "The job ended before it had a result.")
 _OPTIONS = (
     click.argument("words", metavar="[-- TEST COMMAND]", nargs=-1),
     task_flags,
@@ -87,7 +87,7 @@ def verify(source: str, **options: Any) -> None:
         outputs.check_spared(Path(job.output), Path("/dev/stdin" if source == "-" else source))
     with job.reporting():
         task = job.task(verify_task)
-        job.carry_out(task, verifying.fitted(task, _read(source)))
+        job.carry_out(task, patch_input.fitted(task, _read(source)))
     job.conclude()
 
 
@@ -103,8 +103,8 @@ class _Job:
     pr: bool
     base: str | None
     as_json: bool
-    account: Account = _UNFINISHED
-    public: Account = _UNFINISHED  # the same, but fit to leave this machine
+    account: JobReport = _UNFINISHED
+    public: JobReport = _UNFINISHED  # the same, but fit to leave this machine
 
     @property
     def publishes(self) -> bool:
@@ -126,7 +126,7 @@ class _Job:
         with ActiveRun.create(task, input=patch) as run:
             with _unlogged() if _log_is_public() and Filtered.of(run) else nullcontext():
                 follow(run)
-            filtered, account = Filtered.of(run), Account.of(run)
+            filtered, account = Filtered.of(run), JobReport.of(run)
             self.account, self.public = account, withheld(account, filtered)
             if destination and account.outcome == Outcome.VERIFIED:
                 self._publish(run, destination, filtered)
@@ -194,10 +194,10 @@ class _Job:
 
 def _read(source: str) -> bytes:
     if source == "-":
-        return verifying.read_patch(sys.stdin.buffer)
+        return patch_input.read_patch(sys.stdin.buffer)
     try:
         with Path(source).open("rb") as file:
-            return verifying.read_patch(file)
+            return patch_input.read_patch(file)
     except OSError as error:
         raise InputError(f"Cannot read the patch {source}: {error.strerror}.") from error
 
@@ -218,7 +218,7 @@ def _shown(text: str) -> str:
     return plain(Redactor().scrub(text))
 
 
-def _files(account: Account) -> dict[str, bytes]:
+def _files(account: JobReport) -> dict[str, bytes]:
     return {
         outputs.PATCH: b""
         if account.withheld

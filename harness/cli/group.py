@@ -35,9 +35,9 @@ COMMANDS: dict[str, dict[str, tuple[str, str]]] = {
         "view": ("serving:view", "Open runs in a browser"),
         "report": ("insight:report", "Write a run as one HTML file"),
     },
-    "Steer runs": {
+    "Control runs": {
         "apply": ("run_control:apply", "Put a run's patch into the checkout, or take it out again"),
-        "resume": ("run_control:resume", "Go on with a run that stopped"),
+        "resume": ("run_control:resume", "Continue a run that stopped"),
         "rollback": ("run_control:rollback", "Return a run to an earlier event"),
         "approve": ("run_control:approve", "Allow the action that a run is waiting on"),
         "reject": ("run_control:reject", "Refuse the action that a run is waiting on"),

@@ -69,7 +69,7 @@ def serve(
     """Offer runs over HTTP on 127.0.0.1, for workspaces under the roots."""
     needs_extra("serve", "sse_starlette")
     from harness.serve.auth import choose_token
-    from harness.serve.listener import Listener
+    from harness.serve.server import Server
 
     # A mistake in these is told now, and not to each client.
     all_tools(load_plugins(map(plugin_name, plugins)).tools)
@@ -79,12 +79,12 @@ def serve(
     flags = Flags(policy=policy, image=image, backend=backend, plugins=plugins, model=model)
     limits = ClientLimits(roots or (Path.cwd(),), flags)
     token, is_new = choose_token()
-    listener = Listener(Pool(open_store(), idle, max_live), token, limits, port)
-    with cancelling(listener.stop):
-        say(f"Listening on {listener.url}, for {', '.join(map(str, limits.roots))}")
+    server = Server(Pool(open_store(), idle, max_live), token, limits, port)
+    with cancelling(server.stop):
+        say(f"Listening on {server.url}, for {', '.join(map(str, limits.roots))}")
         if is_new:
             say(f"Token: {token}")
-        listener.run()
+        server.run()
 
 
 @click.command()
@@ -94,22 +94,22 @@ def serve(
 def view(name: str | None, port: int, browse: bool) -> None:
     """Show runs in a browser, with buttons to approve, reject and cancel."""
     needs_extra("serve", "sse_starlette")
-    from harness.serve.listener import Listener
+    from harness.serve.server import Server
 
     store, token = open_store(), secrets.token_urlsafe(32)
     chosen = f"&run={store.find(name).id}" if name else ""
-    listener = Listener(Pool(store), token, port=port)
-    with cancelling(listener.stop):
-        say(url := f"{listener.url}/#token={token}{chosen}")
+    server = Server(Pool(store), token, port=port)
+    with cancelling(server.stop):
+        say(url := f"{server.url}/#token={token}{chosen}")
         # Without a display, `webbrowser` would start a text browser in this terminal.
         if browse and {"DISPLAY", "WAYLAND_DISPLAY", "BROWSER"} & os.environ.keys():
             threading.Thread(target=webbrowser.open, args=(url,), daemon=True).start()
-        listener.run()
+        server.run()
 
 
 @click.command()
 @click.argument("task", required=False)
-@click.option("--resume", "name", metavar="RUN", help="Go on with an earlier run instead.")
+@click.option("--resume", "name", metavar="RUN", help="Continue an earlier run instead.")
 @sandbox_flags
 @_idle_option
 def mcp(task: str | None, name: str | None, flags: Flags, idle: float) -> None:

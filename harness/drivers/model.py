@@ -4,7 +4,7 @@ from harness.agent.context import Context, Driver
 from harness.agent.move import Move
 from harness.agent.phases.thinking import check_model
 from harness.agent.prompt.briefing import head_start
-from harness.drivers.turns import WARN_AT, next_turn
+from harness.drivers.next_turn import WARN_AT, next_turn
 from harness.eventlog.events import Noted
 from harness.machine.agent import Signal
 from harness.model import warm_up

@@ -5,7 +5,7 @@ from dataclasses import replace
 from harness.agent.context import Context, Driver
 from harness.agent.move import Move
 from harness.agent.phases import parsing, thinking
-from harness.drivers.turns import next_turn
+from harness.drivers.next_turn import next_turn
 from harness.eventlog import events as ev
 from harness.eventlog.executor import Call
 from harness.eventlog.log import Log

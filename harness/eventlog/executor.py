@@ -17,7 +17,7 @@ from typing import Any, Generic, TypeVar
 
 from harness.eventlog.log import Log, S
 from harness.eventlog.record import Dropped, Event, Moved, Queued
-from harness.eventlog.threads import beside
+from harness.eventlog.threads import in_background
 from harness.machine.table import Machine, Transition
 
 T = TypeVar("T")
@@ -113,7 +113,7 @@ class Executor(Generic[S]):
         self.tick()
         state = self.log.state
         call = Call(state.seq, state.phase, time.monotonic() + deadline, self._queue)
-        working = beside(lambda: work(call))
+        working = in_background(lambda: work(call))
         working.add_done_callback(lambda result: self._queue.put(_Message(call, result=result)))
         try:
             while (left := call.due - time.monotonic()) > 0:

@@ -162,7 +162,7 @@ class RunState:
 
     @property
     def attempt_turns(self) -> int:
-        """The turns that count against the budget, which each attempt has afresh."""
+        """The turns that count against the budget, which each attempt has in full."""
         return self.usage.turns - self.attempt_began
 
     @property

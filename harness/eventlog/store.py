@@ -103,12 +103,11 @@ class EventStore(EventReader, EventWriter, Leases, Mailbox, Protocol):
 
 
 @contextmanager
-def storage(home: Path, *errors: type[Exception]) -> Iterator[None]:
-    """Turn an `OSError`, or one of these, into a `StorageError`."""
-    caught = (OSError, *errors)
+def storage(home: Path) -> Iterator[None]:
+    """Turn an `OSError` into a `StorageError`."""
     try:
         yield
-    except caught as error:
+    except OSError as error:
         raise StorageError(
             f"Cannot use the store in {home}: {error}. If the disk is full, make room; "
             "what was logged is safe, and `jevbox resume` continues from there."

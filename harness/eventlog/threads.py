@@ -19,7 +19,7 @@ _idle: list[_Inbox] = []  # of each thread that is waiting for work
 os.register_at_fork(after_in_child=_idle.clear)
 
 
-def beside(work: Callable[[], T]) -> Future[T]:
+def in_background(work: Callable[[], T]) -> Future[T]:
     """Start the work at once, on a thread that has no other."""
     try:
         inbox = _idle.pop()

@@ -7,25 +7,25 @@ make every test that remains pass.
 import re
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from harness.fix.account import Account
+from harness.fix.job_report import JobReport
 
 _TAGS = {"failed": "failure", "needs_review": "failure", "error": "error"}  # else a skip
 _COUNTED = {"failures": "failure", "errors": "error", "skipped": "skipped"}
 _NOT_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
-def junit(account: Account) -> str:
+def junit(job: JobReport) -> str:
     root = Element("testsuites")
     suite = SubElement(root, "testsuite", name="jevbox")
-    job = SubElement(suite, "testcase", classname="jevbox", name="outcome")
-    if account.outcome.exit_code:
-        tag = _TAGS.get(account.outcome, "error")
-        SubElement(job, tag, message=account.outcome).text = "\n".join(
-            [account.reason, *map(str, account.state.findings if account.state else ())]
+    case = SubElement(suite, "testcase", classname="jevbox", name="outcome")
+    if job.outcome.exit_code:
+        tag = _TAGS.get(job.outcome, "error")
+        SubElement(case, tag, message=job.outcome).text = "\n".join(
+            [job.reason, *map(str, job.state.findings if job.state else ())]
         )
 
-    if tested := account.after or account.before:
-        before = account.before
+    if tested := job.after or job.before:
+        before = job.before
         flaky, old = (set(before.flaky), set(before.old)) if before else (set(), set())
         failures = {failure.id: failure for failure in tested.report.failures}
         for test, outcome in tested.report.tests.items():

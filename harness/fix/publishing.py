@@ -6,8 +6,8 @@ from pathlib import Path
 
 from harness.eventlog.outcome import Outcome
 from harness.eventlog.patches import snapshot_of
-from harness.fix.account import Account
 from harness.fix.filtered import Filtered
+from harness.fix.job_report import JobReport
 from harness.fix.repository import CommandFailed, Overlap, Repository
 from harness.runs.run import ActiveRun
 from harness.verify.execution.run_tests import run_tests
@@ -46,7 +46,7 @@ class Destination:
             raise InputError(f"A pull request cannot be opened from here. {error}") from error
         return cls(repository, branch, base, repository.is_dirty())
 
-    def commit(self, run: ActiveRun, account: Account, filtered: Filtered | None) -> str:
+    def commit(self, run: ActiveRun, job: JobReport, filtered: Filtered | None) -> str:
         """Make the branch: the commit that was checked out when the job began, plus the patch."""
         state, files = run.state, run.sandboxes.files
         if state.outcome != Outcome.VERIFIED or not state.baseline:
@@ -67,17 +67,17 @@ class Destination:
         moved = self.repository.git("rev-parse", "HEAD") != self.repository.head
         if self.dirty or moved or (not state.applied and self.repository.is_dirty()):
             self._test(run, tree, baseline, quoting=not filtered)
-        commit = self.repository.commit(tree, f"{_title(account)}\n\n{_evidence(account)}\n")
+        commit = self.repository.commit(tree, f"{_title(job)}\n\n{_evidence(job)}\n")
         self.repository.git("update-ref", f"refs/heads/{self.branch}", commit, "")
         return commit
 
-    def propose(self, commit: str, account: Account, body: str) -> str:
+    def propose(self, commit: str, job: JobReport, body: str) -> str:
         """Push the commit and open a pull request. Returns its address."""
-        changed = account.result.changed_files if account.result else ()
+        changed = job.result.changed_files if job.result else ()
         if "lfs" in filters(self.repository.top / self.repository.prefix, changed).values():
             self.repository.git("lfs", "push", REMOTE, commit)  # as its pre-push hook would
         self.repository.git(*_PUSH, REMOTE, f"{commit}:refs/heads/{self.branch}")
-        options = (f"--head={self.branch}", f"--base={self.base}", f"--title={_title(account)}")
+        options = (f"--head={self.branch}", f"--base={self.base}", f"--title={_title(job)}")
         said = self.repository.run(
             "gh", "pr", "create", *options, "--body-file=-", stdin=body.encode()
         )
@@ -161,14 +161,14 @@ def _checked_base(repository: Repository, branch: str, base: str | None) -> str:
 
 
 # A commit message cannot be fenced, and hosts obey what it says. So it holds only counts.
-def _title(account: Account) -> str:
-    if count := len(account.fixed):
+def _title(job: JobReport) -> str:
+    if count := len(job.fixed):
         return f"Fix {count} failing test{'s' if count > 1 else ''}"
-    passed = account.before and account.before.passed
+    passed = job.before and job.before.passed
     return "Apply a verified patch" if passed else "Fix the failing tests"
 
 
-def _evidence(account: Account) -> str:
-    sides = {"Before": account.before, "After": account.after}
+def _evidence(job: JobReport) -> str:
+    sides = {"Before": job.before, "After": job.after}
     counts = (f"{side}: {tested.report.summary}." for side, tested in sides.items() if tested)
     return "\n".join(["Verified by jevbox in a fresh sandbox.", *counts])

@@ -198,7 +198,7 @@ class Repository:
             if not rules and b"\r\n" in data and b"\r\n" in self._committed(path):
                 ways[path] = _VERBATIM  # git leaves the line ends of such a file alone
             elif "filter" in rules and not (data and data == self._committed(path)):
-                # Where the filter is missing or fails, git would go on and store the clear text.
+                # Where the filter is missing or fails, git would carry on and store the clear text.
                 required = f"filter.{rules['filter']}.required=true"
                 ways[path] = ways[path]._replace(settings=(required,))
         return ways

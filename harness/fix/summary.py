@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from harness.eventlog.events import Tested
 from harness.eventlog.state import RunState
-from harness.fix.account import Account
+from harness.fix.job_report import JobReport
 from sandbox.wording import trim
 
 # With these, a summary stays within the 65,536 characters of a pull request's body.
@@ -23,8 +23,8 @@ _WITHHELD = (
 )
 
 
-def markdown(account: Account) -> str:
-    return "\n\n".join(_parts(account)) + "\n"
+def markdown(job: JobReport) -> str:
+    return "\n\n".join(_parts(job)) + "\n"
 
 
 def fenced(text: str, limit: int = _BLOCK, language: str = "text") -> str:
@@ -34,35 +34,35 @@ def fenced(text: str, limit: int = _BLOCK, language: str = "text") -> str:
     return f"{fence}{language}\n{text}\n{fence}"
 
 
-def _parts(account: Account) -> Iterator[str]:
-    yield f"## jevbox: {account.outcome.replace('_', ' ')}"
-    yield fenced(account.reason)
-    if not (state := account.state):
+def _parts(job: JobReport) -> Iterator[str]:
+    yield f"## jevbox: {job.outcome.replace('_', ' ')}"
+    yield fenced(job.reason)
+    if not (state := job.state):
         return
-    if account.withheld is not None:
+    if job.withheld is not None:
         yield _WITHHELD
-    before, after = account.before, account.after
+    before, after = job.before, job.after
     yield from _section("Findings", map(str, state.findings))
     if before and not before.passed:
         failures = before.report.without(before.standing.excused).failures
         causes = [f"{failure.id}: {failure.message}" for failure in failures]
         yield from _section("Cause", _listed(causes) or [before.report.output])
     yield from _section("In the model's words", [_explanation(state)])
-    if account.patch:
+    if job.patch:
         yield "### Patch"
-        yield fenced(account.patch.decode(errors="replace"), _DIFF, "diff")
-    yield from _section("Changed, but not shown", _listed(account.withheld or ()))
+        yield fenced(job.patch.decode(errors="replace"), _DIFF, "diff")
+    yield from _section("Changed, but not shown", _listed(job.withheld or ()))
     if before:
         yield from _section("Tests", [state.task.verify or ""])
         yield _table(before, after)
         yield f"Judged by {_METHODS[(after or before).report.method]}."
-        yield from _section("Fixed", _listed(account.fixed))
+        yield from _section("Fixed", _listed(job.fixed))
         yield from _section("Flaky, and not counted as fixed", _listed(before.flaky))
         yield from _section("Old failures, left as they are", _listed(state.still_red))
         yield from _section("Tests that were edited", _listed(after.edited_tests if after else ()))
         yield from _section("Why the patch does not pass", after.reasons if after else ())
-    yield from _section("Refused", _listed(account.refusals))
-    yield from _section("Published", (f"{k}: {v}" for k, v in account.published.items()))
+    yield from _section("Refused", _listed(job.refusals))
+    yield from _section("Published", (f"{k}: {v}" for k, v in job.published.items()))
     yield "### Cost"
     yield fenced(_cost(state))
 

@@ -1,7 +1,7 @@
-"""A job's account without the content of filtered files, for whatever leaves the machine.
+"""A job's report without the content of filtered files, for whatever leaves the machine.
 
 Tests and the model can read those files, and can print them in any form. So all the text that they
-wrote is left out. The account is built anew from the fields that are known to be safe.
+wrote is left out. The job is built anew from the fields that are known to be safe.
 """
 
 from harness.eventlog.events import Tested
@@ -9,8 +9,8 @@ from harness.eventlog.outcome import Outcome
 from harness.eventlog.patches import Result
 from harness.eventlog.report import Finding, Report
 from harness.eventlog.state import RunState
-from harness.fix.account import Account
 from harness.fix.filtered import Filtered
+from harness.fix.job_report import JobReport
 from sandbox.workspace import Snapshot
 
 LEFT_OUT = "[left out: it may quote a file under a clean filter]"
@@ -20,9 +20,9 @@ _REASONS = {
 }
 
 
-def withheld(account: Account, filtered: Filtered | None) -> Account:
-    if not (filtered and (state := account.state)):
-        return account
+def withheld(job: JobReport, filtered: Filtered | None) -> JobReport:
+    if not (filtered and (state := job.state)):
+        return job
     baseline, patch = filtered.baseline, filtered.patch
     runs = [run for run in (state.before, state.tested, state.verification) if run]
     tests = dict.fromkeys(test for run in runs for test in run.report.tests)
@@ -57,7 +57,7 @@ def withheld(account: Account, filtered: Filtered | None) -> Account:
             findings=findings(run.findings),
         )
 
-    reason = _REASONS.get(account.outcome, LEFT_OUT)
+    reason = _REASONS.get(job.outcome, LEFT_OUT)
     safe = RunState(
         state.run_id,
         state.trace_id,
@@ -80,11 +80,11 @@ def withheld(account: Account, filtered: Filtered | None) -> Account:
         attempt=state.attempt,
     )
     shown = Snapshot({path: patch[path] for path in patch if not filtered.covers(path)})
-    return Account(
-        account.outcome,
+    return JobReport(
+        job.outcome,
         reason,
         Result(safe, tuple(map(filtered.name, patch))),
         filtered.store.patch(baseline, shown, from_top=True),
         withheld=tuple(filtered.name(path) for path in patch if path not in shown),
-        hidden=account.hidden,
+        hidden=job.hidden,
     )

@@ -2,7 +2,7 @@
 
 STARTING only makes sure that a sandbox holds the logged snapshot, so it is safe to enter at any
 time. That is why a resume, a lost container and a missed deadline all lead there, and why it has
-the same ways out as OBSERVING: both go on to whatever the log says is due.
+the same ways out as OBSERVING: both continue with whatever the log says is due.
 """
 
 from collections.abc import Mapping

@@ -1,4 +1,4 @@
-"""Removing what is no longer needed. Safe beside live runs."""
+"""Removing old runs, and the files and images that nothing needs. Safe beside live runs."""
 
 import shutil
 import time

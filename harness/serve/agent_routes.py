@@ -88,7 +88,7 @@ def router(pool: Pool, limits: ClientLimits) -> APIRouter:
 
     @routes.post("/{run_id}/resume", response_model=Overview)
     async def resume(run: Found, body: Resume | None = None) -> Response:
-        """Go on after a cancel, a conflict, an error or a spent budget."""
+        """Continue after a cancel, a conflict, an error or a spent budget."""
         budget = Budget(**body.budget.model_dump()) if body and body.budget else None
 
         def go_on(held: ActiveRun) -> None:

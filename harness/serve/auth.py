@@ -1,4 +1,4 @@
-"""Who may talk to the server: a caller on this machine, with the token, and no foreign page."""
+"""The server's authentication: a caller on this machine, with the token, and no foreign page."""
 
 import hmac
 import os

@@ -37,7 +37,7 @@ class _Job:
 
 
 @dataclass(eq=False)
-class _Seat:
+class _Entry:
     run_id: str
     jobs: deque[_Job] = field(default_factory=deque)
     placed: bool = False  # counts against the capacity
@@ -49,7 +49,7 @@ class Pool:
     def __init__(self, store: EventStore, idle: float = IDLE, capacity: int = CAPACITY) -> None:
         self.store, self._idle, self._capacity = store, idle, capacity
         self.closed = False
-        self._seats: dict[str, _Seat] = {}
+        self._entries: dict[str, _Entry] = {}
         self._kept: set[str] = set()  # the runs whose agents call here
         # Only its redactor knows the token-shaped text of a run's `verify`, or of a parked action.
         self._redactors: dict[str, Redactor] = {}
@@ -70,84 +70,84 @@ class Pool:
         with self._changed:
             if keep:
                 self._kept.add(run_id)
-            if run_id not in self._seats:
-                seat = self._seats[run_id] = _Seat(run_id)
-                threading.Thread(target=self._attend, args=(seat,), daemon=True).start()
-            self._seats[run_id].jobs.append(job)
+            if run_id not in self._entries:
+                entry = self._entries[run_id] = _Entry(run_id)
+                threading.Thread(target=self._serve, args=(entry,), daemon=True).start()
+            self._entries[run_id].jobs.append(job)
             self._changed.notify_all()
         return job.answer
 
     def held(self, run_id: str) -> ActiveRun | None:
         """The run, if it is open here. Only to look at: work on it goes through `submit`."""
-        seat = self._seats.get(run_id)
-        return seat.run if seat else None
+        entry = self._entries.get(run_id)
+        return entry.run if entry else None
 
     def close(self) -> None:
         """Cancel the runs that are working, and close them all. Every one can be resumed."""
         with self._changed:
             self.closed = True
             self._changed.notify_all()
-            while self._seats:
-                for seat in self._seats.values():
-                    if (run := seat.run) and seat.idle_since is None:
+            while self._entries:
+                for entry in self._entries.values():
+                    if (run := entry.run) and entry.idle_since is None:
                         run.request_cancel()
                 self._changed.wait(_TICK)
 
-    def _attend(self, seat: _Seat) -> None:
-        while self._take_place(seat):
+    def _serve(self, entry: _Entry) -> None:
+        while self._take_place(entry):
             try:
                 try:
-                    while job := self._next(seat):
-                        self._do(seat, job)
+                    while job := self._next(entry):
+                        self._do(entry, job)
                 finally:
-                    self._put_away(seat)
+                    self._close_run(entry)
             except Exception as error:  # nobody else would answer the calls still in the queue
-                logging.getLogger(__name__).warning("Run %s: %s", seat.run_id, error)
+                logging.getLogger(__name__).warning("Run %s: %s", entry.run_id, error)
 
-    def _take_place(self, seat: _Seat) -> bool:
+    def _take_place(self, entry: _Entry) -> bool:
         with self._changed:
-            seat.placed, seat.idle_since = False, None
+            entry.placed, entry.idle_since = False, None
             self._changed.notify_all()
-            if not seat.jobs:
-                del self._seats[seat.run_id]
+            if not entry.jobs:
+                del self._entries[entry.run_id]
                 return False
             self._changed.wait_for(lambda: self.closed or self._free > 0)
-            seat.placed = True
+            entry.placed = True
             return True
 
-    def _next(self, seat: _Seat) -> _Job | None:
+    def _next(self, entry: _Entry) -> _Job | None:
         """None when it is time to give the place up."""
         began = time.monotonic()
         while True:
             with self._changed:
-                if seat.jobs:
-                    seat.idle_since = None
-                    return seat.jobs.popleft()
-                seat.idle_since = began
-                tired = seat.run_id not in self._kept or time.monotonic() - began >= self._idle
-                if not seat.run or self.closed or tired or self._must_make_room(seat):
+                if entry.jobs:
+                    entry.idle_since = None
+                    return entry.jobs.popleft()
+                entry.idle_since = began
+                expired = entry.run_id not in self._kept or time.monotonic() - began >= self._idle
+                if not entry.run or self.closed or expired or self._must_make_room(entry):
                     return None
                 self._changed.wait(_TICK)
             try:
-                seat.run.poll()
+                entry.run.poll()
             except Cancelled:
                 return _Job(ActiveRun.cancel)
 
-    def _do(self, seat: _Seat, job: _Job) -> None:
+    def _do(self, entry: _Entry, job: _Job) -> None:
         if not job.answer.set_running_or_notify_cancel():
             return
         try:
             if self.closed:
                 raise EngineError("The server is stopping. Call again once it is back.")
-            run = seat.run = seat.run or self._open(seat.run_id)
+            run = entry.run = entry.run or self._open(entry.run_id)
             try:
                 value = job.work(run)
             finally:
                 if run.state.resting:  # before the answer, whose reader may go straight to the CLI
-                    self._put_away(seat)
+                    self._close_run(entry)
         except SystemExit:
             job.answer.set_exception(JevboxError("A plugin called sys.exit()."))
-            self._put_away(seat)
+            self._close_run(entry)
         except Exception as error:
             job.answer.set_exception(error)
         else:
@@ -159,8 +159,8 @@ class Pool:
         tracing.attach(run.log)
         return run
 
-    def _put_away(self, seat: _Seat) -> None:
-        run, seat.run = seat.run, None
+    def _close_run(self, entry: _Entry) -> None:
+        run, entry.run = entry.run, None
         if run:
             run.close()
             if run.state.phase == Phase.FINISHED:
@@ -168,10 +168,10 @@ class Pool:
 
     @property
     def _free(self) -> int:
-        return self._capacity - sum(seat.placed for seat in self._seats.values())
+        return self._capacity - sum(entry.placed for entry in self._entries.values())
 
-    def _must_make_room(self, seat: _Seat) -> bool:
+    def _must_make_room(self, entry: _Entry) -> bool:
         """As many idle runs go as there are runs without a place, the longest idle first."""
-        wanted = len(self._seats) - self._capacity
-        idle = [each for each in self._seats.values() if each.idle_since is not None]
-        return seat in sorted(idle, key=lambda each: each.idle_since or 0)[: max(0, wanted)]
+        wanted = len(self._entries) - self._capacity
+        idle = [each for each in self._entries.values() if each.idle_since is not None]
+        return entry in sorted(idle, key=lambda each: each.idle_since or 0)[: max(0, wanted)]

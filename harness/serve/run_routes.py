@@ -1,4 +1,4 @@
-"""The routes that read any run in the store, and those with which a person steers one.
+"""The routes that read any run in the store, and those with which a person controls one.
 
 Reading folds the log and never opens the run, so it does not wait for one that is busy.
 """
@@ -118,7 +118,7 @@ async def send(run: Found, pool: Held, body: Send, request: Request) -> Response
 
 @router.post("/approve", response_model=Overview)
 async def approve(run: Found, request: Request, action: Meant = None) -> Response:
-    """Allow the action that the run is waiting on. The run goes on after the answer."""
+    """Allow the action that the run is waiting on. The run continues after the answer."""
     return await _answer(run, request, action, ActiveRun.approve)
 
 
@@ -126,7 +126,7 @@ async def approve(run: Found, request: Request, action: Meant = None) -> Respons
 async def reject(
     run: Found, request: Request, action: Meant = None, body: Reject | None = None
 ) -> Response:
-    """Refuse the action that the run is waiting on. The run goes on after the answer."""
+    """Refuse the action that the run is waiting on. The run continues after the answer."""
     return await _answer(
         run, request, action, lambda held: held.reject(body.reason if body else "")
     )

@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from harness.batch.history import Next, next_for
-from harness.batch.scheduler import Ending
+from harness.batch.scheduler import TaskResult
 from harness.batch.sources import Job
 from harness.eventlog.events import Action, ApprovalAsked
 from harness.eventlog.outcome import Outcome
@@ -59,4 +59,4 @@ def test_a_killed_run_whose_patch_was_applied_is_skipped_as_cancelled(tmp_path):
     task = task_with(tmp_path)
     killed = stopped(task, "ACTING", applied=True)
     assert next_for(task, killed) is Next.SKIP
-    assert Ending.of(Job("file", task, "key"), Result(killed, ())).outcome == "cancelled"
+    assert TaskResult.of(Job("file", task, "key"), Result(killed, ())).outcome == "cancelled"

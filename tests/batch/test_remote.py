@@ -43,10 +43,10 @@ def remotely(folder, task, away):
     endings = []
     with ThreadPoolExecutor() as threads:
 
-        def conduct(run, batch):
-            remote_run.conduct(run, batch, partial(threads.submit, away, batch=batch))
+        def execute(run, batch):
+            remote_run.execute(run, batch, partial(threads.submit, away, batch=batch))
 
-        many = Batch(open_store(), Limits(1, 1, 2), Budget(), conduct)
+        many = Batch(open_store(), Limits(1, 1, 2), Budget(), execute)
         many.run(read([lines_file(folder, task)], Flags()), endings.append)
     assert [slots.taken for slots in many.slots.values()] == [0, 0]
     return endings[0].result

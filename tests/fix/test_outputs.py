@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from harness.eventlog.outcome import Outcome
-from harness.fix.account import Account
+from harness.fix.job_report import JobReport
 from harness.fix.junit import junit
 from harness.fix.outputs import NAMES, Outputs
 from harness.fix.summary import markdown
@@ -107,7 +107,7 @@ PIECES = st.sampled_from(["`", "```", "~~~", "\n", "\r", " ", "EVIL", "<", "]]>"
 @given(st.lists(PIECES).map("".join))
 @example("`" * 100_000 + "\nEVIL")
 def test_no_text_leaves_its_block_or_breaks_the_xml(text):
-    account = Account(Outcome.FAILED, text)
+    account = JobReport(Outcome.FAILED, text)
     assert "EVIL" not in live(markdown(account))
     assert "`" * 100 not in markdown(account)
     assert cases(junit(account).encode()) == {"outcome": ["failure"]}

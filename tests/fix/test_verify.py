@@ -2,7 +2,7 @@ import io
 
 import pytest
 
-from harness.fix.verifying import read_patch
+from harness.fix.patch_input import read_patch
 from tests.fix.jobs import PATCH, verify
 from tests.rig import FIXED, VERIFY, jevbox, tree
 

@@ -11,8 +11,8 @@ from harness.eventlog import open_store
 from harness.eventlog.report import Report
 from harness.model.scripted import ScriptedServer, call
 from harness.runs.run import ActiveRun
-from harness.serve.listener import Listener
 from harness.serve.pool import Pool
+from harness.serve.server import Server
 from harness.task.loading import load_task
 from tests.conftest import unavailable
 from tests.insight.logs import HOSTILE, SYSTEM, agent_log, flow_in_review
@@ -54,7 +54,7 @@ def page(browser):
 @pytest.fixture
 def service():
     """Ask for it before `page`, so that the page stops polling before the port is freed."""
-    listener = Listener(Pool(open_store()), "secret")
+    listener = Server(Pool(open_store()), "secret")
     thread = threading.Thread(target=listener.run)
     thread.start()
     yield listener.url

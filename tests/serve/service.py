@@ -7,8 +7,8 @@ import httpx
 
 from harness.eventlog import open_store
 from harness.serve.client_limits import ClientLimits
-from harness.serve.listener import Listener
 from harness.serve.pool import Pool
+from harness.serve.server import Server
 from harness.task.loading import Flags
 from tests.rig import spec
 
@@ -39,13 +39,13 @@ def client(url, token=TOKEN):
 def serving(root, flags=None, **pool):
     """Without a root, it is `jevbox view`."""
     limits = ClientLimits([root], flags or Flags()) if root else None
-    listener = Listener(Pool(open_store(), **pool), TOKEN, limits)
-    thread = threading.Thread(target=listener.run, daemon=True)
+    server = Server(Pool(open_store(), **pool), TOKEN, limits)
+    thread = threading.Thread(target=server.run, daemon=True)
     thread.start()
     try:
-        with client(listener.url) as connected:
-            connected.store = listener.pool.store
+        with client(server.url) as connected:
+            connected.store = server.pool.store
             yield connected
     finally:
-        listener.stop()
+        server.stop()
         thread.join()

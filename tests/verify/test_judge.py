@@ -1,7 +1,7 @@
 import pytest
 
 from harness.eventlog.report import Failure, Report
-from harness.verify.briefing import brief
+from harness.verify.feedback import brief
 from harness.verify.judge import judge
 
 A, B = "t/test_a.py::test_a", "t/test_b.py::test_b"

@@ -10,7 +10,7 @@ from harness.eventlog.outcome import Outcome
 from harness.eventlog.patches import moved_onto, name, snapshot_of
 from harness.eventlog.record import Event
 from harness.eventlog.state import RunState
-from harness.eventlog.threads import beside
+from harness.eventlog.threads import in_background
 from harness.task.policy import policy_of
 from harness.verify.landing import clash
 from sandbox.errors import StorageError
@@ -24,7 +24,7 @@ def start(state: RunState, context: Context, call: Call) -> Move:
         return conflict
     # A model's check waits for litellm's import and the set-up may take minutes, so they run side
     # by side. If the check raises, the loop discards the sandbox, as it does at a deadline.
-    prepared = beside(lambda: _prepare(state, context, call))
+    prepared = in_background(lambda: _prepare(state, context, call))
     context.driver.check(context)
     prepared.result()
     state = context.state

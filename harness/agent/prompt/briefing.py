@@ -9,7 +9,7 @@ from harness.agent.token_budget import TokenBudget
 from harness.eventlog.events import Briefed, Tested
 from harness.eventlog.report import Failure, Report
 from harness.task.testfiles import CODE, is_test_file
-from harness.verify.briefing import briefed
+from harness.verify.feedback import briefed
 from sandbox import Sandbox
 
 Read = Callable[[str], bytes | None]

@@ -20,7 +20,7 @@ from harness.model.protocol import ToolSpec, estimate_tokens, instructions
 from sandbox.workspace import Snapshot
 
 _LARGEST_FILE = 2 * TokenBudget.within(None).file  # in bytes; no prompt could show a larger one
-_GO_ON: Message = {"role": "user", "content": "Go on."}
+_CONTINUE: Message = {"role": "user", "content": "Continue."}
 
 
 @dataclass(frozen=True)
@@ -150,6 +150,6 @@ def _append(messages: list[Message], message: Message) -> None:
     if message["role"] != "user":
         messages.append(message)
     elif last["role"] == "assistant":
-        messages.append(message if message["content"] else _GO_ON)
+        messages.append(message if message["content"] else _CONTINUE)
     elif message["content"]:
         messages[-1] = {**last, "content": f"{last['content']}\n\n{message['content']}"}

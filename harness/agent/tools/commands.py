@@ -11,8 +11,8 @@ from harness.agent.tools.files import is_faithful
 from harness.agent.tools.tool import Output, ToolContext
 from harness.eventlog.events import LeftOut, Status, View
 from harness.eventlog.progress import Tail
-from harness.verify.briefing import told
 from harness.verify.execution.rebuild_extensions import Unbuilt, rebuild
+from harness.verify.feedback import told
 from sandbox import CommandResult
 from sandbox.document import Strict
 from sandbox.errors import FileError, InputError, Refused

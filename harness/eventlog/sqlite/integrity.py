@@ -47,8 +47,8 @@ def check(home: Path, db: sqlite3.Connection) -> None:
         raise StorageError(
             f"{home / DATABASE} is damaged: it or {DATABASE}-wal was cut short, as by a power cut "
             f"or a partial copy, and events of these runs are missing: {some(short)}. Restore both "
-            f"files, or set JEV_HOME to another folder. To go on with what is left, remove those "
-            f"runs' folders from {home / 'runs'}."
+            f"files, or set JEV_HOME to another folder. To continue with what is left, remove "
+            f"those runs' folders from {home / 'runs'}."
         )
     latest = db.execute("SELECT run, seq FROM events ORDER BY rowid DESC LIMIT 1").fetchone()
     note_head(home, *latest or (_NO_RUN, 0))

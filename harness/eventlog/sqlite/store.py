@@ -177,13 +177,13 @@ class SqliteStore(EventStore):
 
     @contextmanager
     def _guarded(self) -> Iterator[None]:
-        with self._lock, storage(self.home, sqlite3.DatabaseError):
+        with self._lock, storage(self.home):
             try:
                 yield
             except sqlite3.DatabaseError as error:
                 if getattr(error, "sqlite_errorcode", 0) & 0xFF in _DAMAGE:
                     raise integrity.damaged(self.home, str(error)) from error
-                raise
+                raise OSError(error) from error
 
     @contextmanager
     def _alone(self) -> Iterator[None]:

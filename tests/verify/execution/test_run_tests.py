@@ -8,8 +8,8 @@ import pytest
 from pydantic import TypeAdapter
 
 from harness.eventlog.report import Place, Report
-from harness.verify.briefing import brief
 from harness.verify.execution.run_tests import run_tests
+from harness.verify.feedback import brief
 from harness.verify.judge import judge
 from sandbox import Sandbox
 

@@ -14,7 +14,7 @@ from harness.runs.run import ActiveRun
 
 
 @dataclass(frozen=True)
-class Account:
+class JobReport:
     """`outcome` is the job's. It differs from the run's if a verified patch was not published."""
 
     outcome: Outcome
@@ -28,7 +28,7 @@ class Account:
     hidden: Mapping[str, str] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, run: ActiveRun) -> "Account":
+    def of(cls, run: ActiveRun) -> "JobReport":
         refusals = tuple(dict.fromkeys(_refusals(run)))
         outcome = run.state.outcome or Outcome.ERROR
         hidden = hidden_files(run.state, run.sandboxes.files)

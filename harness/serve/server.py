@@ -14,7 +14,7 @@ from harness.serve.pool import Pool
 from sandbox.errors import InputError
 
 
-class Listener(uvicorn.Server):
+class Server(uvicorn.Server):
     """Takes connections from its making, and answers them from `run` until `stop`."""
 
     def __init__(
