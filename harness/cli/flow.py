@@ -1,9 +1,11 @@
 """`jevbox flow`: check, draw and run workflows, and send events to their instances."""
 
 import sys
+import time
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
+from functools import partial
 from typing import TYPE_CHECKING, Any, BinaryIO, NoReturn
 
 import click
@@ -23,14 +25,14 @@ from sandbox.errors import InputError, JevboxError
 if TYPE_CHECKING:
     from harness.eventlog.log import Log
     from harness.eventlog.record import Record
-    from harness.flow.definition import Flow
-    from harness.flow.instances import FlowResources, Hire
+    from harness.eventlog.store import EventStore, RunRow
     from harness.flow.json_input import Entry
+    from harness.flow.resources import Supervisor
     from harness.flow.state import FlowState
 
 Overview = dict[str, Any]
 
-_GRAVITY = (130, 2, 3, 4, 0)  # of many instances' exit codes, the first of these is given
+_SEVERITY = (130, 2, 3, 4, 0)  # of many instances' exit codes, the first of these is given
 
 
 @click.group()
@@ -91,21 +93,20 @@ def run(file: str, source: BinaryIO | None, jobs: int, as_json: bool, **flags: A
     from harness.flow import json_input
     from harness.flow.instances import start
     from harness.flow.loading import load_flow
+    from harness.flow.resources import FlowResources
     from harness.task.loading import Flags
 
     loaded = load_flow(file, Flags(**flags))
-    name = getattr(source, "name", "stdin")
-    entries = json_input.entries(
-        source.read(json_input.MAX_FILE + 1) if source else b"{}", str(name)
-    )
+    content = source.read(json_input.MAX_FILE + 1) if source else b"{}"
+    entries = json_input.entries(content, str(getattr(source, "name", "stdin")))
     if loaded.questions and not loaded.model:
         note("No model is set, so every question takes its `unusable` route.")
-    alone, store = entries[0].number is None, open_store()
-    with _hiring(verbose=alone) as hire:
-        crew = hire(loaded)
+    alone, resources = entries[0].number is None, FlowResources(loaded)
+    with _supervised(verbose=alone) as supervisor:
+        begin = partial(start, open_store(), loaded, resources=resources, supervisor=supervisor)
         if alone:
-            _conclude(start(store, loaded, entries[0].value(), crew), as_json)
-        _run_many(entries, lambda value: start(store, loaded, value, crew), crew, jobs, as_json)
+            _conclude(begin(entries[0].value()), as_json)
+        _run_many(entries, begin, supervisor, jobs, as_json)
 
 
 @flow.command()
@@ -127,8 +128,10 @@ def send(
     from harness.flow import instances, json_input
 
     fields = None if written is None else json_input.parse(written.encode(errors="surrogateescape"))
-    with _hiring(verbose=True) as hire:
-        shown = instances.send(open_store(), name, event, fields, id=event_id, text=text, hire=hire)
+    with _supervised(verbose=True) as supervisor:
+        shown = instances.send(
+            open_store(), name, event, fields, supervisor, id=event_id, text=text
+        )
     if shown["event"]["repeated"]:
         note("That id was seen before, so the event was not delivered again.")
     elif shown["event"]["fate"] == "queued":
@@ -140,46 +143,59 @@ def send(
 @run_argument
 @json_option
 def resume(name: str, as_json: bool) -> None:
-    """Go on with an instance that was killed or cancelled, or whose deadline has passed."""
+    """Continue an instance that was killed or cancelled, or whose deadline has passed."""
     from harness.flow import instances
 
-    with _hiring(verbose=True) as hire:
-        _conclude(instances.resume(open_store(), name, hire), as_json)
+    with _supervised(verbose=True) as supervisor:
+        _conclude(instances.resume(open_store(), name, supervisor), as_json)
+
+
+def fire_deadline(store: "EventStore", name: str) -> "RunRow":
+    """Find a run. If it is an instance that waits past its deadline, fire that first."""
+    from harness.flow.state import FLOW_RUN, WAITING
+
+    run = store.find(name)
+    if run.kind == FLOW_RUN.kind and run.outcome == WAITING:  # a killed one would redo its work
+        due = FLOW_RUN.replay(store, run).due
+        if due and due <= time.time() and not store.is_live(run.id):
+            from harness.flow import instances
+            from harness.flow.resources import Supervisor
+            from harness.insight import tracing
+
+            instances.wake(store, run, Supervisor(tracing.attach))
+    return store.find(run.id)
 
 
 @contextmanager
-def _hiring(verbose: bool) -> Iterator["Hire"]:
-    """Crews whose logs are traced and shown, and which Ctrl-C stops cleanly."""
+def _supervised(verbose: bool) -> Iterator["Supervisor"]:
+    """A supervisor that traces every run, may show each instance, and obeys Ctrl-C."""
     from harness.cli.foreground import cancelling
-    from harness.flow.instances import FlowResources
+    from harness.flow.resources import Supervisor
     from harness.insight import tracing
 
-    def watch(log: "Log[FlowState]") -> None:
+    def observe(log: "Log[Any]") -> None:
         tracing.attach(log)
-        if verbose:
+        if verbose and log.run.kind == "flow":
             click.get_current_context().meta["run_id"] = log.run.id
             log.listeners.append(_show)
 
-    def hire(loaded: "Flow") -> FlowResources:
-        crew = FlowResources(loaded, watch)
-        stack.enter_context(cancelling(crew.stop))
-        return crew
-
-    with ExitStack() as stack:
-        yield hire
+    supervisor = Supervisor(observe)
+    with cancelling(supervisor.stop):
+        yield supervisor
 
 
 def _show(record: "Record", state: "FlowState") -> None:
-    from harness.flow.lines import describe
+    from harness.insight.event_text import progress
 
-    if record.event.kind not in ("consulted", "taken") and (text := describe(record.event)):
+    # The first column already shows each move.
+    if record.event.kind != "moved" and (text := progress(record.event, state)):
         note(f"{state.phase:<14} {record.event.kind:<14} {line(text, 160)}")
 
 
 def _run_many(
     entries: list["Entry"],
     begin: Callable[[object], Overview],
-    crew: "FlowResources",
+    supervisor: "Supervisor",
     jobs: int,
     as_json: bool,
 ) -> NoReturn:
@@ -187,7 +203,7 @@ def _run_many(
 
     def one(entry: "Entry") -> Overview:
         failed: Overview = {"line": entry.number, "run_id": None, "state": None, "path": []}
-        if crew.stopping:
+        if supervisor.stopping:
             return failed | {"outcome": "cancelled", "reason": "It was not started."}
         try:
             return {"line": entry.number} | begin(entry.value())
@@ -209,11 +225,11 @@ def _run_many(
                 else:
                     say(_row(shown))
         finally:
-            crew.stop()  # if stdout was closed, the rest must not run unseen
+            supervisor.stop()  # if stdout was closed, the rest must not run unseen
     note(", ".join(f"{count} {state}" for state, count in tally.most_common()))
     if unjudged:
         note(f"The model was unusable for {unjudged} of them, last for {why}")
-    sys.exit(min(codes, key=_GRAVITY.index))
+    sys.exit(min(codes, key=_SEVERITY.index))
 
 
 def _row(shown: Overview) -> str:

@@ -1,4 +1,4 @@
-"""Seeing a run through from the command line: signals, approvals, and the last words."""
+"""Running a run in the foreground of a command: signals, approvals and the final summary."""
 
 import signal
 import sys
@@ -14,16 +14,17 @@ from harness.cli import approval, progress
 from harness.cli.output import emit, may_go_unread, note, one_line, plain, say
 from harness.eventlog.outcome import Outcome
 from harness.eventlog.patches import Result
-from harness.insight.formatting import left_out, next_command, spending, stopped_edits
+from harness.insight import advice
+from harness.insight.formatting import left_out, spending
 from harness.runs.run import ActiveRun
 from sandbox.wording import some
 
-_LAST_WORDS = 2  # seconds
+_SUMMARY_GRACE = 2  # seconds
 
 
 @contextmanager
 def cancelling(cancel: Callable[[], None]) -> Iterator[None]:
-    """Ctrl-C, SIGTERM and a closed terminal all ask for a clean stop."""
+    """Call `cancel` on Ctrl-C, SIGTERM or a closed terminal, for a clean stop."""
     names = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
     wanted = [s for s in names if s == signal.SIGINT or signal.getsignal(s) != signal.SIG_IGN]
     heard = False
@@ -38,12 +39,12 @@ def cancelling(cancel: Callable[[], None]) -> Iterator[None]:
         yield
     finally:
         for name, handler in former.items():
-            signal.signal(name, _after_last_words(handler) if heard else handler)
+            signal.signal(name, _after_summary(handler) if heard else handler)
 
 
-def _after_last_words(handler: Any) -> Callable[[int, FrameType | None], None]:
+def _after_summary(handler: Any) -> Callable[[int, FrameType | None], None]:
     """A handler that takes over shortly, so that a second Ctrl-C does not cut the summary off."""
-    due = time.monotonic() + _LAST_WORDS
+    due = time.monotonic() + _SUMMARY_GRACE
 
     def wait(name: int, _: FrameType | None) -> None:
         if time.monotonic() >= due:
@@ -54,7 +55,7 @@ def _after_last_words(handler: Any) -> Callable[[int, FrameType | None], None]:
 
 
 def follow(run: ActiveRun, work: Callable[[], object] | None = None, quiet: bool = False) -> Result:
-    """Do `work`, then run on until the run rests. On a terminal, approvals are asked for."""
+    """Do `work`, then continue until the run rests. On a terminal, approvals are asked for."""
     click.get_current_context().meta.update(run_id=run.id, result=lambda: run.result)
     with cancelling(run.request_cancel):
         while True:
@@ -85,23 +86,17 @@ def conclude(
 
 
 def summary(result: Result, next_step: str | None = None) -> str:
-    """`next_step` is for a caller that knows more than the log does."""
+    """How a run ended, in a few lines. `next_step` is for a caller that knows more than the log."""
     state = result.state
     lines = [f"{result.outcome or state.phase}: {state.reason or 'waiting for its agent'}"]
     if files := result.changed_files:
         lines.append(f"  {'applied' if result.applied else 'kept, not applied'}: {some(files)}")
-    lines += [f"  {remark}" for remark in stopped_edits(state)]
     if state.left_out:
         lines.append(f"  {left_out(state.left_out)}")
     lines += [f"  {one_line(str(finding))}" for finding in state.findings]
-    if state.still_red:
-        lines.append(f"  old failures, left as they are: {some(state.still_red)}")
-    if state.verification and state.verification.edited_tests:
-        lines.append(f"  tests that were edited: {some(state.verification.edited_tests)}")
-    if result.outcome == Outcome.VERIFIED and state.before and state.before.passed:
-        lines.append("  `verify` passed before the patch too")
+    lines += [f"  {caveat}" for caveat in advice.caveats(state)]
     spent = f"{spending(state)}, " if state.task.driver == "model" else ""
     lines.append(f"  run {state.run_id}: {spent}{state.usage.seconds:.1f} s")
-    if command := next_step or next_command(state):
+    if command := next_step or ((step := advice.next_step(state)) and step.text()):
         lines.append(f"  next: {command}")
     return plain("\n".join(lines))

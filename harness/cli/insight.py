@@ -8,13 +8,14 @@ from pathlib import Path
 import click
 
 from harness.cli import progress
+from harness.cli.flow import fire_deadline
 from harness.cli.options import json_option, model_option, run_argument
 from harness.cli.output import emit, line, note, say
 from harness.eventlog import open_store
 from harness.eventlog.store import EventStore, RunRow
 from harness.insight import explanation
 from harness.insight.formatting import duration
-from harness.insight.replay import AnyState, replayed, standing, state_of, touched
+from harness.insight.replay import FOLDS, AnyState, followed, standing, state_of
 from harness.insight.stats import compare
 from harness.insight.stats_text import tables
 from sandbox.errors import InputError, JevboxError
@@ -29,14 +30,10 @@ def watch(name: str) -> None:
     store = open_store()
     run = store.find(name)
     state = state_of(store, run, max(1, state_of(store, run).seq - _BACKLOG))
-    live = True
     with suppress(KeyboardInterrupt), progress.display(state) as show:
-        while live:
-            live = store.is_live(run.id)  # first, so that its last events are not missed
-            for record, reached in replayed(store, run, state):
-                show(record, state := reached)
-            time.sleep(0.1 if live else 0)
-    _tell(run, state, live)
+        for record in followed(store, run, state.seq):
+            show(record, state := FOLDS[run.kind].advance(store, run, state, record))
+    _print_explanation(run, state, store.is_live(run.id))
 
 
 @click.command()
@@ -50,11 +47,11 @@ def explain(name: str, model: str | None, no_model: bool, as_json: bool) -> None
     With --model or JEV_MODEL, that model is sent the latest events and adds its own words.
     """
     store = open_store()
-    run = touched(store, name)
+    run = fire_deadline(store, name)
     live, state = store.is_live(run.id), state_of(store, run)
     found = explanation.explain(state, live)
     if not as_json:
-        _tell(run, state, live)
+        _print_explanation(run, state, live)
     model = None if no_model else model or os.environ.get("JEV_MODEL", "").strip() or None
     words = _narrated(store, run, found, model) if model else None
     if as_json:
@@ -105,7 +102,7 @@ def report(name: str, output: str | None) -> None:
     return say(f"Wrote {path}")
 
 
-def _tell(run: RunRow, state: AnyState, live: bool) -> None:
+def _print_explanation(run: RunRow, state: AnyState, live: bool) -> None:
     found = explanation.explain(state, live)
     how = f"{standing(state.outcome, live)}, in {state.phase}"
     say(f"Run {run.id} ({line(run.title, 60)}): {how} for {duration(time.time() - state.since)}")

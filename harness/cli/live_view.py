@@ -23,7 +23,8 @@ from harness.cli.output import line, plain
 from harness.eventlog.events import Replied
 from harness.eventlog.record import Record
 from harness.eventlog.state import RunState
-from harness.insight.event_text import doing, entry
+from harness.insight.event_text import labelled
+from harness.insight.explanation import doing
 from harness.insight.formatting import dollars, duration
 from harness.insight.replay import AnyState, is_on_the_clock
 
@@ -34,7 +35,7 @@ _TAIL, _STEPS, _BAR = 6, 5, 24
 
 
 class Screen:
-    """A listener for a log, between entering and leaving."""
+    """The live view. While it is entered, it is a listener for a run's log."""
 
     def __init__(self, state: AnyState, console: Console | None = None) -> None:
         self._state = state
@@ -97,7 +98,7 @@ class _Meter:
 
 def recorded(record: Record, state: AnyState, width: int) -> Iterator[Text]:
     """One line for an event, or up to three for one that went wrong, so that its reason shows."""
-    shown, event = entry(record.event, state), record.event
+    shown, event = labelled(record.event, state), record.event
     if not shown or (isinstance(event, Replied) and not event.text.strip()):
         return
     at, label = f"{record.at - state.created:6.1f}s ", f"{shown.label:<10} "

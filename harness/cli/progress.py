@@ -10,13 +10,10 @@ from typing import TYPE_CHECKING
 from harness.cli.output import line, note, one_line
 from harness.eventlog import events as ev
 from harness.eventlog.patches import hidden_files
-from harness.eventlog.record import Event, Moved, Record
-from harness.eventlog.state import RunState
+from harness.eventlog.record import Record
 from harness.insight import tracing
-from harness.insight.event_text import entry
-from harness.insight.formatting import describe, spending
+from harness.insight.event_text import progress
 from harness.insight.replay import AnyState
-from harness.machine.agent import Phase
 from sandbox.wording import some
 
 if TYPE_CHECKING:
@@ -24,12 +21,10 @@ if TYPE_CHECKING:
 
 Listener = Callable[[Record, AnyState], None]
 
-_WORTH_A_LINE = (ev.Acted, ev.Tested, ev.StepDone, ev.Malformed, ev.Faulted, ev.Retried, ev.Noted)
-
 
 @contextmanager
 def shown(run: "ActiveRun", quiet: bool = False) -> Iterator[None]:
-    """`quiet` shows only what set-up prints, since that can take minutes.
+    """Show and trace a run. `quiet` shows only what set-up prints, since that can take minutes.
 
     The files that a new baseline hides are named at the end, where no live view draws over them.
     """
@@ -47,50 +42,26 @@ def shown(run: "ActiveRun", quiet: bool = False) -> Iterator[None]:
 
 
 def display(state: AnyState) -> AbstractContextManager[Listener]:
-    """Gives the listener that shows a run of any kind, from this state on."""
+    """Give the listener that shows a run of any kind, from this state on."""
     if sys.stderr.isatty() and os.environ.get("TERM") not in ("dumb", "unknown"):
         from harness.cli.live_view import Screen
 
         return Screen(state)
-    return nullcontext(print_line)
+    return nullcontext(_print_line)
 
 
 def _print_setup(record: Record, state: AnyState) -> None:
     if isinstance(record.event, ev.Printed) and record.event.setup:
-        print_line(record, state)
+        _print_line(record, state)
 
 
-def print_line(record: Record, state: AnyState) -> None:
-    if isinstance(state, RunState):
-        text = _agent_line(record.event, state)
-    else:
-        text = describe(record.event) if entry(record.event, state) else None
-    if text is not None:
+def _print_line(record: Record, state: AnyState) -> None:
+    if (text := progress(record.event, state)) is not None:
         note(f"{record.at - state.created:7.1f}s {state.phase:<10} {line(text, 160)}")
 
 
-def _agent_line(event: Event, state: RunState) -> str | None:
-    match event:
-        case ev.Acted(status=ev.Status.OK):
-            return None
-        case Moved(target=Phase.THINKING) if state.task.driver == "model":
-            step = f", step {state.step.id}: {state.step.name}" if state.step else ""
-            return spending(state) + step
-        case Moved(target=Phase.ACTING):
-            return state.pending[0].title
-        case Moved(target=Phase.STARTING):
-            return f"run {state.run_id}"
-        case Moved(target=Phase.COMPLETING):
-            return "checking the work"
-        case ev.Staged() if state.task.verify and not state.before:
-            return "running the tests before any change"
-        case ev.Printed(setup=True):
-            return "".join(describe(event).strip().splitlines()[-1:])
-    return describe(event) if isinstance(event, _WORTH_A_LINE) else None
-
-
 def _notices(hidden: dict[str, str]) -> list[str]:
-    """A line for each reason."""
+    """Name the hidden files, in one line for each reason."""
     by_reason: dict[str, list[str]] = {}
     for path, reason in hidden.items():
         by_reason.setdefault(reason, []).append(path)

@@ -7,20 +7,22 @@ from typing import Any
 
 import click
 
+from harness.cli.flow import fire_deadline
 from harness.cli.options import json_option, run_argument
 from harness.cli.output import emit, line, note, say
 from harness.eventlog import open_store
 from harness.eventlog.record import Event
 from harness.eventlog.reducer import AGENT_RUN
-from harness.insight.formatting import cost, describe, duration
+from harness.insight.event_text import describe
+from harness.insight.formatting import cost, duration
 from harness.insight.replay import (
     FOLDS,
     AnyState,
     awaits_its_agent,
+    followed,
     overview,
     row_standing,
     state_of,
-    touched,
 )
 from sandbox.errors import InputError
 
@@ -53,7 +55,7 @@ def runs(limit: int, as_json: bool) -> None:
 def status(name: str, as_json: bool) -> None:
     """Show where a run is. RUN is an id, the start of one, or `last`."""
     store = open_store()
-    run = touched(store, name)
+    run = fire_deadline(store, name)
     shown = overview(store, run)
     if as_json:
         return emit(shown)
@@ -66,13 +68,13 @@ def status(name: str, as_json: bool) -> None:
 
 
 def _status_rows(state: AnyState, shown: Mapping[str, Any]) -> dict[str, str | None]:
-    """The overview in words. What a kind of run lacks is left empty."""
+    """The rows that `status` prints. What a kind of run lacks is left empty."""
     phase, reason = state.phase, shown.get("reason")
     if awaits_its_agent(state):
         reason = "Waiting for its outside agent."
     elif not (state.outcome or shown["live"]):
         resume = "resume" if shown["kind"] == AGENT_RUN.kind else "flow resume"
-        reason = f"No process is working on it. Go on with `jevbox {resume} {state.run_id}`."
+        reason = f"No process is working on it. Continue with `jevbox {resume} {state.run_id}`."
     elif state.outcome in (None, "waiting"):
         limit = f" of {duration(state.deadline)}" if state.deadline else ""
         phase += f", for {duration(time.time() - state.since)}{limit}"
@@ -98,7 +100,7 @@ def _status_rows(state: AnyState, shown: Mapping[str, Any]) -> dict[str, str | N
 
 @click.command()
 @run_argument
-@click.option("--follow", "-f", is_flag=True, help="Go on printing while the run works.")
+@click.option("--follow", "-f", is_flag=True, help="Keep printing while the run works.")
 @click.option("--step", metavar="ID", help="Only what happened during this plan step.")
 @click.option("--kind", "kinds", multiple=True, help="Only events of this kind, such as acted.")
 @json_option
@@ -111,23 +113,18 @@ def log(name: str, follow: bool, step: str | None, kinds: tuple[str, ...], as_js
         raise InputError(f"No event is of kind {min(unknown)}. Kinds: {known}.")
     if step:
         _check_step(state_of(store, run).overview().get("plan", ()), step)
-    state, seq = None, 0
-    while True:
-        going = follow and store.is_live(run.id)
-        for record in store.records(run, after=seq):
-            seq, during = record.seq, getattr(state, "step_id", None)
-            if step:
-                state = FOLDS[run.kind].advance(store, run, state, record)
-            if (step and during != step) or (kinds and record.event.kind not in kinds):
-                continue
-            if as_json:
-                emit(record.as_json())
-            else:
-                head = f"{seq:5} {record.at - run.created:8.2f}s {record.event.kind:<14}"
-                say(f"{head} {line(describe(record.event), 200)}")
-        if not going:
-            return
-        time.sleep(0.1)
+    state = None
+    for record in followed(store, run) if follow else store.records(run):
+        during = getattr(state, "step_id", None)
+        if step:
+            state = FOLDS[run.kind].advance(store, run, state, record)
+        if (step and during != step) or (kinds and record.event.kind not in kinds):
+            continue
+        if as_json:
+            emit(record.as_json())
+        else:
+            head = f"{record.seq:5} {record.at - run.created:8.2f}s {record.event.kind:<14}"
+            say(f"{head} {line(describe(record.event), 200)}")
 
 
 def _check_step(plan: Sequence[Mapping[str, str]], wanted: str) -> None:

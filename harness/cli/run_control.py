@@ -14,7 +14,7 @@ from harness.eventlog.events import Applied
 from harness.eventlog.log import Log
 from harness.eventlog.state import RunState
 from harness.insight import tracing
-from harness.insight.formatting import next_command
+from harness.insight.advice import next_step
 from harness.runs import control
 from harness.task.definition import Budget
 from harness.task.policy import policy_of
@@ -38,11 +38,13 @@ def apply(name: str, undo: bool, force: bool, as_json: bool) -> None:
     """
     with _opened(name) as log:
         if undo and log.state.snapshot and not _was_applied(log):
-            _tell(log, as_json, f"Run {log.run.id} was never applied, so there is nothing to undo.")
+            _report(
+                log, as_json, f"Run {log.run.id} was never applied, so there is nothing to undo."
+            )
             return
         landing.apply(log, undo=undo, force=force)
     where, files = log.state.task.workspace, some(_result(log).changed_files)
-    _tell(log, as_json, f"The patch is {'out of' if undo else 'in'} {where}: {files}")
+    _report(log, as_json, f"The patch is {'out of' if undo else 'in'} {where}: {files}")
 
 
 @click.command()
@@ -53,7 +55,7 @@ def rollback(name: str, to: int, as_json: bool) -> None:
     """Return a run's files and state to an earlier event. The log keeps all that happened."""
     with _opened(name) as log:
         control.roll_back(log, to)
-    _tell(log, as_json, f"Rolled back to event {to}.{_whats_next(log)}")
+    _report(log, as_json, f"Rolled back to event {to}.{_whats_next(log)}")
 
 
 @click.command()
@@ -67,13 +69,15 @@ def cancel(name: str, as_json: bool) -> None:
         from harness.flow import instances
 
         shown = instances.cancel(store, run.id)
-        return emit(shown) if as_json else say(f"Stopped. Go on with: jevbox resume {run.id}")
+        return emit(shown) if as_json else say(f"Stopped. Continue with: jevbox resume {run.id}")
     heard = control.ask_to_stop(store, run.id)
     with _opened(run.id) as log:
         if not heard:
             control.cancel(log)
     outcome, stopped = log.state.outcome, f"Stopped.{_whats_next(log)}"
-    return _tell(log, as_json, stopped if outcome == "cancelled" else f"It ended first: {outcome}.")
+    return _report(
+        log, as_json, stopped if outcome == "cancelled" else f"It ended first: {outcome}."
+    )
 
 
 @click.command()
@@ -82,7 +86,7 @@ def cancel(name: str, as_json: bool) -> None:
 @model_option
 @json_option
 def resume(name: str, budget: Budget, model: str | None, as_json: bool) -> None:
-    """Go on with a run that was killed, cancelled or stopped, and raise its budget if you like."""
+    """Continue a run that was killed, cancelled or stopped, and raise its budget if you like."""
     if open_store().find(name).kind == "flow":
         from harness.cli import flow
 
@@ -93,15 +97,15 @@ def resume(name: str, budget: Budget, model: str | None, as_json: bool) -> None:
             )
         click.get_current_context().invoke(flow.resume, name=name, as_json=as_json)
     else:
-        _go_on(name, lambda run: run.resume(budget, model), as_json)
+        _continue(name, lambda run: run.resume(budget, model), as_json)
 
 
 @click.command()
 @run_argument
 @json_option
 def approve(name: str, as_json: bool) -> None:
-    """Allow the action that a run is waiting on, and go on with the run."""
-    _go_on(name, lambda run: run.approve(), as_json)
+    """Allow the action that a run is waiting on, and continue the run."""
+    _continue(name, lambda run: run.approve(), as_json)
 
 
 @click.command()
@@ -110,8 +114,8 @@ def approve(name: str, as_json: bool) -> None:
 @click.option("--reason", default="", help="What the model is told.")
 @json_option
 def reject(name: str, words: tuple[str, ...], reason: str, as_json: bool) -> None:
-    """Refuse the action that a run is waiting on, and go on with the run."""
-    _go_on(name, lambda run: run.reject(reason or " ".join(words)), as_json)
+    """Refuse the action that a run is waiting on, and continue the run."""
+    _continue(name, lambda run: run.reject(reason or " ".join(words)), as_json)
 
 
 @click.command()
@@ -134,7 +138,7 @@ def gc(older_than: float, unapplied: bool, as_json: bool) -> None:
 
 @contextmanager
 def _opened(name: str) -> Iterator[Log[RunState]]:
-    """A run's log, for a change that needs no sandbox."""
+    """Open a run's log, for a change that needs no sandbox."""
     with closing(control.open_log(open_store(), name)) as log:
         click.get_current_context().meta.update(run_id=log.run.id, result=lambda: _result(log))
         tracing.attach(log)
@@ -155,7 +159,7 @@ def _was_applied(log: Log[RunState]) -> bool:
     return all(now.entry(path) == new for path, new in patches.snapshot_of(state, files).items())
 
 
-def _tell(log: Log[RunState], as_json: bool, text: str) -> None:
+def _report(log: Log[RunState], as_json: bool, text: str) -> None:
     with may_go_unread(sys.stdout):
         if as_json:
             emit(_result(log).as_json())
@@ -164,12 +168,12 @@ def _tell(log: Log[RunState], as_json: bool, text: str) -> None:
 
 
 def _whats_next(log: Log[RunState]) -> str:
-    changed, command = _result(log).changed_files, next_command(log.state)
+    changed, step = _result(log).changed_files, next_step(log.state)
     kept = f" Kept, not applied: {some(changed)}." if changed and not log.state.applied else ""
-    return f"{kept} Go on with: {command}" if command else kept
+    return f"{kept} Continue with: {step.text()}" if step else kept
 
 
-def _go_on(name: str, first: Callable[["ActiveRun"], None], as_json: bool) -> None:
+def _continue(name: str, first: Callable[["ActiveRun"], None], as_json: bool) -> None:
     from harness.cli.foreground import conclude, follow
     from harness.runs.run import ActiveRun
 

@@ -12,8 +12,17 @@ from typing import Any
 from harness.eventlog.outcome import Outcome
 from harness.eventlog.store import Busy, EventStore
 from harness.flow import json_input
-from harness.flow.definition import FAILED, NEEDS_APPROVAL, SUCCEEDED, TIMEOUT, Action, Json, Site
+from harness.flow.definition import (
+    FAILED,
+    NEEDS_APPROVAL,
+    SUCCEEDED,
+    TIMEOUT,
+    Action,
+    Json,
+    SandboxSettings,
+)
 from harness.flow.events import ActionEnded
+from harness.flow.resources import Observer
 from harness.flow.state import FlowState
 from harness.plugins import Hooks
 from harness.runs import control
@@ -28,14 +37,15 @@ MAX_OUTPUT = 20_000
 
 @dataclass(frozen=True)
 class Execution:
-    """Each kind of action gives an outcome and a result. One that raises has failed."""
+    """One action of a flow, ready to run. It gives an outcome and a result; raising is failure."""
 
     action: Action
     values: Json
     state: FlowState
     store: EventStore
     hooks: Hooks
-    over: threading.Event  # set when nobody is waiting for the result any longer
+    observe: Observer
+    abandoned: threading.Event  # set when nobody is waiting for the result any longer
 
     def do(self) -> ActionEnded:
         action, site = self.action, self.state.flow.site
@@ -53,7 +63,7 @@ class Execution:
             outcome, result = FAILED, {"error": told}
         return ActionEnded(action.name, outcome, {"error": None, **result})
 
-    def _run(self, command: str, site: Site) -> tuple[str, Json]:
+    def _run(self, command: str, site: SandboxSettings) -> tuple[str, Json]:
         env = {k: v if isinstance(v, str) else json.dumps(v) for k, v in self.values.items()}
         box = Sandbox(
             site.workspace,
@@ -65,7 +75,7 @@ class Execution:
             run_id=self.state.run_id,
             home=self.store.home,
         )
-        self._when_over(box.close)
+        self._when_abandoned(box.close)
         with closing(box):
             timeout = self.state.deadline or 0
             ran = box.run_trusted(command, env=env, timeout=timeout, max_output=MAX_OUTPUT)
@@ -76,7 +86,7 @@ class Execution:
     def _task(self, task: Task) -> tuple[str, Json]:
         earlier = self.state.results.get(self.action.name, {})
         if self.action.may_ask and earlier.get("outcome") == Outcome.WAITING:
-            return self._take_back(earlier)
+            return self._after_approval(earlier)
         key = f"flow:{self.state.run_id}:{self.state.entered}"  # one run for each visit
         if self.values:
             shown = json.dumps(self.values, ensure_ascii=False, indent=1)
@@ -87,21 +97,23 @@ class Execution:
             if row
             else ActiveRun.create(task, self.store, key=key) as run
         ):
+            self.observe(run.log)
             if run.state.outcome == Outcome.CANCELLED:
                 run.resume()
-            return self._see_through(run)
+            return self._complete(run)
 
-    def _take_back(self, earlier: Json) -> tuple[str, Json]:
-        """The run that the last visit left with a person, as they have left it."""
+    def _after_approval(self, earlier: Json) -> tuple[str, Json]:
+        """Continue the run that the last visit left waiting for a person's approval."""
         try:
             run = ActiveRun.open(earlier["run_id"], self.store)
         except Busy:  # `jevbox approve` is still at work on it
             return NEEDS_APPROVAL, earlier
         with run:
-            return self._see_through(run)
+            self.observe(run.log)
+            return self._complete(run)
 
-    def _see_through(self, run: ActiveRun) -> tuple[str, Json]:
-        self._when_over(run.request_cancel)
+    def _complete(self, run: ActiveRun) -> tuple[str, Json]:
+        self._when_abandoned(run.request_cancel)
         result = run.run()
         if result.outcome and result.outcome.exit_code == 0:
             outcome = SUCCEEDED
@@ -124,6 +136,7 @@ class Execution:
             if log.state.outcome != made["outcome"]:
                 raise InputError(f"Run {log.run.id} has been changed since it made its patch.")
             if not log.state.applied:
+                self.observe(log)
                 landing.apply(log)
         return SUCCEEDED, made
 
@@ -139,9 +152,9 @@ class Execution:
             value = repr(returned)  # it has taken effect, so it must not be reported as failed
         return SUCCEEDED, value if isinstance(value, dict) else {"value": value}
 
-    def _when_over(self, stop: Callable[[], None]) -> None:
+    def _when_abandoned(self, stop: Callable[[], None]) -> None:
         def watch() -> None:
-            self.over.wait()
+            self.abandoned.wait()
             stop()
 
         threading.Thread(target=watch, daemon=True).start()

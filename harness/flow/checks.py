@@ -1,4 +1,4 @@
-"""What `flow check` finds. A flow with none of these problems always has a way to go."""
+"""What `flow check` finds. A flow with none of these problems can never get stuck."""
 
 import keyword
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -142,25 +142,25 @@ def _state(flow: Flow, name: str, node: Node) -> Iterator[str]:
         yield f"{name} may have only one of `ask`, `do` and `choose`."
     if bool(node.choose) != bool(node.allow):
         yield f"{name} needs both `choose` and `allow`, or neither."
-    if node.final and (node.works or node.deadline):
+    if node.final and (node.work or node.deadline):
         yield f"{name} is final, so it can have neither work nor a deadline."
-    elif node.works and not node.deadline:
+    elif node.work and not node.deadline:
         yield f"{name} does work, so it needs a `deadline`."
     for outcome in _outcomes(flow, node):
         if not (routes := flow.leaving(name, outcome)):
             yield f"{name} has no route for `{outcome}`."
         elif all(route.guard for route in routes):
             yield f"{name} needs a last route for `{outcome}` that has no condition."
-    if not node.works and flow.senses_in(name):
+    if not node.work and flow.senses_in(name):
         for doubt in _unrouted(flow, name, _DOUBTS):
             yield f"{name} takes events from the sensor, and has no route for `{doubt}`."
 
 
 def _outcomes(flow: Flow, node: Node) -> Sequence[str]:
-    """The ways in which a visit to this state can end of itself."""
+    """The ways in which a visit to this state can end with no outside event."""
     if node.ask:
         return d.JUDGEMENT_OUTCOMES
-    if not node.works:
+    if not node.work:
         return [d.TIMEOUT] if node.deadline else []
     actions = [flow.actions[name] for name in filter(None, (node.do, *node.allow))]
     outcomes = [d.SUCCEEDED, d.FAILED, d.TIMEOUT]
@@ -188,7 +188,7 @@ def _late_verdicts(flow: Flow, start: str, question: str) -> Problems:
     """Each state in which the instance may be resting when the verdict comes must take it."""
     verdicts = _verdicts(question)
     for state in _reach(flow, start, without=verdicts):
-        if not flow.states[state].works:
+        if not flow.states[state].work:
             for verdict in _unrouted(flow, state, verdicts):
                 yield ("states", state), f"{state} has no route for a late `{verdict}`."
 

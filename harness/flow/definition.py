@@ -38,7 +38,7 @@ class Question:
 
 @dataclass(frozen=True)
 class Action:
-    """Exactly one of `run`, `call`, `task` and `apply` is set."""
+    """Something that a flow does. Exactly one of `run`, `call`, `task` and `apply` is set."""
 
     name: str
     run: str | None = None
@@ -51,7 +51,7 @@ class Action:
 
 
 @dataclass(frozen=True)
-class Notice:
+class EventType:
     """An event that the outside world may send."""
 
     about: str
@@ -98,12 +98,12 @@ class Node:
     final: bool = False
 
     @property
-    def works(self) -> bool:
-        return bool(self.ask or self.do or self.choose)
+    def work(self) -> str | None:
+        return self.ask or self.do or self.choose
 
 
 @dataclass(frozen=True)
-class Site:
+class SandboxSettings:
     """Where a flow's commands run."""
 
     workspace: str
@@ -122,9 +122,9 @@ class Flow:
     rules: Mapping[str, str]
     questions: Mapping[str, Question]
     actions: Mapping[str, Action]
-    events: Mapping[str, Notice]
+    events: Mapping[str, EventType]
     model: Json | None = None  # the fields of `ModelSettings`
-    site: Site | None = None
+    site: SandboxSettings | None = None
     plugins: tuple[str, ...] = ()
 
     @property
@@ -153,7 +153,7 @@ class Flow:
         return any(self.leaving(state, event) for event in self.sensed)
 
     def leaving(self, state: str, signal: str | None = None) -> list[Route]:
-        """In the machine's order: a state's own routes, then those that all but final ones have."""
+        """The routes from a state, in order: its own, then those of every state but a final one."""
         sources = (state,) if self.states[state].final else (state, ANY)
         return [
             route

@@ -1,4 +1,4 @@
-"""What can happen in an instance of a flow. Transitions are the engine's `Moved`."""
+"""What can happen in an instance of a flow. A transition is the shared event `Moved`."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -48,7 +48,7 @@ class Unheeded(Event, kind="unheeded"):
 
 @dataclass(frozen=True)
 class Consulted(Event, kind="consulted"):
-    """All that one model call was sent."""
+    """A question was put to the model, with these messages."""
 
     role: str
     name: str
@@ -119,4 +119,4 @@ class Halted(Event, kind="halted"):
 
 @dataclass(frozen=True)
 class Continued(Event, kind="continued"):
-    """A halted or killed instance goes on. Work that was cut short has its whole deadline again."""
+    """A halted or killed instance continues. Work that was cut short gets its whole deadline."""

@@ -88,7 +88,7 @@ def bounds(text: str) -> Iterator[tuple[str, str, float]]:
 
 
 def _nodes(text: str) -> list[ast.AST]:
-    """Empty if the text is not an expression."""
+    """The nodes of an expression's tree, or none if the text is not an expression."""
     try:
         return list(ast.walk(_parse(text)))
     except (SyntaxError, ValueError, RecursionError, MemoryError):

@@ -4,11 +4,10 @@ import logging
 import secrets
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from harness.eventlog.log import Log
 from harness.eventlog.record import encode
@@ -18,76 +17,29 @@ from harness.flow import json_input
 from harness.flow.definition import SENSOR, Flow
 from harness.flow.interpreter import Interpreter
 from harness.flow.mailbox import NOW, Alarms, Inbox
+from harness.flow.resources import FlowResources, Supervisor
 from harness.flow.state import FINISHED, FLOW_RUN, WAITING, FlowState
-from harness.model import Model, ModelSettings, Throttle
 from sandbox.errors import InputError
 from sandbox.secrets import Redactor
-
-if TYPE_CHECKING:
-    from harness.plugins import Hooks
-
-Watcher = Callable[[Log[FlowState]], None]
 
 MAX_ID = 200
 MAX_TEXT = 100_000
 WAKERS = 16  # instances that one call of `fire_due` works on at once
 RETRY_ALARM = 60  # seconds, after an instance could not be woken
-
-
-class FlowResources:
-    """What the instances of one flow share within a process."""
-
-    def __init__(self, flow: Flow, watch: Watcher | None = None) -> None:
-        self.flow, self.watch = flow, watch
-        self.model = Model(ModelSettings(**flow.model), Throttle()) if flow.model else None
-        self.drivers: set[Interpreter] = set()
-        self.stopping = False
-        for action in flow.actions.values():
-            if action.call and action.call not in self.hooks.actions:
-                raise InputError(
-                    f"The action `{action.name}` calls `{action.call}`, which no plugin offers. "
-                    "Name the plugin under `plugins`, and register it with `hooks.action`."
-                )
-
-    @cached_property
-    def hooks(self) -> "Hooks":
-        from harness.plugins import load_plugins
-
-        return load_plugins(self.flow.plugins)
-
-    def stop(self) -> None:
-        """Cancel whatever is being worked on. For any thread, and for signal handlers."""
-        self.stopping = True
-        for driver in tuple(self.drivers):
-            driver.executor.cancel()
-
-    def drive(self, log: Log[FlowState]) -> None:
-        if self.watch:
-            self.watch(log)
-        if self.flow.plugins:
-            from harness.plugins import watchers
-
-            log.listeners += watchers(self.hooks)
-        driver = Interpreter(log, self)
-        self.drivers.add(driver)
-        try:
-            if self.stopping:
-                driver.executor.cancel()
-            driver.run()
-        finally:
-            self.drivers.discard(driver)
-
-
-Hire = Callable[[Flow], FlowResources]  # an instance's flow is known only once its log is read
+_UNSUPERVISED = Supervisor()
 
 
 def start(
-    store: EventStore, flow: Flow, input: object, crew: FlowResources | None = None
+    store: EventStore,
+    flow: Flow,
+    input: object,
+    resources: FlowResources | None = None,
+    supervisor: Supervisor = _UNSUPERVISED,
 ) -> dict[str, Any]:
     """Make an instance and take it as far as it goes. Input that does not fit makes none."""
     first = ev.FlowStarted(flow, json_input.checked(flow.input, input, "The input"))
-    hired, run = crew or FlowResources(flow), RunRow.new(FLOW_RUN.kind, flow.name)
-    return _work(Log(store, FLOW_RUN, run, first), lambda _: hired).overview()
+    resources, run = resources or FlowResources(flow), RunRow.new(FLOW_RUN.kind, flow.name)
+    return _work(Log(store, FLOW_RUN, run, first), supervisor, resources=resources).overview()
 
 
 def send(
@@ -95,10 +47,10 @@ def send(
     name: str,
     event: str | None,
     data: object = None,
+    supervisor: Supervisor = _UNSUPERVISED,
     *,
     id: str | None = None,
     text: str | None = None,
-    hire: Hire = FlowResources,
 ) -> dict[str, Any]:
     """Deliver an event, or with no `event` a text for the sensor. A repeated `id` does nothing.
 
@@ -111,15 +63,15 @@ def send(
         Inbox(store, run.id).put(received)
     elif encode(earlier) != Redactor().scrub(encode(replace(received, sent=earlier.sent))):
         raise InputError(f"The id {received.id} was already used for another event.")
-    state = _wake(store, run, hire)
+    state = wake(store, run, supervisor)
     shown = (state or FLOW_RUN.replay(store, run)).overview()
-    return shown | {"event": _fate(store, run, received, repeated=earlier is not None)}
+    return shown | {"event": _delivery(store, run, received, repeated=earlier is not None)}
 
 
-def resume(store: EventStore, name: str, hire: Hire = FlowResources) -> dict[str, Any]:
-    """Go on with an instance that was killed, cancelled or halted."""
+def resume(store: EventStore, name: str, supervisor: Supervisor = _UNSUPERVISED) -> dict[str, Any]:
+    """Continue an instance that was killed, cancelled or halted."""
     log = Log(store, FLOW_RUN, store.find(name))
-    return _work(log, hire, cut_short=log.state.outcome not in (FINISHED, WAITING)).overview()
+    return _work(log, supervisor, cut_short=log.state.outcome not in (FINISHED, WAITING)).overview()
 
 
 def cancel(store: EventStore, name: str) -> dict[str, Any]:
@@ -136,23 +88,15 @@ def cancel(store: EventStore, name: str) -> dict[str, Any]:
         return log.state.overview()
 
 
-def touch(store: EventStore, run: RunRow, hire: Hire = FlowResources) -> None:
-    """Fire a deadline that has passed, unless someone else is working on the instance."""
-    if run.kind == FLOW_RUN.kind and not store.is_live(run.id):
-        state = FLOW_RUN.replay(store, run)
-        if state.due and state.due <= time.time() and not state.halted:
-            _wake(store, run, hire)
-
-
-def fire_due(store: EventStore, patience: float = 5, hire: Hire = FlowResources) -> int:
+def fire_due(store: EventStore, supervisor: Supervisor = _UNSUPERVISED, patience: float = 5) -> int:
     """Wake each instance that is past its deadline, or whose process died. Returns how many.
 
-    Work that outlasts `patience` goes on in the background, and holds up no other deadline.
+    Work that outlasts `patience` continues in the background, and holds up no other deadline.
     """
-    due = [alarm for alarm in Alarms(store).ringing() if not store.is_live(alarm[1])]
+    due = [alarm for alarm in Alarms(store).due() if not store.is_live(alarm[1])]
     count = len({run_id for _, run_id in due})
     threads = [
-        threading.Thread(target=_answer_alarms, args=(store, due[n::WAKERS], hire), daemon=True)
+        threading.Thread(target=_wake_due, args=(store, due[n::WAKERS], supervisor), daemon=True)
         for n in range(min(WAKERS, len(due)))
     ]
     give_up = time.monotonic() + patience
@@ -163,47 +107,52 @@ def fire_due(store: EventStore, patience: float = 5, hire: Hire = FlowResources)
     return count
 
 
-def _answer_alarms(store: EventStore, due: Sequence[tuple[float, str]], hire: Hire) -> None:
+def _wake_due(store: EventStore, due: Sequence[tuple[float, str]], supervisor: Supervisor) -> None:
     alarms = Alarms(store)
     for when, run_id in due:
         try:
             stale = not store.folder(run_id).exists()  # `gc` removed it
-            if not stale and (state := _wake(store, store.find(run_id), hire)):
+            if not stale and (state := wake(store, store.find(run_id), supervisor)):
                 stale = when not in (NOW, state.due)
             if stale:
                 alarms.clear(run_id, when)
         except Exception as error:
-            logging.getLogger(__name__).warning("Run %s could not go on: %s", run_id, error)
+            logging.getLogger(__name__).warning("Run %s could not continue: %s", run_id, error)
             with suppress(Exception):
                 alarms.set(run_id, time.time() + RETRY_ALARM)
                 alarms.clear(run_id, when)
 
 
-def _wake(store: EventStore, run: RunRow, hire: Hire) -> FlowState | None:
-    """None if another process is working on the instance."""
+def wake(store: EventStore, run: RunRow, supervisor: Supervisor) -> FlowState | None:
+    """Work on an instance and return its state, or None if another process is working on it."""
     try:
         log = Log(store, FLOW_RUN, run)
     except Busy:
         return None
-    return _work(log, hire, cut_short=log.state.outcome is None)
+    return _work(log, supervisor, cut_short=log.state.outcome is None)
 
 
-def _work(log: Log[FlowState], hire: Hire, cut_short: bool = False) -> FlowState:
-    """Take the instance as far as it goes, keep its alarms true, and close its log."""
+def _work(
+    log: Log[FlowState],
+    supervisor: Supervisor,
+    cut_short: bool = False,
+    resources: FlowResources | None = None,
+) -> FlowState:
+    """Take the instance as far as it goes, update its alarms, and close its log."""
     store, run, alarms = log.store, log.run, Alarms(log.store)
     with closing(log):
         before = log.state.due
         alarms.set(run.id, NOW)
-        crew = hire(log.state.flow)
+        resources = resources or FlowResources(log.state.flow)
         if cut_short:
             log.record(ev.Continued())
-        crew.drive(log)
+        Interpreter(log, resources, supervisor).run()
         after = None if log.state.halted else log.state.due
         alarms.set(run.id, after)
         for stale in {NOW, before} - {after}:
             alarms.clear(run.id, stale)
     # A sender that found the lock held just now is relying on this look.
-    return (_wake(store, run, hire) if Inbox(store, run.id) else None) or log.state
+    return (wake(store, run, supervisor) if Inbox(store, run.id) else None) or log.state
 
 
 def _received(
@@ -236,7 +185,7 @@ def _earlier(store: EventStore, run: RunRow, key: str) -> ev.Received | None:
     return record.event if record and isinstance(record.event, ev.Received) else None
 
 
-def _fate(store: EventStore, run: RunRow, event: ev.Received, repeated: bool) -> dict[str, Any]:
+def _delivery(store: EventStore, run: RunRow, event: ev.Received, repeated: bool) -> dict[str, Any]:
     fate = {"id": event.id, "repeated": repeated, "fate": "queued", "reason": ""}
     for record in store.records(run, kinds=[ev.Taken.kind, ev.Unheeded.kind]):
         if isinstance(record.event, ev.Taken | ev.Unheeded) and record.event.id == event.key:

@@ -1,26 +1,22 @@
-"""Takes one instance as far as it can go, on the engine that also runs the agent loop."""
+"""The interpreter takes one instance as far as it can go, on the agent loop's executor."""
 
 import threading
 import time
-from collections.abc import Callable
 from concurrent.futures import Future, wait
 from contextlib import suppress
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from harness.eventlog.executor import Call, Cancelled, Executor, Overdue
 from harness.eventlog.log import Log
-from harness.eventlog.record import Event, Record
+from harness.eventlog.record import Record
 from harness.flow import definition as d
 from harness.flow import events as ev
 from harness.flow import expressions, questions
 from harness.flow.definition import Action, Question, Route
 from harness.flow.mailbox import Inbox
+from harness.flow.resources import FlowResources, Supervisor
 from harness.flow.state import FlowState, Pending
 from harness.machine.table import Transition
-
-if TYPE_CHECKING:
-    from harness.flow.instances import FlowResources
 
 MAX_MOVES = 500  # in a row, with no outside event between them
 GRACE = 60  # seconds for loading the model client, or for stopping a sandbox
@@ -28,15 +24,23 @@ POLL = 0.02  # seconds between looks at the inbox, while a verdict is awaited
 
 
 class Interpreter:
-    """Every step is read off the logged state, so a new driver goes on where a killed one was."""
+    """Every step is read off the logged state, so an instance continues after a kill."""
 
-    def __init__(self, log: Log[FlowState], crew: "FlowResources") -> None:
-        self.log, self.crew, self.flow = log, crew, log.state.flow
+    def __init__(
+        self, log: Log[FlowState], resources: FlowResources, supervisor: Supervisor
+    ) -> None:
+        self.log, self.flow = log, log.state.flow
+        self._resources, self._supervisor = resources, supervisor
         self.executor = Executor(self.flow.machine, log)
         self._inbox = Inbox(log.store, log.run.id)
         self._asking: set[str] = set()  # in the background
-        self._left = threading.Event()  # set when `run` returns, to stop those questions
+        self._ended = threading.Event()  # set when `run` returns, to stop those questions
         self._moves = 0
+        supervisor.observe(log)
+        if self.flow.plugins:
+            from harness.plugins import watchers
+
+            log.listeners += watchers(resources.hooks)
         log.listeners.append(self._forget_answered)
 
     @property
@@ -45,12 +49,13 @@ class Interpreter:
 
     def run(self) -> None:
         try:
-            while self._step():
-                pass
+            with self._supervisor.supervising(self.executor):
+                while self._step():
+                    pass
         except Cancelled:
             self.log.record(ev.Halted("cancelled", "Cancelled."))
         finally:
-            self._left.set()
+            self._ended.set()
 
     def _step(self) -> bool:
         self._collect()
@@ -64,7 +69,7 @@ class Interpreter:
             self.log.record(ev.Halted("error", reason))
         elif state.result:
             self._conclude(state.result)
-        elif state.node.works:
+        elif state.node.work:
             if not self._divert():
                 self._work()
         elif state.due and state.due <= (head.at if head else time.time()):
@@ -91,7 +96,7 @@ class Interpreter:
             self.log.record(ev.Halted("error", reason))
 
     def _divert(self) -> bool:
-        """Before its work begins, a state takes a verdict or the next event, if it has a route."""
+        """Before a state's work begins, take a verdict or the next event, if it has a route."""
         if self.state.began:
             return False
         queue = self.state.queue
@@ -118,8 +123,8 @@ class Interpreter:
         return self.log.record(ev.Unheeded(pending.id, signal or "text", reason))
 
     def _too_early(self, pending: Pending) -> bool:
-        notice = self.flow.events.get(pending.signal or "")
-        return bool(notice and notice.early == "ignore" and pending.at < self.state.since)
+        kind = self.flow.events.get(pending.signal or "")
+        return bool(kind and kind.early == "ignore" and pending.at < self.state.since)
 
     def _route(self, signal: str, pending: Pending | None = None) -> bool:
         """Take the first route that passes, if one does."""
@@ -166,15 +171,14 @@ class Interpreter:
     def _ask(
         self, question: Question, event: ev.Received | None = None, seconds: float | None = None
     ) -> ev.Judged:
-        messages, model = questions.prompt(question, self.state, event), self.crew.model
+        messages, model = questions.prompt(question, self.state, event), self._resources.model
         seconds = seconds or question.timeout * question.attempts + GRACE
+
+        def ask(call: Call) -> ev.Judged:
+            return questions.judge(question, messages, model, call.record, call.abandoned)
+
         try:
-            return self.executor.perform(
-                lambda call: questions.judge(
-                    question, messages, model, call.record, call.abandoned
-                ),
-                seconds,
-            )
+            return self.executor.perform(ask, seconds)
         except Overdue:
             return questions.unusable(question, f"the deadline of {seconds:g} s passed")
 
@@ -189,9 +193,11 @@ class Interpreter:
 
     def _ask_in_background(self) -> None:
         def ask(question: Question, messages: tuple[d.Json, ...]) -> None:
-            post: Callable[[Event], None] = self.executor.post
+            post = self.executor.post
             try:
-                judged = questions.judge(question, messages, self.crew.model, post, self._left)
+                judged = questions.judge(
+                    question, messages, self._resources.model, post, self._ended
+                )
             except Exception as error:  # with no verdict, the instance would never rest
                 judged = questions.unusable(question, repr(error))
             post(replace(judged, background=True))
@@ -262,8 +268,12 @@ class Interpreter:
         def work(call: Call) -> ev.ActionEnded:
             running.append(done := Future[None]())
             try:
-                store, hooks = self.log.store, self.crew.hooks
-                return Execution(action, values, state, store, hooks, call.abandoned).do()
+                store, hooks, observe = (
+                    self.log.store,
+                    self._resources.hooks,
+                    self._supervisor.observe,
+                )
+                return Execution(action, values, state, store, hooks, observe, call.abandoned).do()
             finally:
                 done.set_result(None)
 

@@ -1,4 +1,4 @@
-"""Checking JSON against a flow's schemas, and reading the inputs of instances."""
+"""Reading the JSON that a flow is given, and checking it against the flow's schemas."""
 
 import codecs
 from collections.abc import Iterator
@@ -28,7 +28,7 @@ class Entry:
 
 
 def mismatch(schema: Json, value: object) -> str | None:
-    """Why the value does not fit."""
+    """Why a value does not fit a schema, or None if it does."""
     from jsonschema import Draft202012Validator
 
     problems = []
@@ -39,7 +39,7 @@ def mismatch(schema: Json, value: object) -> str | None:
 
 
 def checked(schema: Json, value: object, what: str) -> Json:
-    """The value with its defaults filled in. Nothing is coerced: "false" is not false."""
+    """Validate a value and fill in its defaults. Nothing is coerced: "false" is not false."""
     if not isinstance(value, dict):
         raise InputError(f"{what} must be a JSON object.")
     text = encode(Document.of(value, what).data)
@@ -61,7 +61,7 @@ def with_defaults(schema: Json, value: Json) -> Json:
 
 
 def parse(written: bytes) -> Any:
-    """One JSON value, with no duplicate keys and only finite numbers."""
+    """Parse one JSON value, with no duplicate keys and only finite numbers."""
     try:
         text = written.decode("utf-8-sig").strip()
         value, end = decode_at(text, 0)
@@ -75,7 +75,7 @@ def parse(written: bytes) -> Any:
 
 
 def entries(content: bytes, name: str) -> list[Entry]:
-    """One JSON object, a list of them, or one on each line. A bad line fails only when read."""
+    """Split a file into inputs: one object, a list, or one a line. A bad line fails when read."""
     if len(content) > MAX_FILE:
         raise InputError(f"{name} is larger than the limit of {MAX_FILE >> 20} MB.")
     lines = list(_lines(content))
@@ -101,7 +101,7 @@ def _lines(content: bytes) -> Iterator[Entry]:
 
 
 def _look_like_json_lines(lines: list[bytes]) -> bool:
-    """Rather than one broken object or list that is laid out over several lines."""
+    """Whether these are JSON lines, and not one broken value laid out over several lines."""
     if len(lines) < 2 or lines[0].strip() in (b"[", b"{"):
         return False
     return any(line.startswith(b"{") and line.rstrip().endswith(b"}") for line in lines)

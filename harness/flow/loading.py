@@ -13,16 +13,16 @@ from harness.flow.definition import (
     NO_EVENT,
     SENSOR,
     Action,
+    EventType,
     Flow,
     Json,
     Node,
-    Notice,
     Question,
     Role,
     Route,
-    Site,
+    SandboxSettings,
 )
-from harness.flow.spec import ActionSpec, Asking, EventSpec, FlowSpec, Routes, RouteSpec
+from harness.flow.spec import ActionSpec, EventSpec, FlowSpec, PromptSpec, Routes, RouteSpec
 from harness.machine.table import ANY
 from harness.task.definition import Task
 from harness.task.loading import Flags, load_task
@@ -32,7 +32,7 @@ from sandbox.document import Document, Location
 from sandbox.errors import InputError
 from sandbox.policy.loading import find
 
-_SITE_KEYS = {"workspace", "policy", "image", "setup", "backend"}
+_SANDBOX_KEYS = {"workspace", "policy", "image", "setup", "backend"}
 _CONFIDENCE: Json = {"type": "number", "minimum": 0, "maximum": 1}
 _MODEL_RETRIES = 2  # of a failed connection; a flow has a fallback to go to
 
@@ -44,7 +44,7 @@ class Draft:
 
 
 def load_flow(path: str | os.PathLike[str], flags: Flags | None = None) -> Flow:
-    """A flow that `flow check` would find fault with is refused."""
+    """Load a flow file, and refuse one that `flow check` would find fault with."""
     draft = read_flow(path, flags)
     if draft.problems:
         raise InputError("\n".join(draft.problems))
@@ -52,7 +52,7 @@ def load_flow(path: str | os.PathLike[str], flags: Flags | None = None) -> Flow:
 
 
 def read_flow(path: str | os.PathLike[str], flags: Flags | None = None) -> Draft:
-    """No plugin is loaded, so reading a flow runs none of its author's code."""
+    """Read and check a flow file. No plugin is loaded, so none of its author's code runs."""
     doc, flags = Document.load(path), flags or Flags()
     spec = doc.validate(FlowSpec)
     located = list(_all_routes(spec))
@@ -68,9 +68,9 @@ def read_flow(path: str | os.PathLike[str], flags: Flags | None = None) -> Draft
         rules=spec.rules,
         questions=dict(_questions(spec, routes)),
         actions={name: _action(doc, spec, name, base, flags) for name in spec.actions},
-        events={name: _notice(spec, event) for name, event in spec.events.items()},
+        events={name: _event_type(spec, event) for name, event in spec.events.items()},
         model=base.model and {**base.model, "retries": _MODEL_RETRIES},
-        site=Site(base.workspace, base.policy, base.image, base.setup, base.backend)
+        site=SandboxSettings(base.workspace, base.policy, base.image, base.setup, base.backend)
         if any(action.run for action in spec.actions.values())
         else None,
         plugins=base.plugins,
@@ -80,8 +80,8 @@ def read_flow(path: str | os.PathLike[str], flags: Flags | None = None) -> Draft
 
 
 def _base_task(doc: Document, spec: FlowSpec, flags: Flags) -> Task:
-    """The keys that a flow shares with a task file mean the same, so the same code reads them."""
-    keys = spec.model_dump(include=_SITE_KEYS | {"model", "plugins"}, exclude_none=True)
+    """Read the keys that a flow shares with a task file, with the task file's own code."""
+    keys = spec.model_dump(include=_SANDBOX_KEYS | {"model", "plugins"}, exclude_none=True)
     shared = Document({"goal": "flow", **keys}, doc.name)
     shared.path = doc.path
     return load_task(shared, flags)
@@ -121,7 +121,7 @@ def _questions(spec: FlowSpec, routes: tuple[Route, ...]) -> Iterator[tuple[str,
 
 
 def _question(
-    spec: FlowSpec, name: str, written: Asking, role: Role, answer: Mapping[str, Json]
+    spec: FlowSpec, name: str, written: PromptSpec, role: Role, answer: Mapping[str, Json]
 ) -> Question:
     sees = tuple(spec.input) if written.sees is None else written.sees
     schema = _object(answer)
@@ -129,16 +129,16 @@ def _question(
 
 
 def _multiple_choice(
-    spec: FlowSpec, name: str, written: Asking, role: Role, **choices: list[str]
+    spec: FlowSpec, name: str, written: PromptSpec, role: Role, **choices: list[str]
 ) -> Question:
-    """A guard or a sensor picks an answer, and says how sure it is."""
+    """Build the question of a guard or a sensor, which picks an answer and says how sure it is."""
     answer: dict[str, Json] = {field: {"enum": values} for field, values in choices.items()}
     question = _question(spec, name, written, role, answer | {"confidence": _CONFIDENCE})
     least = written.confidence
     return replace(question, confidence=least, thresholds={"confidence": (least,)})
 
 
-def _notice(spec: FlowSpec, written: EventSpec | str | None) -> Notice:
+def _event_type(spec: FlowSpec, written: EventSpec | str | None) -> EventType:
     event = written if isinstance(written, EventSpec) else EventSpec()
     schema = dict(_object(event.data))
     # Without defaults: a field that an update leaves out must stay as it is.
@@ -150,7 +150,7 @@ def _notice(spec: FlowSpec, written: EventSpec | str | None) -> Notice:
     if updated:
         schema["minProperties"] = 1
     about = written if isinstance(written, str) else event.about
-    return Notice(about, schema, event.updates, event.early)
+    return EventType(about, schema, event.updates, event.early)
 
 
 def _action(doc: Document, spec: FlowSpec, name: str, base: Task, flags: Flags) -> Action:
@@ -164,7 +164,9 @@ def _action(doc: Document, spec: FlowSpec, name: str, base: Task, flags: Flags) 
     may_ask = False
     if task:
         workspace = Path(task.workspace)
-        policy = policy_of(task).protecting_itself(workspace, *_own(doc, spec, base, workspace))
+        policy = policy_of(task).protecting_itself(
+            workspace, *_flow_files(doc, spec, base, workspace)
+        )
         task = replace(task, policy=policy.to_json())
         may_ask = bool(policy.rules["shell.ask"] or policy.rules["tools.ask"])
     repeatable = action.repeatable or bool(task or action.apply)  # these resume, and never redo
@@ -176,7 +178,7 @@ def _action(doc: Document, spec: FlowSpec, name: str, base: Task, flags: Flags) 
 def _task(
     doc: Document, spec: FlowSpec, action: ActionSpec, base: Task, flags: Flags
 ) -> Task | None:
-    """A task in a flow never applies its own patch: that is an action of its own."""
+    """Build a `task` or `fix` action's task. It never applies its patch: `apply` does that."""
     folder, flags = _folder(doc), replace(flags, apply=False)
     if action.task:
         written = Document.load(folder / action.task)
@@ -195,7 +197,7 @@ def _task(
     return replace(task, model=base.model)
 
 
-def _own(doc: Document, spec: FlowSpec, base: Task, workspace: Path) -> list[Path]:
+def _flow_files(doc: Document, spec: FlowSpec, base: Task, workspace: Path) -> list[Path]:
     """The flow's files. No patch may write its routes, or a plugin that the host then loads."""
     tasks = [(_folder(doc) / a.task).resolve() for a in spec.actions.values() if a.task]
     plugins = [file for name in base.plugins for file in plugin_files(name, workspace)]

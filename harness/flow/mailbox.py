@@ -21,7 +21,7 @@ NOW = 0.0
 
 
 class Inbox:
-    """Numbered files, each of which appears whole."""
+    """The events that wait for an instance, as numbered files, each of which appears whole."""
 
     def __init__(self, store: EventStore, run_id: str) -> None:
         self._home, self._folder = store.home, store.folder(run_id) / "inbox"
@@ -39,7 +39,7 @@ class Inbox:
                         return os.link(draft.name, self._folder / str(number))
 
     def take(self) -> Iterator[Received]:
-        """An event is removed only when the next is asked for, by which time it is logged."""
+        """Yield each event. It is removed when the next is asked for, and so is logged by then."""
         for number in self._numbers():
             path = self._folder / str(number)
             with storage(self._home):
@@ -48,7 +48,7 @@ class Inbox:
             path.unlink()
 
     def find(self, key: str) -> Received | None:
-        """Look here first and in the log second, since events move that way."""
+        """Find a waiting event. Look here before the log, since events move that way."""
         with storage(self._home):
             for number in self._numbers():
                 with suppress(FileNotFoundError):  # it has just been logged
@@ -65,7 +65,7 @@ class Inbox:
 
 
 class Alarms:
-    """Empty files named by time and run, so that finding what is due opens no log.
+    """When to wake each instance: empty files named by time and run, so that no log is opened.
 
     A writer keeps one set to NOW while it works, so that an instance whose process was killed is
     due as well. An alarm may be stale, but is never missing.
@@ -84,7 +84,7 @@ class Alarms:
         if when is not None:
             self._path(run_id, when).unlink(missing_ok=True)
 
-    def ringing(self) -> list[tuple[float, str]]:
+    def due(self) -> list[tuple[float, str]]:
         now, alarms = time.time(), (name.partition("_") for name in _names(self._folder))
         return sorted((float(at), run) for at, _, run in alarms if run and float(at) <= now)
 

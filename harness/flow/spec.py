@@ -22,7 +22,7 @@ def _seconds(written: object) -> object:
     raise ValueError("should be a time, such as 30s, 5m, 2h or 3d")
 
 
-def _spelt_out(written: object) -> object:
+def _expand_shorthand(written: object) -> object:
     if isinstance(written, str):
         return {"type": written}
     return {"enum": written} if isinstance(written, list) else written
@@ -42,7 +42,7 @@ def _subschemas(schema: object) -> Iterator[dict[str, Any]]:
                 yield from _subschemas(inner)
 
 
-def _sound(schema: dict[str, Any]) -> dict[str, Any]:
+def _valid_schema(schema: dict[str, Any]) -> dict[str, Any]:
     from jsonschema import Draft202012Validator, SchemaError
 
     try:
@@ -74,8 +74,8 @@ Fields = dict[
     str,
     Annotated[
         dict[str, Any],
-        BeforeValidator(_spelt_out, json_schema_input_type=str | list[Any] | dict[str, Any]),
-        AfterValidator(_sound),
+        BeforeValidator(_expand_shorthand, json_schema_input_type=str | list[Any] | dict[str, Any]),
+        AfterValidator(_valid_schema),
     ],
 ]
 
@@ -101,7 +101,7 @@ class StateSpec(Strict):
     on: Routes = Field({}, description="By signal. The first route that passes is taken.")
 
 
-class Asking(Strict):
+class PromptSpec(Strict):
     """The keys that questions and the sensor share."""
 
     ask: Prose
@@ -111,11 +111,11 @@ class Asking(Strict):
     attempts: int = Field(2, ge=1, le=10)
 
 
-class QuestionSpec(Asking):
+class QuestionSpec(PromptSpec):
     answer: Fields = Field({}, description="Without fields, it is a yes/no question for `confirm`.")
 
 
-class SensorSpec(Asking):
+class SensorSpec(PromptSpec):
     events: Texts = Field(description="The only events that text may be turned into.")
 
 

@@ -9,7 +9,6 @@ from harness.eventlog.log import Fold
 from harness.eventlog.record import Moved, Record
 from harness.flow import events as ev
 from harness.flow.definition import REFUSED, UNUSABLE, Flow, Json, Node
-from harness.machine.table import Machine
 
 FINISHED, WAITING = "finished", "waiting"
 
@@ -53,10 +52,6 @@ class FlowState:
     why_unusable: str = ""  # of the latest of them
 
     @property
-    def machine(self) -> Machine:
-        return self.flow.machine
-
-    @property
     def node(self) -> Node:
         return self.flow.states[self.phase]
 
@@ -67,10 +62,10 @@ class FlowState:
 
     @property
     def outcome(self) -> str | None:
-        """None while there is work to do."""
+        """Why the instance is at rest, or None while there is work to do."""
         if self.halted:
             return self.halted.outcome
-        if self.node.works or self.queue or self.background:
+        if self.node.work or self.queue or self.background:
             return None
         return FINISHED if self.node.final else WAITING
 
@@ -178,7 +173,7 @@ def _changes(state: FlowState, record: Record) -> dict[str, Any]:
         case ev.Halted():
             return {"halted": event}
         case ev.Continued():
-            return {"halted": None, "since": record.at if state.node.works else state.since}
+            return {"halted": None, "since": record.at if state.node.work else state.since}
     return {}
 
 

@@ -1,18 +1,18 @@
 """Why a run is where it is, and what would move it on. Worked out from its state alone."""
 
-import re
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from harness.eventlog.events import Status
-from harness.eventlog.outcome import Outcome
 from harness.eventlog.state import RunState
-from harness.flow import lines as flow_lines
+from harness.flow.definition import STAY, TIMEOUT
 from harness.flow.state import FlowState
-from harness.insight.event_text import doing
-from harness.insight.formatting import duration, headline, next_command, stopped_edits
+from harness.insight.advice import caveats, next_step
+from harness.insight.event_text import as_json
+from harness.insight.formatting import duration, headline
 from harness.insight.replay import AnyState, awaits_its_agent
-from harness.machine.agent import AGENT, MAX_FAILURES, Signal
+from harness.machine.agent import AGENT, MAX_FAILURES, Phase, Signal
 from sandbox.wording import some
 
 _WHEN: dict[str, str] = {
@@ -27,7 +27,6 @@ _WHEN: dict[str, str] = {
     Signal.PASSED: "the checks pass",
     Signal.REJECTED: "a check fails",
 }
-_COMMAND = re.compile(r"jevbox( [\w.-]+)+")
 _LISTED = 5
 
 
@@ -39,18 +38,28 @@ class Explanation:
 
 def explain(state: AnyState, live: bool) -> Explanation:
     if isinstance(state, FlowState):
-        return _explain_flow(state, live)
+        return Explanation(tuple(_flow_cause(state, live)), tuple(_flow_moves(state, live)))
     return Explanation((*_cause(state, live), *_evidence(state)), tuple(_moves(state, live)))
 
 
-def _explain_flow(state: FlowState, live: bool) -> Explanation:
-    lines = flow_lines.explain(state)
-    moves = [line for line in lines if line.startswith(("`jevbox ", "The deadline, "))]
-    why = [line for line in lines if line not in moves]
-    if not (state.outcome or live):
-        why.append("No process is working on it.")
-        moves.insert(0, f"`jevbox flow resume {state.run_id}` goes on with its work.")
-    return Explanation(tuple(why), tuple(moves))
+def doing(state: AnyState) -> str:
+    """What a working run is busy with."""
+    if isinstance(state, FlowState):
+        if work := state.began or state.node.work:
+            return f"Asking the model: {work}" if state.node.ask else f"Carrying out {work}"
+        if state.background:
+            return f"Waiting for the model's verdict on {', '.join(state.background)}"
+        return "Taking its next event"
+    if state.phase == Phase.ACTING and state.pending:
+        return f"Carrying out {headline(state.pending[0])}"
+    driver = "the model" if state.task.driver == "model" else "its outside agent"
+    return {
+        "IDLE": "Not started yet",
+        "STARTING": "Preparing the sandbox",
+        "THINKING": f"Waiting for {driver}",
+        "PARSING": "Judging the next action against the policy",
+        "COMPLETING": "Checking the work",
+    }.get(state.phase, "Choosing what is due")
 
 
 def _cause(state: RunState, live: bool) -> Iterator[str]:
@@ -77,15 +86,9 @@ def _evidence(state: RunState) -> Iterator[str]:
             yield f"The model's summary: {state.summary}"
     elif not state.approval:
         yield from _troubles(state)
-    if state.still_red:
-        yield f"Old failures, left as they are: {some(state.still_red, _LISTED)}."
-    if state.verification and state.verification.edited_tests:
-        yield f"The patch edits tests: {some(state.verification.edited_tests, _LISTED)}."
-    if state.outcome == Outcome.VERIFIED and state.before and state.before.passed:
-        yield "The same check passed before the patch too."
+    yield from (f"{text[0].upper()}{text[1:]}." for text in caveats(state, _LISTED))
     if state.outcome and state.snapshot and not state.approval:
         yield f"Its patch is {'in the checkout' if state.applied else 'kept, and not applied'}."
-    yield from (f"{remark[0].upper()}{remark[1:]}." for remark in stopped_edits(state))
 
 
 def _troubles(state: RunState) -> Iterator[str]:
@@ -111,7 +114,7 @@ def _troubles(state: RunState) -> Iterator[str]:
 def _moves(state: RunState, live: bool) -> Iterator[str]:
     run = state.run_id
     if state.approval:
-        yield f"`jevbox approve {run}` runs it, and the run goes on."
+        yield f"`jevbox approve {run}` runs it, and the run continues."
         yield f"`jevbox reject {run} --reason WHY` tells the model no."
     elif not state.outcome and (live or awaits_its_agent(state)):
         own = (way for way in AGENT.leaving(state.phase) if way.source == state.phase)
@@ -119,5 +122,41 @@ def _moves(state: RunState, live: bool) -> Iterator[str]:
         yield f"{'; '.join(ways)}."
         if deadline := state.deadline:
             yield f"The harness steps in after {duration(deadline)} in {state.phase}."
-    elif command := next_command(state):
-        yield _COMMAND.sub(r"`\g<0>`", " ".join(command.split()))
+    elif step := next_step(state):
+        yield step.text(quote="`", gap=" ")
+
+
+def _flow_cause(state: FlowState, live: bool) -> Iterator[str]:
+    move, node = state.last_move, state.node
+    cause = f"{move.source} got `{move.signal}`" if move else "the flow starts there"
+    yield f"It is in {state.phase} because {cause}."
+    yield f"Path: {' -> '.join(state.path)}"
+    yield from (f"{name}: {as_json(result)}" for name, result in state.results.items())
+    if state.unusable:
+        yield f"The model was unusable for {state.why_unusable}"
+    if state.halted:
+        yield state.halted.reason
+    elif node.work:
+        yield f"Its work is `{node.work}`."
+    elif node.final:
+        yield f"{state.phase} is final."
+    yield from (f"The model's verdict on `{name}` is still to come." for name in state.background)
+    if state.unheeded:
+        yield f"Events recorded but not taken: {state.unheeded}."
+    if not (state.outcome or live):
+        yield "No process is working on it."
+
+
+def _flow_moves(state: FlowState, live: bool) -> Iterator[str]:
+    if state.halted or not (state.outcome or live):
+        yield f"`jevbox flow resume {state.run_id}` continues its work."
+    for route in state.flow.leaving(state.phase):
+        if route.target == STAY:
+            continue
+        effect = f"moves it to {route.target}" + (f" if {route.guard}" if route.guard else "")
+        if route.signal in state.flow.events:
+            data = " --data JSON" if state.flow.events[route.signal].needs_data else ""
+            yield f"`jevbox flow send {state.run_id} {route.signal}{data}` {effect}."
+        elif route.signal == TIMEOUT and state.due:
+            when = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(state.due))
+            yield f"The deadline, {when}, {effect}."

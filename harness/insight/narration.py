@@ -4,7 +4,7 @@ from collections import deque
 
 from harness.eventlog.events import Created
 from harness.eventlog.store import EventStore, RunRow
-from harness.insight.event_text import entry
+from harness.insight.event_text import labelled
 from harness.insight.explanation import Explanation
 from harness.insight.replay import replayed
 from harness.model import Model, ModelSettings
@@ -24,7 +24,7 @@ def narrate(store: EventStore, run: RunRow, found: Explanation, settings: ModelS
     for record, state in replayed(store, run):
         if isinstance(record.event, Created):
             aim.append(record.event.task.goal)
-        elif shown := entry(record.event, state):
+        elif shown := labelled(record.event, state):
             latest.append(f"{record.seq} {shown.label}: {shown.text}")
     sections = {"The task": aim, "Latest events": latest, "Facts": found.why, "Next": found.moves}
     account = "\n\n".join(

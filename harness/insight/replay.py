@@ -1,4 +1,4 @@
-"""Opening a run of any kind."""
+"""Replaying the log of a run of any kind: an agent run, or an instance of a flow."""
 
 import sys
 import time
@@ -10,7 +10,7 @@ from harness.eventlog.record import Record
 from harness.eventlog.reducer import AGENT_RUN
 from harness.eventlog.state import RunState
 from harness.eventlog.store import EventStore, RunRow
-from harness.flow.state import FLOW_RUN, WAITING, FlowState
+from harness.flow.state import FLOW_RUN, FlowState
 from harness.machine.agent import Phase
 
 AnyState = RunState | FlowState
@@ -24,7 +24,7 @@ def state_of(store: EventStore, run: RunRow, upto: int = sys.maxsize) -> AnyStat
 
 
 def awaits_its_agent(state: AnyState) -> bool:
-    """Between an outside agent's calls, no process need hold the run, and no clock runs."""
+    """Whether a run is between an outside agent's calls: no process or clock runs then."""
     outside = isinstance(state, RunState) and state.task.driver == "outside"
     return outside and state.phase in (Phase.IDLE, Phase.THINKING)
 
@@ -34,20 +34,8 @@ def is_on_the_clock(state: AnyState) -> bool:
     return not (state.outcome or awaits_its_agent(state))
 
 
-def touched(store: EventStore, name: str) -> RunRow:
-    """Find a run. If it is a flow's instance that waits past its deadline, that fires first."""
-    run = store.find(name)
-    if run.kind == FLOW_RUN.kind and run.outcome == WAITING:  # a killed one would redo its work
-        due = FLOW_RUN.replay(store, run).due
-        if due and due <= time.time():
-            from harness.flow.instances import FlowResources, touch
-            from harness.insight import tracing
-
-            touch(store, run, lambda definition: FlowResources(definition, tracing.attach))
-    return store.find(run.id)
-
-
 def overview(store: EventStore, run: RunRow) -> dict[str, Any]:
+    """A run as `status --json` and the HTTP service show it."""
     state = state_of(store, run)
     shown = state.overview()
     if isinstance(state, RunState):
@@ -68,7 +56,20 @@ def replayed(
         state = after
 
 
+def followed(store: EventStore, run: RunRow, after: int = 0) -> Iterator[Record]:
+    """Each record after this one as it comes, until no process is working on the run."""
+    while True:
+        live = store.is_live(run.id)  # first, so that its last events are not missed
+        for record in store.records(run, after):
+            after = record.seq
+            yield record
+        if not live:
+            return
+        time.sleep(0.1)
+
+
 def standing(outcome: str | None, live: bool) -> str:
+    """A run's outcome, or while it has none, whether a process is working on it."""
     return outcome or ("running" if live else "not running")
 
 

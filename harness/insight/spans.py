@@ -113,7 +113,7 @@ class Spans:
         return None
 
     def _begin_stretch(self, record: Record, state: AnyState) -> Span:
-        """From the start or a resume to the next stop. Later stretches hang under the first."""
+        """Begin the span from a start or resume to the next stop. Later ones go under the first."""
         if isinstance(state, FlowState):
             kind, name, facts = "workflow", state.flow.name, {}
         else:
@@ -129,7 +129,7 @@ class Spans:
     def _ask(
         self, record: Record, state: AnyState, question: str, prompt: Sequence[Mapping[str, Any]]
     ) -> Span | None:
-        """Returns the earlier try, if that got no reply."""
+        """Begin a model call's span. Return the span of an earlier try, if that got no reply."""
         model = _model(state)
         span = self._begin(record, f"chat {model.get('gen_ai.request.model', '')}".strip())
         span.attributes |= model | {"gen_ai.operation.name": "chat"}
@@ -197,7 +197,7 @@ def _model(state: AnyState) -> dict[str, Any]:
 
 
 def _message(message: Mapping[str, Any]) -> dict[str, Any]:
-    """From OpenAI's format to that of the conventions."""
+    """Convert a message from OpenAI's format to that of the conventions."""
     role, content = message.get("role", "assistant"), message.get("content")
     parts: list[dict[str, Any]] = []
     if role == "tool":

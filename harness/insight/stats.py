@@ -103,7 +103,7 @@ def compare(store: EventStore, runs: Iterable[RunRow], by: str) -> list[dict[str
     kinds = [kind.kind for kind in _COUNTED]
     tallies: dict[tuple[str, str], Tally] = defaultdict(Tally)
     for run in runs:
-        if records := list(store.records(run, kinds=kinds)):  # none, if `gc` has just been
+        if records := list(store.records(run, kinds=kinds)):  # none, if `gc` has just removed it
             tallies[run.kind, _group(records, by)].add(run, records)
     return [
         {"group": name, "kind": kind}
@@ -156,7 +156,7 @@ def _group(records: Sequence[Record], by: str) -> str:
 
 
 def _spread(values: Sequence[float]) -> dict[str, float] | None:
-    """The percentiles are by nearest rank, so each is a value that was seen."""
+    """The mean and percentiles. These are by nearest rank, so each is a value that was seen."""
     if not (ordered := sorted(values)):
         return None
     ranks = {name: math.ceil(len(ordered) * share) for name, share in (("p50", 0.5), ("p95", 0.95))}

@@ -12,7 +12,7 @@ from harness.eventlog.outcome import Outcome
 from harness.eventlog.record import Moved, RolledBack
 from harness.eventlog.reducer import AGENT_RUN
 from harness.eventlog.store import RunRow
-from harness.insight.formatting import next_command
+from harness.insight.advice import next_step
 from harness.machine.agent import Phase
 from harness.runs import gc
 from harness.task.definition import Task
@@ -88,5 +88,5 @@ def test_gc_keeps_the_edits(log, killed_while_resuming):
 
 
 def test_resume_is_advised_only_where_it_would_work(log):
-    assert "jevbox resume" in next_command(log.state)
-    assert next_command(replace(log.state, pending=(), snapshot="", partial=None)) is None
+    assert "jevbox resume" in next_step(log.state).text()
+    assert next_step(replace(log.state, pending=(), snapshot="", partial=None)) is None

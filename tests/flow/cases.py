@@ -34,7 +34,7 @@ def patient(path, flags=None, timeout=120):
     flow = load_flow(path, flags)
     questions = {name: replace(q, timeout=timeout) for name, q in flow.questions.items()}
     states = {
-        name: replace(node, deadline=max(node.deadline, 280)) if node.works else node
+        name: replace(node, deadline=max(node.deadline, 280)) if node.work else node
         for name, node in flow.states.items()
     }
     return replace(flow, questions=questions, states=states)

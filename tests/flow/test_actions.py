@@ -5,7 +5,8 @@ from dataclasses import replace
 import pytest
 
 from harness.flow import events as ev
-from harness.flow.instances import FlowResources, resume, send, start
+from harness.flow.instances import resume, send, start
+from harness.flow.resources import FlowResources
 from harness.model.scripted import call, calls, hang
 from harness.task.loading import Flags
 from sandbox import Policy
@@ -14,7 +15,7 @@ from sandbox.runtime.engine import containers
 from tests.flow.cases import BUILD, CI_TRIAGE, patient, route, triage
 from tests.rig import FINISH, FIX, FIXED, VERIFY, events, jevbox, launched, sh, until, write
 
-MEND = call("edit_file", path="src/basket.py", old="* discount", new="* (1 - discount)")
+FIX_BASKET = call("edit_file", path="src/basket.py", old="* discount", new="* (1 - discount)")
 
 
 @pytest.fixture
@@ -43,7 +44,7 @@ def test_a_bug_called_flaky_is_fixed_and_applied_only_once_approved(store, model
         if "response_format" in request:
             return triage("flaky", "rerun_suite")
         send(store, next(r.id for r in store.runs() if r.kind == "flow"), "approve", id="early")
-        return MEND
+        return FIX_BASKET
 
     model(script)
     shown = start(store, patient(CI_TRIAGE, Flags(workspace=shop)), BUILD)
@@ -125,7 +126,7 @@ states:
 """
 
 
-def test_a_task_that_needs_an_approval_goes_on_as_the_same_run(
+def test_a_task_that_needs_an_approval_continues_as_the_same_run(
     store, written, model, project, tmp_path
 ):
     model([calls(sh("ls"), FIX, FINISH)])
@@ -214,11 +215,11 @@ def test_an_async_function_is_run_to_its_end(store, calling):
 
 def test_a_function_that_stalls_is_left_behind(store, calling):
     flow = calling("{call: pay}", deadline=0.05)
-    crew = FlowResources(flow)
+    resources = FlowResources(flow)
     release = threading.Event()
-    crew.hooks.actions["pay"] = release.wait
+    resources.hooks.actions["pay"] = release.wait
     try:
-        assert start(store, flow, {}, crew)["state"] == "BAD"
+        assert start(store, flow, {}, resources)["state"] == "BAD"
     finally:
         release.set()
 

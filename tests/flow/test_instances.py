@@ -4,12 +4,14 @@ from contextlib import closing
 
 import pytest
 
+from harness.cli.flow import fire_deadline
 from harness.eventlog.log import Log
-from harness.eventlog.record import Moved, decode, encode
+from harness.eventlog.record import decode, encode
 from harness.flow import events as ev
-from harness.flow.instances import FlowResources, cancel, fire_due, resume, send, start, touch
-from harness.flow.lines import describe, explain
+from harness.flow.instances import cancel, fire_due, resume, send, start
+from harness.flow.interpreter import Interpreter
 from harness.flow.state import FLOW_RUN, FlowState
+from harness.insight.explanation import explain
 from harness.model.scripted import hang
 from sandbox.errors import InputError
 from tests.flow.cases import ORDER, ORDER_RISK, answer, patient, patient_copy, route, scored
@@ -91,20 +93,20 @@ def test_events_from_many_senders_all_arrive_once_and_in_each_senders_order(stor
     assert len(events(door, ev.Taken)) == 24
 
 
-def test_an_event_sent_as_the_writer_leaves_is_not_left_behind(store, written):
-    class Leaving(FlowResources):
-        def drive(self, log):
-            super().drive(log)
-            if log.state.seq == 1:
-                assert send(store, log.run.id, "open")["event"]["fate"] == "queued"
+def test_an_event_sent_as_the_writer_leaves_is_not_left_behind(store, written, monkeypatch):
+    class Leaving(Interpreter):
+        def run(self):
+            super().run()
+            if self.state.seq == 1:
+                assert send(store, self.state.run_id, "open")["event"]["fate"] == "queued"
 
-    flow = written(DOOR)
-    assert route(start(store, flow, {}, Leaving(flow))) == "SHUT OPEN"
+    monkeypatch.setattr("harness.flow.instances.Interpreter", Leaving)
+    assert route(start(store, written(DOOR), {})) == "SHUT OPEN"
 
 
 def test_a_deadline_fires_only_once_it_has_passed(store, door, days_pass):
     days_pass(1.9)
-    touch(store, store.find(door))
+    fire_deadline(store, door)
     assert (fire_due(store), store.find(door).phase) == (0, "SHUT")
     days_pass(2.1)
     assert (fire_due(store, patience=120), store.find(door).phase) == (1, "LOCKED")
@@ -113,7 +115,7 @@ def test_a_deadline_fires_only_once_it_has_passed(store, door, days_pass):
 
 def test_a_look_at_an_instance_fires_its_deadline(store, door, days_pass):
     days_pass(3)
-    touch(store, store.find(door))
+    fire_deadline(store, door)
     assert store.find(door).outcome == "finished"
 
 
@@ -135,7 +137,7 @@ def test_a_cancelled_instance_keeps_its_events_until_it_is_resumed(store, door):
 
 
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT])
-def test_an_instance_stopped_mid_way_goes_on_from_there(store, model, tmp_path, days_pass, how):
+def test_an_instance_stopped_mid_way_continues_from_there(store, model, tmp_path, days_pass, how):
     server = model([scored(0.9), hang(), scored(0.9)])
     flow, order = patient_copy(ORDER_RISK, tmp_path), ORDER_RISK.with_name("order.json")
     with launched("flow", "run", flow, "--input", order) as process:
@@ -193,13 +195,12 @@ def test_one_log_holds_everything_and_folds_to_the_same_state(store, model):
     model([scored(0.7)])
     run = start(store, patient(ORDER_RISK), ORDER)["run_id"]
     row = store.find(run)
-    told = "\n".join(explain(FLOW_RUN.replay(store, row)))
+    told = explain(FLOW_RUN.replay(store, row), live=False).moves
     assert f"`jevbox flow send {run} approve` moves it to CONFIRMED." in told
     shown = send(store, run, "approve")
     records = list(store.records(row))
     kinds = "flow_started consulted judged moved received taken moved"
     assert [record.event.kind for record in records] == kinds.split()
-    assert all(describe(r.event) for r in records if not isinstance(r.event, Moved))
     state = FLOW_RUN.replay(store, row)
     assert state.overview().items() <= shown.items()
     assert decode(FlowState, encode(state)) == state

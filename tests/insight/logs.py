@@ -12,14 +12,14 @@ from harness.eventlog.outcome import Outcome
 from harness.eventlog.reducer import AGENT_RUN
 from harness.eventlog.store import RunRow
 from harness.flow import events as fl
-from harness.flow.definition import Flow, Node, Notice, Question, Route
+from harness.flow.definition import EventType, Flow, Node, Question, Route
 from harness.flow.state import FLOW_RUN
 from harness.machine.agent import AGENT
 from harness.task.definition import Task
 
 HOSTILE = "</script><script>window.ran=1</script><img src=x onerror='window.ran=1'>[bold]\x1b[2J"
 SYSTEM = {"role": "system", "content": "The rules. " * 500}
-TASK = Task("mend", "Mend it.", "/nowhere", "{}", model={"name": "scripted"})
+TASK = Task("fix", "Fix it.", "/nowhere", "{}", model={"name": "scripted"})
 FLOW = Flow(
     "orders",
     {},
@@ -33,7 +33,7 @@ FLOW = Flow(
     {},
     {"risk": Question("risk", "worker", "How risky?", {}, (), 10, 1)},
     {},
-    {"approve": Notice("A person agrees.", {"type": "object", "properties": {}})},
+    {"approve": EventType("A person agrees.", {"type": "object", "properties": {}})},
     {"name": "scripted"},
 )
 

@@ -14,7 +14,7 @@ from harness.insight import tracing
 from harness.model.scripted import ScriptedServer
 from harness.runs.control import open_log
 from tests.insight.logs import Writer, agent_log, flow_in_review
-from tests.rig import FINISH, FIX, jevbox, task_file, until
+from tests.rig import FINISH, FIX, VERIFY, jevbox, task_file, until, write
 
 CAPTURE = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
 
@@ -125,6 +125,34 @@ def test_an_instance_of_a_flow_is_a_workflow_span(collector):
     assert_one_tree(collector.spans)
     assert named["chat scripted"].parent_span_id == named["state SCORING"].span_id
     assert facts(named["invoke_workflow orders"])["jevbox.outcome"] == "waiting"
+
+
+FIX_AND_APPLY = """
+workspace: project
+actions: {{make: {action}, land: {{apply: make}}}}
+states:
+  MAKE: {{do: make, deadline: 4m, on: {{succeeded: LAND, "failed, timeout": BAD}}}}
+  LAND: {{do: land, deadline: 4m, on: {{succeeded: DONE, "failed, timeout": BAD}}}}
+  DONE: {{final: true}}
+  BAD: {{final: true}}
+"""
+
+
+@pytest.mark.parametrize("action", ["{task: task.yaml}", f"{{fix: {VERIFY}}}"], ids=["task", "fix"])
+def test_a_run_that_a_workflow_starts_has_its_own_trace(project, tmp_path, collector, action):
+    task = f"goal: Make add() add.\nverify: {VERIFY}\n"
+    write(tmp_path, {"task.yaml": task, "flow.yaml": FIX_AND_APPLY.format(action=action)})
+    with ScriptedServer([FIX, FINISH]) as server:
+        env = {"JEV_MODEL": "scripted", "JEV_BASE_URL": server.base_url}
+        shown = json.loads(jevbox("flow", "run", tmp_path / "flow.yaml", "--json", env=env).stdout)
+    named = arrived(collector, 2)
+    root = named["invoke_agent jevbox"]
+    assert shown["state"] == "DONE"
+    assert facts(root)["gen_ai.conversation.id"] == shown["results"]["make"]["run_id"]
+    assert facts(root)["jevbox.outcome"] == "verified"
+    assert named["execute_tool edit_file"].trace_id == root.trace_id
+    assert named["execute_tool land"].trace_id.hex() == shown["trace_id"]
+    assert_one_tree([span for span in collector.spans if span.trace_id == root.trace_id])
 
 
 def test_a_silent_collector_holds_up_neither_the_run_nor_the_exit(collector, monkeypatch, caplog):

@@ -1,4 +1,4 @@
-"""What the page is given: a run's news since an event, or all of a run for a report."""
+"""The viewer's data: a run's events since a given one, or all of a run for a report."""
 
 import re
 import time
@@ -11,9 +11,8 @@ from harness.eventlog.reducer import AGENT_RUN
 from harness.eventlog.state import RunState
 from harness.eventlog.store import EventStore, RunRow
 from harness.flow.state import FlowState
-from harness.insight.event_text import entry, tone
+from harness.insight.event_text import describe, labelled, tone
 from harness.insight.explanation import explain
-from harness.insight.formatting import describe
 from harness.insight.replay import (
     AnyState,
     is_on_the_clock,
@@ -58,7 +57,7 @@ class Feed:
         state = state or self._replay(run.id, 1)  # which says that the run is gone
         news = {"run": _head(run, state, live), "events": events, "now": time.time()}
         if not after:
-            news["diagram"] = diagram(state.machine if isinstance(state, FlowState) else AGENT)
+            news["diagram"] = diagram(state.flow.machine if isinstance(state, FlowState) else AGENT)
         return news
 
     def texts(self, run: RunRow, seq: int) -> Json:
@@ -73,7 +72,7 @@ class Feed:
         return self._patch(state.baseline, state.snapshot)
 
     def report(self, run: RunRow) -> Json:
-        """Each message and each hunk is held once, however many prompts or patches have it."""
+        """A whole run. Each message and hunk is held once, however many events have it."""
         news = self.news(run)
         asked = [item["data"] for item in news["events"] if isinstance(item["data"], ev.Asked)]
         ids = [name for one in asked for name in (*one.messages, one.tools)]
@@ -134,7 +133,7 @@ def _head(run: RunRow, state: AnyState, live: bool) -> Json:
 
 
 def _event(record: Record, before: AnyState | None, state: AnyState) -> Json:
-    event, shown = record.event, entry(record.event, state)
+    event, shown = record.event, labelled(record.event, state)
     item: Json = {"seq": record.seq, "at": record.at, "kind": event.kind, "data": event}
     item |= {"state": state.phase, "idle": state.outcome is not None}
     item["line"] = (shown.text if shown else describe(event))[:_LINE]

@@ -42,7 +42,7 @@ class _Slot:
         return _MARGIN + self.row * _ROW
 
     def port(self, towards: "_Slot") -> float:
-        """Edges on one side of a state are spread along it, in the order of their other ends."""
+        """Where an edge meets this slot. Edges are spread in the order of their other ends."""
         side = sorted(self.below if towards.row > self.row else self.above, key=lambda s: s.x)
         spacing = min(22, self.width / (len(side) + 1))
         return self.x + (side.index(towards) - (len(side) - 1) / 2) * spacing
@@ -88,7 +88,7 @@ def diagram(machine: Machine) -> dict[str, Any]:
 
 
 def _rows(machine: Machine, edges: list[Edge]) -> dict[str, int]:
-    """Each state goes below all that lead to it, leaving aside the edges that close a cycle."""
+    """Give each state a row below all that lead to it, ignoring edges that close a cycle."""
     targets: dict[str, list[str]] = defaultdict(list)
     for source, target in edges:
         targets[source].append(target)
@@ -153,7 +153,7 @@ def _arrange(rows: list[list[_Slot]]) -> None:
 
 
 def _place(row: list[_Slot], wishes: dict[_Slot, float]) -> None:
-    """As near to its wish as each slot can be. Those that would overlap move as one block."""
+    """Put each slot as near as possible to its wish. Those that would overlap move as one."""
     offsets = {row[0]: 0.0}
     for left, right in pairwise(row):
         offsets[right] = offsets[left] + (left.width + right.width) / 2 + _GAP

@@ -11,7 +11,7 @@ _SCRIPTS = ("dom", "source", "charts", "events", "panels", "status", "run", "mai
 
 
 def page(report: object = None) -> str:
-    """With `report`, the page holds its data and may fetch nothing."""
+    """Build the page's HTML. With `report`, it holds its data and may fetch nothing."""
     data = as_json(report).replace("<", r"\u003c")  # so nothing in it can end its element
     return Template(_static("page.html")).substitute(
         policy=policy(served=report is None), style=_static("page.css"), script=_script(), data=data
