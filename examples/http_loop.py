@@ -3,6 +3,7 @@
 import os
 import sys
 from pathlib import Path
+from typing import Any
 
 import httpx
 import yaml
@@ -14,7 +15,7 @@ headers = {"Authorization": f"Bearer {os.environ['JEV_TOKEN']}"}
 server = httpx.Client(base_url=url, headers=headers, timeout=None, trust_env=False)
 
 
-def post(path, body=None):
+def post(path: str, body: object = None) -> Any:
     answer = server.post(path, json=body)
     if answer.is_error:
         sys.exit(answer.text)

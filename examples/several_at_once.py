@@ -7,14 +7,14 @@ from contextlib import suppress
 import harness
 
 
-async def carry_out(task):
+async def carry_out(task: str) -> None:
     async with harness.AsyncRun(harness.start(task)) as run:
         with suppress(TimeoutError):  # the run is then cancelled, and keeps its patch
             await asyncio.wait_for(run.run(), 600)
         print(task, run.result.outcome)
 
 
-async def main():
+async def main() -> None:
     await asyncio.gather(*map(carry_out, sys.argv[1:]))
 
 

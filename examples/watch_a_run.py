@@ -5,8 +5,8 @@ import sys
 import harness
 
 
-def show(record, state):
-    if record.event.kind == "acted":
+def show(record: harness.Record, state: harness.RunState) -> None:
+    if isinstance(record.event, harness.events.Acted):
         print(f"turn {state.usage.turns}: {record.event.action.tool} -> {record.event.status}")
 
 

@@ -6,9 +6,35 @@ result = harness.run("task.yaml")
 TYPE_CHECKING = False  # importing `typing` would delay the handler of Ctrl-C in `cli.main`
 
 if TYPE_CHECKING:
-    from harness.api import AsyncRun, Budget, Hooks, Outcome, Result, Run, resume, run, start
+    from harness.api import (
+        AsyncRun,
+        Budget,
+        Hooks,
+        Outcome,
+        Record,
+        Result,
+        Run,
+        RunState,
+        events,
+        resume,
+        run,
+        start,
+    )
 
-__all__ = ["AsyncRun", "Budget", "Hooks", "Outcome", "Result", "Run", "resume", "run", "start"]
+__all__ = [
+    "AsyncRun",
+    "Budget",
+    "Hooks",
+    "Outcome",
+    "Record",
+    "Result",
+    "Run",
+    "RunState",
+    "events",
+    "resume",
+    "run",
+    "start",
+]
 
 if not TYPE_CHECKING:
 

@@ -6,10 +6,11 @@ from typing import Any, Literal, TypedDict, TypeVar, Unpack
 
 from pydantic import TypeAdapter, ValidationError
 
-from harness.eventlog import open_store
+from harness.eventlog import events, open_store
 from harness.eventlog.outcome import Outcome
 from harness.eventlog.patches import Result
-from harness.eventlog.record import check_unicode
+from harness.eventlog.record import Record, check_unicode
+from harness.eventlog.state import RunState
 from harness.insight import tracing
 from harness.plugins import Hooks
 from harness.runs.handle import AsyncRun, Run
@@ -19,7 +20,20 @@ from harness.task.loading import Flags, load_task
 from harness.task.schema import BudgetSpec
 from sandbox.errors import InputError
 
-__all__ = ["AsyncRun", "Budget", "Hooks", "Outcome", "Result", "Run", "resume", "run", "start"]
+__all__ = [
+    "AsyncRun",
+    "Budget",
+    "Hooks",
+    "Outcome",
+    "Record",
+    "Result",
+    "Run",
+    "RunState",
+    "events",
+    "resume",
+    "run",
+    "start",
+]
 
 T = TypeVar("T")
 

@@ -147,3 +147,13 @@ def test_a_cancel_from_a_listener_is_met_even_if_no_work_follows(project):
     with harness.start(spec(project), outside=True) as run:
         run.watch(lambda _, state: state.phase == "THINKING" and run.cancel())
         assert run.run().outcome == "cancelled"
+
+
+def test_the_documented_examples_are_well_typed(tmp_path):
+    for page in ("python", "plugins", "workspace"):
+        text = (EXAMPLES.parent / f"docs/{page}.md").read_text()
+        write(tmp_path, {f"{page}_page.py": "".join(re.findall(r"(?s)```python\n(.*?)```", text))})
+    files = [*tmp_path.glob("*.py"), *EXAMPLES.glob("*.py"), EXAMPLES / "order-risk/shop.py"]
+    argv = [sys.executable, "-m", "mypy", "--strict", *files]
+    done = subprocess.run(argv, cwd=EXAMPLES.parent, capture_output=True, text=True)
+    assert done.stdout == f"Success: no issues found in {len(files)} source files\n"
