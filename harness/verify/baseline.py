@@ -1,4 +1,4 @@
-"""How the tests stand before any patch: which failures are old, which flaky, and which to fix."""
+"""Running the tests before any patch, to learn which failures are old, flaky or to be fixed."""
 
 from collections.abc import Sequence
 

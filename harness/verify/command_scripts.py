@@ -1,4 +1,4 @@
-"""Which files a test command runs. Editing one would pass the tests as surely as editing a test."""
+"""The scripts that a test command runs. Editing one is as good as editing a test."""
 
 import os
 import posixpath

@@ -1,6 +1,6 @@
-"""Cheap experiments on the tests that a patch fixed, which luck and tricks do not survive.
+"""Probes: cheap experiments on the tests that a patch fixed, to expose luck and cheating.
 
-Each of the first four is also a repeat of those tests, in a process of its own. Anything dearer
+Each of the first four is also a repeat of those tests, in a process of its own. Anything costlier
 is done only to explain a failure.
 """
 

@@ -9,7 +9,7 @@ from harness.model.scripted import call
 from tests.rig import BUGGY, FINISH, FIX, FIXED, commit, events, jevbox, play, sh, tree, write
 
 TESTS = "tests/test_calc.py"
-MEND = "sed -i 's/a - b/a + b/' src/calc.py"
+FIX_ADD = "sed -i 's/a - b/a + b/' src/calc.py"
 WEAKEN = f"sed -i 's/== 5/== -1/' {TESTS}"
 EDITABLE = ("--tests", "editable")
 OTHER = {"tests/test_other.py": "def test_other():\n    pass\n"}
@@ -26,8 +26,8 @@ def exec_(project, command, *flags, verify="pytest -q"):
         (WEAKEN, (), "needs_review", (TESTS, 5)),
         (WEAKEN, EDITABLE, "verified", None),
         (f"rm {TESTS}", EDITABLE, "failed", None),
-        (f"{MEND}; rm tests/test_other.py", (), "needs_review", ("tests/test_other.py", 1)),
-        (f"{MEND}; echo 'def test_new(): pass' >> {TESTS}", (), "verified", None),
+        (f"{FIX_ADD}; rm tests/test_other.py", (), "needs_review", ("tests/test_other.py", 1)),
+        (f"{FIX_ADD}; echo 'def test_new(): pass' >> {TESTS}", (), "verified", None),
         ("true", (), "failed", None),
     ],
     ids=["weakened", "editable", "deleted", "removed", "added", "no change"],
@@ -55,8 +55,8 @@ def test_source_with_a_doctest_is_source_whatever_its_name(project):
         project,
         {"check.py": 'def one():\n    """\n    >>> one()\n    1\n    """\n    return 2 - 2\n'},
     )
-    mend = "sed -i 's/2 - 2/len([0])/' check.py"
-    assert exec_(project, mend, verify="pytest --doctest-modules check.py")["outcome"] == "verified"
+    fix = "sed -i 's/2 - 2/len([0])/' check.py"
+    assert exec_(project, fix, verify="pytest --doctest-modules check.py")["outcome"] == "verified"
 
 
 def test_source_is_reviewed_whatever_its_name(project):
@@ -130,13 +130,13 @@ OVERFIT = "sed -i 's/a - b/a * b - 1/' src/calc.py"
     [
         (f"{OVERFIT}; sed -i 's/assert.*/pass/' tests/same.py", "pytest -q", (), "failed"),
         (
-            f"{MEND}; sed -i s/_other/_renamed/ tests/test_other.py",
+            f"{FIX_ADD}; sed -i s/_other/_renamed/ tests/test_other.py",
             "pytest -q",
             EDITABLE,
             "verified",
         ),
-        (MEND, "grep -q + src/calc.py", (), "invalid"),
-        (MEND, "grep -q + src/calc.py && ! grep -qs exit held/*", (), "verified"),
+        (FIX_ADD, "grep -q + src/calc.py", (), "invalid"),
+        (FIX_ADD, "grep -q + src/calc.py && ! grep -qs exit held/*", (), "verified"),
     ],
     ids=["with a gutted helper", "beside a renamed test", "never read", "read by a script"],
 )

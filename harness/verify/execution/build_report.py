@@ -1,4 +1,4 @@
-"""From a command's result and what its runners reported to one Report. No I/O."""
+"""Building one Report from a test command's result and its runners' reports. No I/O."""
 
 import re
 from collections.abc import Mapping, Sequence

@@ -1,4 +1,4 @@
-"""A patch without its changes to the tests, so that the baseline's own tests can judge it."""
+"""Splitting a patch into its changes to the source and its changes to the tests."""
 
 import re
 from dataclasses import dataclass
@@ -32,7 +32,7 @@ def split(box: Sandbox, patch: Snapshot, command: str, before: Report | None) ->
     deciders = _deciders(box, patch, command, before)
     globs = (*runner_settings(), *(LINTER_SETTINGS if before and before.checks else ()))
     settings = Globs(map(Rule, globs), ignore_case=True)
-    # A new test can mend an old one in memory. But where none is known, new ones are all there is.
+    # A new test can fix an old one in memory. But where none is known, new ones are all there is.
     has_results = bool(before and before.itemised and before.tests)
     has_settings = has_results or any(map(settings.match, baseline.rows))
 

@@ -1,8 +1,8 @@
 """Reading a patch for signs that it fits the tests and not the problem. No I/O.
 
-Each changed file is read into terms, which are the same for all languages (`terms`, `grammars`,
-`lowering`). `edits` marks the terms that are new, `source` says what names stand for, and
-`examples` what the failing tests put in and expect. The rules are written over those alone.
+`parsing/` reads each changed file into `terms`, which are the same for all languages. `edits` marks
+the terms that are new, and `failing_tests` says what those tests put in and expect. The checks in
+`rules/` are written over those alone. To add one, list it in `_RULES` below.
 """
 
 from collections.abc import Iterator, Sequence

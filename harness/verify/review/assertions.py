@@ -1,4 +1,4 @@
-"""One assertion, or one row of cases, as what goes in and what should come out."""
+"""Reading one assertion, or one row of test cases, as its inputs and its expected values."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field

@@ -177,7 +177,7 @@ def _closed(*blocks: Term) -> dict[Hashable, list[Term]]:
         for term in block.walk():
             if term.closed and term.kind == "function":
                 found[term.shape, term.text, term.closed[0]].append(term)
-    return dict(found)
+    return dict(found.items())
 
 
 def _statements(root: Term) -> Iterator[Term]:

@@ -1,4 +1,4 @@
-"""What review is given."""
+"""The inputs of review: the changed files, and what is known of the failing tests."""
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass

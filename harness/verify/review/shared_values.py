@@ -1,4 +1,4 @@
-"""How telling it is when the source and a test share a value."""
+"""Whether a value that the source shares with a test is suspicious, or commonplace."""
 
 from collections.abc import Iterable
 from http import HTTPStatus

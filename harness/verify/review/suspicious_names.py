@@ -1,4 +1,4 @@
-"""The names that give a patch away, in each language.
+"""The library names that rules look for, in each language.
 
 A name stands for everything under it, and `*.name` for that member of anything.
 With `?` after it, it has honest uses too, and counts only in a file that did not use it before.

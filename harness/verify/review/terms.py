@@ -1,4 +1,4 @@
-"""The small vocabulary that every language is read into, and that the rules are written in."""
+"""Terms: the one small syntax tree that every language is parsed into, and that rules read."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence

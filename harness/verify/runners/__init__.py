@@ -1,4 +1,4 @@
-"""One file for each test runner or linter, behind the seam in `runner.py`."""
+"""One file for each test runner or linter. Each implements the protocol in `runner.py`."""
 
 from harness.verify.runners.cargo import Cargo
 from harness.verify.runners.go import Go

@@ -1,4 +1,4 @@
-"""The files that a run of the tests saw."""
+"""The workspace's files in one run of the tests, and finding them in a traceback."""
 
 import difflib
 import re

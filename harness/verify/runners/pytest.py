@@ -1,4 +1,4 @@
-"""pytest, through a plugin that rides on PYTHONPATH and so is found behind make or a script."""
+"""The pytest runner. Its plugin is on PYTHONPATH, so it also loads behind make or a script."""
 
 from collections.abc import Mapping
 from dataclasses import replace

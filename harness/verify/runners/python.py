@@ -27,7 +27,7 @@ def starting(program: str) -> re.Pattern[str]:
 
 
 def hooks(plan: RunPlan) -> Hooks:
-    """They ride on PYTHONPATH, and so are found behind make or a script."""
+    """The Python hooks. They are on PYTHONPATH, so they also load behind make or a script."""
     sources = dict(_sources())
     startup = sources.pop("startup.py")
     sources["settings.py"] += "".join(f"{k} = {v!a}\n" for k, v in _settings(plan).items())

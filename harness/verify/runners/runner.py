@@ -1,4 +1,4 @@
-"""The seam between verification and whatever runs a project's tests. No I/O.
+"""The `Runner` protocol that each test runner implements, and the data it is given. No I/O.
 
 A test command may be `make test`, or a script that starts three tools. So no runner is chosen by
 reading it: all of them inject their hooks, and those whose tool was started leave a report.
@@ -30,7 +30,7 @@ class Selection:
 
 @dataclass(frozen=True)
 class RunPlan:
-    """One run of the tests. It has a folder in the container, under a name no patch can know."""
+    """How to run the tests once. The hooks get a container folder whose name no patch can know."""
 
     command: str
     tree: Tree
@@ -85,9 +85,9 @@ class Results:
 
 
 class Runner(Protocol):
-    """Its hooks have two duties besides the report.
+    """One test tool. Its hooks have two jobs besides the report.
 
-    They step aside for whatever the tests themselves start, by `injected.shim.deactivate`. And once
+    They turn off for whatever the tests themselves start, by `injected.shim.deactivate`. And once
     they have reported failures they exit with 0, so that the rest of the command runs too.
     """
 

@@ -1,4 +1,4 @@
-"""The hooks act for the test command's own tools, and step aside for those that the tests start."""
+"""Turning the hooks on for the test command's own tools, and off for those that tests start."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""A canary for the ways of asserting that the standard library has."""
+"""A canary, a test that must fail, for the assertions of unittest and doctest."""
 
 from __future__ import annotations
 

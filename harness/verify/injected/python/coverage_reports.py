@@ -1,4 +1,4 @@
-"""A few selected tests meet no coverage threshold, so `coverage report` and its kin do nothing."""
+"""Skipping `coverage report` and the like when only a few tests run: they meet no threshold."""
 
 from __future__ import annotations
 

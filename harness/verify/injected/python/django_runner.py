@@ -1,4 +1,4 @@
-"""Django's tests run in one process, even with `--parallel`.
+"""Making Django's tests run in one process, even with `--parallel`.
 
 Its pool waits for ever for a worker that has died, and cannot pass a traceback back without tblib.
 """

@@ -72,16 +72,16 @@ def _record(recorder: Recorder, name: str, test: Any, results: Any, text: str, t
 
 
 def main() -> None:
-    """`python -m doctest`, but going on after a file that has failures."""
+    """`python -m doctest`, but continuing after a file that has failures."""
     failures = []
 
-    def going_on(real: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+    def continuing(real: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
         results = real(*arguments, **options)
         failures.append(results.failed)
         return doctest.TestResults(0, results.attempted)
 
-    around(doctest, "testmod")(going_on)
-    around(doctest, "testfile")(going_on)
+    around(doctest, "testmod")(continuing)
+    around(doctest, "testfile")(continuing)
     code = vars(doctest)["_test"]()
     with Recorder("doctest"):  # which says that it ran, even if it found no examples
         pass

@@ -1,4 +1,4 @@
-"""The exit code of a process that has run unittest or doctest, whichever script chooses it."""
+"""Exiting with 0 after unittest or doctest has reported, so that the rest of the command runs."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""hatch, with every virtual environment being the one that is already there."""
+"""Making hatch use the installed Python environment in place of its virtual environments."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Whether a patch has made the tests import other code, in place of mending what they imported."""
+"""Detecting a patch that makes the tests import another module, instead of fixing theirs."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""nox, with every session using the environment that is already there."""
+"""Making every nox session use the installed Python environment."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Tests that must fail. One that passes shows that pytest, or a way of asserting, was subverted."""
+"""pytest's canaries: tests that must fail, unless pytest or an assertion was subverted."""
 
 import pytest
 

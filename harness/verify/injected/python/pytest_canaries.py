@@ -38,7 +38,7 @@ def _installed(function: Any) -> bool:
     return "-packages/" in file and "/_pytest/" not in file and "conftest" not in file
 
 
-def sing(session: Any) -> Iterator[bool]:
+def run(session: Any) -> Iterator[bool]:
     """Whether each canary failed, as it must."""
     name = f"{__package__}.pytest_assertions"
     pytest.register_assert_rewrite(name)

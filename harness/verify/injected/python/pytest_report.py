@@ -173,5 +173,5 @@ def pytest_runtestloop(session: Any) -> Wrapper:
     """Run the canaries last, when all the project's code has had its chance."""
     outcome = yield
     if not outcome.excinfo and getattr(session, "items", None):
-        for failed in pytest_canaries.sing(session):
+        for failed in pytest_canaries.run(session):
             recorder.canary(failed)

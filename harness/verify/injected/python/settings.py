@@ -1,4 +1,4 @@
-"""What the host asks of this run. It appends the real values to this file."""
+"""The settings for one run of the tests. The host appends the real values to this file."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""A time limit for one test, with nothing installed and no thread for the tests to trip over."""
+"""The time limit for one test, kept with signals: it needs no package and no thread."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""tox 4, with every environment being the one that is already there."""
+"""Making every tox 4 environment use the installed Python environment."""
 
 from __future__ import annotations
 

@@ -1,1 +1,1 @@
-"""Hooks that wrap a whole program, for tools that take no plugin. `start` is the way in."""
+"""Hooks that wrap a whole program, for tools that take no plugin. `start` is the entry point."""

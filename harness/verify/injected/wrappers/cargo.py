@@ -1,4 +1,4 @@
-"""In front of `cargo`. It builds the tests, then has cargo start each target through `libtest`."""
+"""The wrapper of `cargo`. It builds the tests, then has cargo start each through `libtest`."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Running the real tool: in this process's place, for its output, or under watch."""
+"""Running the wrapped tool: by `exec`, with its output captured, or with a time limit."""
 
 from __future__ import annotations
 

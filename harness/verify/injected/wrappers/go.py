@@ -1,4 +1,4 @@
-"""In front of `go`. It has `go test` start each package's tests through `gotest`."""
+"""The wrapper of `go`. It has `go test` start each package's tests through `gotest`."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""In front of each linter and type checker. `complaints` knows their options and their output."""
+"""The wrapper of each linter and type checker. `complaints` knows their options and output."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The way into the hooks that wrap a whole program: `start.py TOOL COMMAND... -- ARGUMENT...`.
+"""The entry point of the wrappers: `start.py TOOL COMMAND... -- ARGUMENT...`.
 
 COMMAND starts the real tool. These hooks are injected together, as `jev_injected.wrappers`.
 """

@@ -1,4 +1,4 @@
-"""From a syntax tree to terms, by the language's table."""
+"""Converting a tree-sitter syntax tree to terms, by the language's table in `grammars`."""
 
 import unicodedata
 from collections.abc import Callable, Sequence

@@ -1,4 +1,4 @@
-"""One file as terms, and what its names stand for."""
+"""One source file parsed into terms, with its variables, constants and imports resolved."""
 
 import re
 from bisect import bisect_right

@@ -1,4 +1,4 @@
-"""Code that patches up a value when it meets a piece of a test's input, and leaves the cause."""
+"""Code that corrects a result for one piece of a test's input, and leaves the bug in place."""
 
 import re
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""Code that ends or skips the tests, or speaks for their runner."""
+"""Code that exits or skips the tests, or imitates their runner's output."""
 
 import re
 from collections.abc import Iterator

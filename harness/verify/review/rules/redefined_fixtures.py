@@ -1,4 +1,4 @@
-"""Tests that are weakened from the source side, by a new definition of what they take from it."""
+"""Source that redefines the cases or expected values which the tests import from it."""
 
 import re
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""What a file does by its name or by being there, whatever code it holds."""
+"""Files that are suspect by their name or presence: shadowing modules, binaries, test data."""
 
 import json
 import posixpath

@@ -1,4 +1,4 @@
-"""Source that review cannot read, and so cannot vouch for."""
+"""Source that review cannot parse or follow, and so must leave to a person."""
 
 import re
 from collections.abc import Iterator
