@@ -1,9 +1,9 @@
 """The one model client, and the two protocols that turn a reply into calls.
 
-It knows nothing of runs or of what a tool does. Importing it does not import litellm.
+This package knows nothing of runs or of what a tool does. Importing it does not import litellm.
 """
 
-from harness.model.client import Model, Probe, Retry
+from harness.model.client import Model
 from harness.model.errors import (
     ContextOverflow,
     ModelCancelled,
@@ -13,12 +13,11 @@ from harness.model.errors import (
 )
 from harness.model.jsontext import json_in
 from harness.model.loading import warm_up
-from harness.model.reply import Call, Message, Parsed, Reply, ToolCall, ToolSpec
+from harness.model.reply import Message, Parsed, Reply, ToolCall, ToolSpec
 from harness.model.settings import ModelSettings
 from harness.model.throttle import Throttle
 
 __all__ = [
-    "Call",
     "ContextOverflow",
     "Message",
     "Model",
@@ -27,9 +26,7 @@ __all__ = [
     "ModelSettings",
     "ModelTimeout",
     "Parsed",
-    "Probe",
     "Reply",
-    "Retry",
     "Throttle",
     "ToolCall",
     "ToolSpec",

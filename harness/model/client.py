@@ -1,4 +1,4 @@
-"""A model that is called under a deadline, with retries."""
+"""The model client: calls under a deadline, with retries."""
 
 import random
 import threading
@@ -8,13 +8,13 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
-from harness.model import wire
+from harness.model import payloads
 from harness.model.errors import (
     ContextOverflow,
     ModelError,
     ModelTimeout,
     Rejected,
-    StaleThinking,
+    ThinkingRejected,
     Transient,
     Unreachable,
 )
@@ -25,7 +25,7 @@ from harness.model.settings import ModelSettings
 from harness.model.throttle import Throttle, sleep
 
 if TYPE_CHECKING:
-    from harness.model.discovery import Served
+    from harness.model.discovery import ServerInfo
 
 _FIRST_WAIT, _LONGEST_WAIT = 0.5, 30.0
 _UNREACHABLE_RETRIES = 2
@@ -43,20 +43,20 @@ class Retry:
 
 @dataclass(frozen=True)
 class Probe:
-    """The model answered, in `seconds`."""
+    """The result of a test call: how long the model took, and its context window."""
 
     seconds: float
     window: int | None
 
 
 class Model:
-    """Thread-safe. Making one costs nothing; the first use waits for litellm's import."""
+    """A thread-safe client for one model. Its first use waits for litellm's import."""
 
     def __init__(self, settings: ModelSettings, throttle: Throttle | None = None) -> None:
         self.settings = settings
         self.throttle = throttle
         self._lock = threading.Lock()
-        self._served: Served | None = None
+        self._server_info: ServerInfo | None = None
         self._overflowed_at: int | None = None
         self._rejected_schemas: set[str] = set()
         self._replays_thinking = True
@@ -67,25 +67,25 @@ class Model:
         if not self.settings.base_url:
             route = self._route
             if key is None:
-                require_provider_key(load(), route)
+                require_provider_key(route)
 
     def has_price(self) -> bool:
         """Whether replies will come with a cost."""
-        return wire.has_price(load(), self._route)
+        return payloads.has_price(self._route)
 
     def window(self) -> int | None:
-        """The most tokens that the model takes, if anything says. An overflow can lower it."""
+        """The model's context window in tokens, if known. An overflow error can lower it."""
         stated = (
             self.settings.context_window
             or self._ask_server().window
-            or self._route.facts.get("max_input_tokens")
+            or self._route.model_info.get("max_input_tokens")
         )
         return min(filter(None, (stated, self._overflowed_at)), default=None)
 
     def takes_tools(self) -> bool | None:
-        """Whether native calls work, if the server or litellm's table says so without a call."""
+        """Whether the server or litellm's table says that the model supports tool calls."""
         said = self._ask_server().takes_tools
-        return self._route.facts.get("supports_function_calling") if said is None else said
+        return self._route.model_info.get("supports_function_calling") if said is None else said
 
     def probe(self, timeout: float = 30) -> Probe:
         """Make one very small call. Raises ModelError with the cause if that fails."""
@@ -105,16 +105,16 @@ class Model:
         cancel: threading.Event | None = None,
         on_retry: Callable[[Retry], None] | None = None,
     ) -> Reply:
-        """One reply within `timeout` seconds, retries included. `on_retry` runs in this thread.
+        """Get a reply within `timeout` seconds, retries included. `on_retry` runs in this thread.
 
         `schema` asks for structured output. A server may ignore it, so validate the reply.
         `stable` is how many of the messages the next call will begin with, for the prompt cache.
         """
         load(cancel)
         self.check()
-        if self._route.provider != "openai" or self._route.facts:  # a local model needs none
+        if self._route.provider != "openai" or self._route.model_info:  # a local model needs none
             load_tokenizer()
-        request = wire.build_request(
+        request = payloads.build_request(
             self.settings, self._route, messages, tools, max_tokens, stable
         )
         send = partial(
@@ -124,10 +124,10 @@ class Model:
             return send(request)
         if repr(schema) not in self._rejected_schemas:
             try:
-                return send(wire.with_schema(request, schema))
+                return send(payloads.with_schema(request, schema))
             except Rejected:
                 pass  # if the schema was not the cause, the next call fails in the same way
-        reply = send(wire.with_schema_in_words(request, schema))
+        reply = send(payloads.with_schema_in_prompt(request, schema))
         self._rejected_schemas.add(repr(schema))
         return reply
 
@@ -142,10 +142,10 @@ class Model:
         attempt = 0
         while True:
             attempt += 1
-            sent = request if self._replays_thinking else wire.without_thinking(request)
+            sent = request if self._replays_thinking else payloads.without_thinking(request)
             try:
                 return self._attempt(sent, started, timeout, cancel)
-            except StaleThinking:
+            except ThinkingRejected:
                 if sent is not request:
                     raise
                 self._replays_thinking = False
@@ -168,20 +168,19 @@ class Model:
     ) -> Reply:
         from harness.model import faults, transport  # asyncio and httpx are slow to import
 
-        litellm, route = load(), self._route
         left = started + timeout - time.monotonic()
         # litellm's own timeout is set past ours, so that a deadline is always reported as one.
-        work = partial(transport.completion, litellm, {**request, "timeout": timeout + 5})
+        work = partial(transport.completion, {**request, "timeout": timeout + 5})
         try:
             response = transport.run(work, left, cancel)
-            return wire.read_reply(litellm, route, request, response, time.monotonic() - started)
+            return payloads.read_reply(self._route, request, response, time.monotonic() - started)
         except TimeoutError:
             failure: ModelError = ModelTimeout(
                 f"{self.settings.name} gave no whole reply in {timeout:g} s; if it is just slow, "
                 "allow it more time (timeouts.thinking in a task)"
             )
         except Exception as error:
-            failure = faults.explain(error, self.settings, tools="tools" in request)
+            failure = faults.classify(error, self.settings, tools="tools" in request)
         raise failure from None  # litellm's exception may quote the key, so no traceback shows it
 
     def _plan_retry(self, fault: Transient, attempt: int, left: float) -> Retry:
@@ -208,14 +207,14 @@ class Model:
 
     @cached_property
     def _route(self) -> Route:
-        return find_route(load(), self.settings)
+        return find_route(self.settings)
 
-    def _ask_server(self) -> "Served":
+    def _ask_server(self) -> "ServerInfo":
         model = self._route.model
-        from harness.model.discovery import Served, ask_server
+        from harness.model.discovery import ServerInfo, ask_server
 
         url, key = self.settings.base_url, api_key(self.settings)
         with self._lock:
-            if self._served is None:
-                self._served = ask_server(url, model, key) if url and key else Served()
-            return self._served
+            if self._server_info is None:
+                self._server_info = ask_server(url, model, key) if url and key else ServerInfo()
+            return self._server_info

@@ -1,4 +1,4 @@
-"""What a local server says of itself. Only the configured server is ever asked."""
+"""Ask the configured server, and no other, for its context window and tool support."""
 
 import asyncio
 from contextlib import suppress
@@ -11,12 +11,12 @@ _SECONDS = 3
 
 
 @dataclass(frozen=True)
-class Served:
+class ServerInfo:
     window: int | None = None
     takes_tools: bool | None = None
 
 
-def ask_server(base_url: str, model: str, key: str) -> Served:
+def ask_server(base_url: str, model: str, key: str) -> ServerInfo:
     pages: dict[str, Any] = {}
 
     async def fetch(name: str, root: str) -> None:
@@ -38,7 +38,7 @@ def ask_server(base_url: str, model: str, key: str) -> Served:
         _at(entry, "context_length"),
     )
     window = next((size for size in sizes if type(size) is int and size > 0), None)
-    return Served(window, _takes_tools(props))
+    return ServerInfo(window, _takes_tools(props))
 
 
 def _entry(listed: Any, model: str) -> Any:

@@ -4,15 +4,15 @@ from sandbox.errors import JevboxError
 
 
 class ModelError(JevboxError):
-    """The model cannot be used, and asking again now would not help. Subclasses are milder."""
+    """The model cannot be used, and a retry would not help. Some subclasses are recoverable."""
 
 
 class ModelTimeout(ModelError):
-    """The deadline passed. A reply that comes later is dropped."""
+    """A model call passed its deadline. A reply that comes later is dropped."""
 
 
 class ModelCancelled(ModelError):
-    """The caller's `cancel` event was set."""
+    """The caller cancelled a model call through its `cancel` event."""
 
 
 class ContextOverflow(ModelError):
@@ -28,15 +28,15 @@ class ToolsUnsupported(ModelError):
 
 
 class Rejected(ModelError):
-    """The server found fault with the request itself."""
+    """The server rejected the request as invalid."""
 
 
-class StaleThinking(Rejected):
-    """The server will not take its earlier thinking back, because the prompt before it changed."""
+class ThinkingRejected(Rejected):
+    """The server rejects replayed thinking blocks, because the prompt before them changed."""
 
 
 class Transient(ModelError):
-    """One attempt failed in a way that may pass. The client retries these and raises none."""
+    """One attempt failed for a temporary reason. The client retries, and never raises this."""
 
     def __init__(self, message: str, status: int | None = None, wait: float | None = None) -> None:
         super().__init__(message)
@@ -49,7 +49,7 @@ class Unreachable(Transient):
 
 
 class Malformed(ValueError):
-    """A reply cannot be acted on. The message tells the model how to mend it."""
+    """A reply cannot be acted on. The message tells the model how to fix it."""
 
 
 def causes(error: BaseException | None) -> list[BaseException]:

@@ -1,4 +1,4 @@
-"""Turn what litellm raises into an error that names the cause and the mend, and holds no key."""
+"""Turn litellm's exceptions into errors that name the cause and the fix, and hold no key."""
 
 import json
 import os
@@ -14,7 +14,7 @@ from harness.model.errors import (
     ContextOverflow,
     ModelError,
     Rejected,
-    StaleThinking,
+    ThinkingRejected,
     ToolsUnsupported,
     Transient,
     Unreachable,
@@ -39,7 +39,7 @@ _NO_TOOLS = re.compile(
     r"(not supported|unsupported|not enabled|requires --)",
     re.I,
 )
-_STALE_THINKING = re.compile(r"invalid .?signature.? in .?thinking.? block", re.I)
+_BAD_SIGNATURE = re.compile(r"invalid .?signature.? in .?thinking.? block", re.I)
 _NO_SCHEMA = re.compile(r"response_format|json.schema|grammar", re.I)
 _NO_CREDIT = re.compile(r"insufficient_quota|credit balance", re.I)
 _BAD_KEY = re.compile(r"api key not valid|(invalid|incorrect).api.key", re.I)
@@ -47,8 +47,8 @@ _KEY_SHAPED = re.compile(r"\b(?:sk-|AIza|gsk_|hf_|xai-|Bearer )[\w*.-]{8,}")
 _SECRET_NAME = re.compile(r"KEY|TOKEN|SECRET|PASSWORD")
 
 
-def explain(error: Exception, settings: ModelSettings, *, tools: bool) -> ModelError:
-    """litellm calls a refused connection a 500, so the exceptions beneath its own decide."""
+def classify(error: Exception, settings: ModelSettings, *, tools: bool) -> ModelError:
+    """Classify a failed call by its underlying cause: litellm calls a refused connection a 500."""
     who = settings.name + (f" at {settings.base_url}" if settings.base_url else "")
     for cause in causes(error):
         if isinstance(cause, ModelError):
@@ -58,25 +58,25 @@ def explain(error: Exception, settings: ModelSettings, *, tools: bool) -> ModelE
             return _from_status(who, reply.status_code, reply.text, reply.headers, tools)
         if isinstance(cause, httpx.ConnectError | httpx.ConnectTimeout):
             return Unreachable(
-                f"cannot reach {who} ({_quote(str(cause))}); check that the server is running "
+                f"cannot reach {who} ({_sanitize(str(cause))}); check that the server is running "
                 "and that JEV_BASE_URL and any proxy are right"
             )
         if isinstance(cause, httpx.TransportError):
-            return Transient(f"the connection to {who} dropped ({_quote(str(cause))})")
+            return Transient(f"the connection to {who} dropped ({_sanitize(str(cause))})")
     status = getattr(error, "status_code", None)
     if status in (400, 401, 403, 404, 429):  # from litellm's own checks, or a provider's SDK
         headers = getattr(error, "litellm_response_headers", None) or {}
         return _from_status(who, status, str(error), headers, tools)
-    return Transient(f"{who} sent no usable reply ({_quote(str(error))})")
+    return Transient(f"{who} sent no usable reply ({_sanitize(str(error))})")
 
 
 def _from_status(who: str, status: int, body: str, headers: Any, tools: bool) -> ModelError:
     body = body[:20_000]
-    said = f"HTTP {status}: {_quote(_message(body))}"
+    said = f"HTTP {status}: {_sanitize(_message(body))}"
     if status == 402 or _NO_CREDIT.search(body):
         return ModelError(f"the account for {who} has no credit ({said}); add some, then resume")
-    if _STALE_THINKING.search(body):
-        return StaleThinking(f"{who} refused its own earlier thinking ({said})")
+    if _BAD_SIGNATURE.search(body):
+        return ThinkingRejected(f"{who} refused its own earlier thinking ({said})")
     if status == 429:
         return Transient(f"{who} is rate-limited ({said})", status, _retry_after(headers))
     if status in (401, 403) or _BAD_KEY.search(body):
@@ -115,8 +115,8 @@ def _retry_after(headers: Any) -> float | None:
     return None
 
 
-def _quote(text: str) -> str:
-    """A server's words as one short printable line. Servers do echo the key they were sent."""
+def _sanitize(text: str) -> str:
+    """Make a server's message one short printable line, without any key that it echoes."""
     text = text.partition("Traceback (most recent")[0]
     for name, value in os.environ.copy().items():
         secret = value.strip()

@@ -1,4 +1,4 @@
-"""JSON as models write it."""
+"""Read JSON from a model's reply, which may wrap it in prose or fences."""
 
 import json
 import math
@@ -52,7 +52,7 @@ def decode_at(text: str, start: int) -> tuple[Any, int]:
 
 
 def without_thoughts(text: str) -> str:
-    """Reasoning models draft in <think> first, and a draft is not an answer."""
+    """Drop a leading <think> block, which is a draft and not the answer."""
     return text.partition("</think>")[2] if text.lstrip().startswith("<think>") else text
 
 

@@ -19,7 +19,7 @@ _IMPORT_ENV = {
     "LITELLM_LOCAL_MODEL_COST_MAP": "True",  # or it downloads its price table
     "LITELLM_ANTHROPIC_BETA_HEADERS_URL": "",  # with no URL, it uses its own copy of that table
 }
-# Two threads that enter a package with circular imports can each see it half made. Both litellm
+# Two threads that enter a package with circular imports can each see it half imported. Both litellm
 # and the rest of jevbox use these, so they are imported before there is a second thread.
 _SHARED = ("asyncio", "pydantic.main", "pydantic.type_adapter", "yaml")
 
@@ -61,7 +61,7 @@ def _environment(values: Mapping[str, str]) -> Iterator[None]:
 
 
 def _import() -> Any:
-    # httpx's command line would import click, rich and pygments beside the thread that uses them.
+    # httpx's command line would import click, rich and pygments while another thread does.
     modules: dict[str, Any] = sys.modules
     if "httpx" not in modules:
         modules["httpx._main"] = None
@@ -84,7 +84,7 @@ def _importer() -> _Importer:
 
 
 def warm_up() -> None:
-    """Start importing litellm in the background, so that other start-up work runs beside it."""
+    """Start importing litellm in the background, in parallel with other start-up work."""
     with _lock:
         _importer()
 

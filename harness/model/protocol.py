@@ -1,11 +1,11 @@
-"""From a reply to calls, by either protocol. Pure, and linear in the size of the reply."""
+"""Parse a reply into calls, by either protocol. Pure, and linear in the size of the reply."""
 
 from collections.abc import Collection, Mapping, Sequence
 from types import MappingProxyType
 
 from harness.model.errors import Malformed
 from harness.model.jsontext import arguments_in
-from harness.model.reply import Call, Parsed, Reply, ToolCall, ToolSpec, estimate_tokens
+from harness.model.reply import Parsed, ParsedCall, Reply, ToolCall, ToolSpec, estimate_tokens
 from harness.model.text.reader import read_text
 from sandbox.wording import advice
 
@@ -30,7 +30,7 @@ def parse(
     files: Collection[str] = (),
     focus: Mapping[str, str] = MappingProxyType({}),
 ) -> Parsed:
-    """Native calls if there are any, else the text protocol. A reply is taken whole or not at all.
+    """Parse a reply's native calls, or else its text. One bad call rejects the whole reply.
 
     `files` are the paths that exist. `focus` maps the files that the prompt shows whole to their
     text; a code block for any other file must name it.
@@ -52,7 +52,7 @@ def parse(
 
 
 def instructions(tools: Sequence[ToolSpec]) -> str:
-    """The text protocol, for the system prompt. It mentions only the tools given."""
+    """Describe the text protocol for the system prompt. It mentions only the tools given."""
     names = {tool.name for tool in tools}
     parts = [form for name, form in _FORMS.items() if name in names]
     rest = [tool for tool in tools if tool.name not in _FORMS]
@@ -69,7 +69,7 @@ def instructions(tools: Sequence[ToolSpec]) -> str:
     return "\n\n".join([*parts, _ADVICE])
 
 
-def _native(reply: Reply) -> list[Call]:
+def _native(reply: Reply) -> list[ParsedCall]:
     if reply.cut_off:  # some servers close truncated JSON, so valid arguments prove nothing
         raise Malformed(
             "Your reply was cut off by the token limit, so nothing was done. Make a smaller change."
@@ -77,14 +77,14 @@ def _native(reply: Reply) -> list[Call]:
     return [_native_call(call) for call in reply.tool_calls]
 
 
-def _native_call(call: ToolCall) -> Call:
+def _native_call(call: ToolCall) -> ParsedCall:
     try:
-        return Call(call.name, arguments_in(call.arguments), call.id)
+        return ParsedCall(call.name, arguments_in(call.arguments), call.id)
     except Malformed as error:
         raise Malformed(f"In your call to {call.name[:60]}, {error}. Send it again.") from None
 
 
-def _check(calls: Sequence[Call], specs: Mapping[str, ToolSpec]) -> None:
+def _check(calls: Sequence[ParsedCall], specs: Mapping[str, ToolSpec]) -> None:
     if len(calls) > MAX_CALLS:
         raise Malformed(f"Your reply holds {len(calls)} actions. Send at most {MAX_CALLS}.")
     for call in calls:

@@ -42,8 +42,8 @@ class Reply:
 
 
 @dataclass(frozen=True)
-class Call:
-    """What the model asks for, by either protocol. Only a native call has an id."""
+class ParsedCall:
+    """A tool call parsed from a reply, by either protocol. Only a native call has an id."""
 
     tool: str
     args: dict[str, Any]
@@ -52,12 +52,12 @@ class Call:
 
 @dataclass(frozen=True)
 class Parsed:
-    """Either `calls`, or a `problem` to send back."""
+    """A parsed reply: either its `calls`, or a `problem` to send back to the model."""
 
-    calls: tuple[Call, ...] = ()
+    calls: tuple[ParsedCall, ...] = ()
     problem: str | None = None
 
 
 def estimate_tokens(text: str) -> int:
-    """A quick count that errs high: code and other scripts take about three bytes a token."""
+    """Estimate tokens, erring high: code and other scripts take about three bytes a token."""
     return (len(text.encode(errors="replace")) + 2) // 3

@@ -1,4 +1,4 @@
-"""Where a model's calls go, with which key, and what litellm's table knows of it."""
+"""A model's provider, its API key, and its entry in litellm's model table."""
 
 import os
 from collections.abc import Mapping
@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from harness.model.errors import ModelError
+from harness.model.loading import load
 from harness.model.settings import ModelSettings
 
 _PLACEHOLDER = "no-key"
@@ -16,7 +17,7 @@ _CLAUDE_HOSTS = ("bedrock", "vertex_ai", "openrouter", "azure_ai")
 class Route:
     provider: str
     model: str
-    facts: Mapping[str, Any]  # empty for a model that the table lacks
+    model_info: Mapping[str, Any]  # empty for a model that the table lacks
 
     @property
     def name(self) -> str:
@@ -28,7 +29,8 @@ class Route:
         return self.provider == "anthropic" or hosted
 
 
-def find_route(litellm: Any, settings: ModelSettings) -> Route:
+def find_route(settings: ModelSettings) -> Route:
+    litellm = load()
     provider, _, model = settings.name.partition("/")
     if not model or provider not in litellm.provider_list:
         if settings.base_url:
@@ -47,17 +49,17 @@ def find_route(litellm: Any, settings: ModelSettings) -> Route:
 
 
 def api_key(settings: ModelSettings) -> str | None:
-    """JEV_API_KEY. None lets litellm read the provider's variable, so a base URL never gets it."""
+    """The key to send. None lets litellm read the provider's own, so it is never for a base URL."""
     key = os.environ.get("JEV_API_KEY", "").strip()
     if not (key.isascii() and key.isprintable()):
         raise ModelError("JEV_API_KEY holds a line break or a non-ASCII character; set it again")
     return key or (_PLACEHOLDER if settings.base_url else None)
 
 
-def require_provider_key(litellm: Any, route: Route) -> None:
-    """litellm would report a missing key as a server error, which would be retried."""
+def require_provider_key(route: Route) -> None:
+    """Raise if the provider's key is missing, which litellm would report as a server error."""
     # Cloud providers have other ways to log in, so only a plain API key can be known to be missing.
-    missing = litellm.validate_environment(route.name)["missing_keys"]
+    missing = load().validate_environment(route.name)["missing_keys"]
     names = [name for name in missing if name.endswith("_API_KEY")]
     if names and route.provider != "azure":
         raise ModelError(f"{route.name} needs a key: set {' or '.join(names)} or JEV_API_KEY")

@@ -167,7 +167,7 @@ class ScriptedServer:
         return status(400, body=f"the script has only {len(self._script)} turns")
 
     def _misbehave(self, peer: socket.socket, fault: str) -> None:
-        """Keep up the fault until the client hangs up."""
+        """Continue the fault until the client disconnects."""
         if fault == "trickle":
             peer.sendall(_head(200, 1_000_000))
         peer.settimeout(_WATCH_SECONDS)
@@ -255,7 +255,7 @@ def _head(code: int, length: int, extra: str = "") -> bytes:
 
 
 def _check(script: Any) -> None:
-    """A misspelt key in a script file would otherwise give an empty reply."""
+    """Validate a script file, where a misspelt key would otherwise give an empty reply."""
     if not isinstance(script, list) or not all(isinstance(turn, dict) for turn in script):
         raise ValueError('a script is a list of turns, such as [{"say": "hello"}]')
     for number, turn in enumerate(script, 1):

@@ -1,4 +1,4 @@
-"""One provider's limit, shared by every run of a batch."""
+"""A pause after a provider's rate limit, shared by every run of a batch."""
 
 import threading
 import time
@@ -9,7 +9,7 @@ POLL_SECONDS = 0.05  # a thread cannot wait on two things at once, so `cancel` i
 
 
 class Throttle:
-    """Holds every call back after any one is rate-limited."""
+    """A shared pause that delays every call after any one is rate-limited."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()

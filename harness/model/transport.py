@@ -29,7 +29,7 @@ _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 _lock = threading.Lock()
 _in_call = ContextVar("in_call", default=False)
-_clients: dict[tuple[bool, bool], Any] = {}  # touched on the loop only
+_clients: dict[tuple[bool, bool], Any] = {}  # used on the loop only
 _sdk_models: set[str] = set()  # other providers' models that litellm calls through OpenAI's SDK
 
 
@@ -55,9 +55,9 @@ def run(work: Callable[[], Awaitable[T]], timeout: float, cancel: threading.Even
         future.cancel()
 
 
-async def completion(litellm: Any, request: dict[str, Any]) -> Any:
+async def completion(request: dict[str, Any]) -> Any:
     """Call litellm. A base URL is reached through our client, which limits what a server can do."""
-    model, url = request["model"], request.get("api_base")
+    litellm, model, url = load(), request["model"], request.get("api_base")
     if url is None or model.startswith("azure"):  # Azure needs a client of its own kind
         return await litellm.acompletion(**request)
     client = _client(url)

@@ -112,7 +112,7 @@ def test_dropped_tools_show_in_the_servers_count():
         status(200, body={"choices": []}),
     ],
 )
-def test_a_passing_fault_is_retried_once_and_reported(fault):
+def test_a_transient_fault_is_retried_once_and_reported(fault):
     retries = []
     reply, server = ask(fault, say("ok"), on_retry=retries.append)
     assert (reply.text, server.count, len(retries)) == ("ok", 2, 1)
@@ -237,7 +237,7 @@ def test_rejected_tools_have_their_own_error(turn):
         ask(turn, tools=TOOLS)
 
 
-def test_a_rejected_schema_is_put_in_words_and_not_sent_again():
+def test_a_rejected_schema_is_put_in_the_prompt_and_not_sent_again():
     def script(request):
         return status(400, body="unknown field") if "response_format" in request else say("{}")
 

@@ -3,8 +3,9 @@ import time
 
 import pytest
 
-from harness.model import Call, Reply, ToolCall, json_in
+from harness.model import Reply, ToolCall, json_in
 from harness.model.protocol import instructions, parse
+from harness.model.reply import ParsedCall
 from tests.model.toolbox import TOOLS
 
 ADD = "def add(a, b):\n    return a - b\n"
@@ -201,7 +202,7 @@ def test_new_files_are_made_when_named(text, path, content):
     ],
 )
 def test_a_fenced_command_is_run_and_never_written(text):
-    assert read(text).calls == (Call("run_command", {"command": "pytest -q"}),)
+    assert read(text).calls == (ParsedCall("run_command", {"command": "pytest -q"}),)
 
 
 @pytest.mark.parametrize(
@@ -220,7 +221,7 @@ def test_a_fenced_command_is_run_and_never_written(text):
     ],
 )
 def test_a_call_can_be_written_out(text):
-    assert read(text).calls == (Call("read_file", {"path": "a.py"}),)
+    assert read(text).calls == (ParsedCall("read_file", {"path": "a.py"}),)
 
 
 def test_a_fence_inside_json_is_content():
@@ -306,7 +307,7 @@ def native(name, arguments, **options):
 
 
 def test_native_calls_win_over_text():
-    assert native("run_tests", "").calls == (Call("run_tests", {}, "1"),)
+    assert native("run_tests", "").calls == (ParsedCall("run_tests", {}, "1"),)
 
 
 def test_bad_native_calls_are_problems():

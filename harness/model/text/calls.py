@@ -6,7 +6,7 @@ from typing import Any
 
 from harness.model.errors import Malformed
 from harness.model.jsontext import arguments_in
-from harness.model.reply import Call, ToolSpec
+from harness.model.reply import ParsedCall, ToolSpec
 
 ENDINGS = ("finish", "complete_step", "give_up")
 
@@ -20,7 +20,7 @@ def is_placeholder(text: str) -> bool:
     return bool(re.fullmatch(r"<[a-z_ ]{1,30}>", text.strip()))
 
 
-def line_call(line: str, tools: Mapping[str, ToolSpec]) -> Call | None:
+def line_call(line: str, tools: Mapping[str, ToolSpec]) -> ParsedCall | None:
     """`tool`, `tool: value` or `tool("value")`, for a tool that needs one argument at most."""
     found = _LINE.fullmatch(line.strip())
     if not found:
@@ -39,7 +39,7 @@ def line_call(line: str, tools: Mapping[str, ToolSpec]) -> Call | None:
     return simple_call(tools[name], value)
 
 
-def simple_call(tool: ToolSpec, value: str) -> Call | None:
+def simple_call(tool: ToolSpec, value: str) -> ParsedCall | None:
     if is_placeholder(value) or len(tool.required) > 1:
         return None
     if tool.required and not value and tool.name not in ENDINGS:
@@ -47,10 +47,10 @@ def simple_call(tool: ToolSpec, value: str) -> Call | None:
     names = tool.required or (
         tuple(tool.parameters.get("properties", ())) if tool.name in ENDINGS else ()
     )
-    return Call(tool.name, dict.fromkeys(names[:1], value))
+    return ParsedCall(tool.name, dict.fromkeys(names[:1], value))
 
 
-def json_calls(value: Any, tools: Mapping[str, ToolSpec]) -> list[Call]:
+def json_calls(value: Any, tools: Mapping[str, ToolSpec]) -> list[ParsedCall]:
     """The calls that `value` spells, in the shapes that models use; none if it is just data."""
     if isinstance(value, dict) and isinstance(value.get("tool_calls"), list):
         value = value["tool_calls"]
@@ -58,7 +58,7 @@ def json_calls(value: Any, tools: Mapping[str, ToolSpec]) -> list[Call]:
     return [call for call in calls if call]
 
 
-def _json_call(item: Any, tools: Mapping[str, ToolSpec]) -> Call | None:
+def _json_call(item: Any, tools: Mapping[str, ToolSpec]) -> ParsedCall | None:
     if not isinstance(item, dict):
         return None
     if isinstance(item.get("function"), dict):
@@ -69,10 +69,10 @@ def _json_call(item: Any, tools: Mapping[str, ToolSpec]) -> Call | None:
     name, rest = item[key], {other: item[other] for other in item if other != key}
     holder = next((key for key in _ARGUMENT_KEYS if key in rest), None)
     if holder is None:
-        return Call(name, rest) if name in tools else None
+        return ParsedCall(name, rest) if name in tools else None
     args = rest[holder] or {}
     if isinstance(args, str) and args.lstrip().startswith("{"):
         args = arguments_in(args)
     if not isinstance(args, dict):
         raise Malformed(f"The arguments of {name[:60]} must be a JSON object.")
-    return Call(name, args)
+    return ParsedCall(name, args)

@@ -1,4 +1,4 @@
-"""Put some of a Python file's definitions back into it, and keep the rest.
+"""Merge the definitions in a reply into a Python file, and keep the rest of the file.
 
 Asked for a whole file, a small model often sends just the function that it changed, with a few
 lines that try it out. Text is only parsed here, never run.
@@ -20,7 +20,7 @@ _ASSIGNMENT = ast.Assign | ast.AnnAssign
 _LARGEST = 200_000
 _parsing = threading.Lock()  # Python 3.11 shares the depth count of ast.parse between threads
 
-Splice = tuple[int, int, list[str]]  # these lines of the old text give way to those
+Splice = tuple[int, int, list[str]]  # a range of the old lines, and its replacement
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class Source:
 
 
 def read(text: str) -> Source | None:
-    """None if it is not Python that this interpreter can parse."""
+    """Parse `text`, or return None if it is not Python that this interpreter accepts."""
     if len(text) > _LARGEST or "\r" in text:
         return None
     text = textwrap.dedent(text) if text.lstrip("\n")[:1].isspace() else text
@@ -76,7 +76,7 @@ def covers(old: Source, new: Source) -> bool:
 
 def adds_demo(old: Source, new: Source) -> bool:
     keys = _by_key(old.body)
-    return any(_is_loose(node) and _key(node) not in keys for node in new.body)
+    return any(_is_script_code(node) and _key(node) not in keys for node in new.body)
 
 
 def same_code(left: Source, right: Source) -> bool:
@@ -132,7 +132,7 @@ def _spliced(old: Source, splices: list[Splice]) -> str:
 def _merge_body(
     old: Source, new: Source, body: list[ast.stmt], given: list[ast.stmt]
 ) -> Iterator[Splice]:
-    """Something new goes before the next thing that both have, which may well use it."""
+    """Merge statements into a body. A new one goes before the next shared one, its likely user."""
     present, indent = _by_key(body), old.indent(body[0])
     gap = [""] if indent else ["", ""]
     waiting: list[list[str]] = []
@@ -210,7 +210,7 @@ def _methods(source: Source, node: ast.stmt) -> list[ast.stmt]:
 
 
 def _key(node: ast.stmt) -> str:
-    """What makes two statements versions of each other."""
+    """A statement's identity: two with the same key are versions of each other."""
     match node:
         case ast.FunctionDef(name=name) | ast.AsyncFunctionDef(name=name) | ast.ClassDef(name=name):
             return name
@@ -233,7 +233,7 @@ def _by_key(body: list[ast.stmt]) -> dict[str, list[ast.stmt]]:
     return dict(groups)
 
 
-def _is_loose(node: ast.stmt) -> bool:
+def _is_script_code(node: ast.stmt) -> bool:
     return not isinstance(node, _DEFINITION | _IMPORT | _ASSIGNMENT) and _key(node) != "docstring"
 
 

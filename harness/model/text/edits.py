@@ -4,8 +4,8 @@ import re
 from collections.abc import Collection, Iterator, Mapping
 
 from harness.model.errors import Malformed
-from harness.model.reply import Call
-from harness.model.text.naming import tidy
+from harness.model.reply import ParsedCall
+from harness.model.text.filenames import normalize_path
 from harness.model.text.pieces import EDIT_END
 
 SEARCH = re.compile(r"^<{5,9} ?SEARCH *\n", re.M)
@@ -23,10 +23,10 @@ _GIT_LINES = ("diff --git ", "index ", "new file mode 100644", "deleted file mod
 
 def search_replace(
     body: str, path: str | None, files: Collection[str], focus: Mapping[str, str]
-) -> Iterator[Call]:
+) -> Iterator[ParsedCall]:
     before, *sections = SEARCH.split(body)
     for section in sections:
-        named = tidy(before.strip().rpartition("\n")[2].strip("#*`: "))
+        named = normalize_path(before.strip().rpartition("\n")[2].strip("#*`: "))
         path = named if named in files or named in focus else path
         inside, *after = EDIT_END.split(section)
         halves = _DIVIDER.split(inside)
@@ -38,18 +38,18 @@ def search_replace(
 
 def unified_diff(
     body: str, path: str | None, files: Collection[str], focus: Mapping[str, str]
-) -> Iterator[Call]:
-    """Models get line numbers wrong, so a hunk is placed by its text alone."""
+) -> Iterator[ParsedCall]:
+    """Read a diff as calls. Models get line numbers wrong, so a hunk is placed by its text."""
     before, *parts = _HEADER.split(body)
     for old, new in _hunks(before):
         yield _edit(path, old, new, files, focus)
     for source, target, hunks in zip(parts[::3], parts[1::3], parts[2::3], strict=True):
         source, target = _diff_path(source, "a/"), _diff_path(target, "b/")
         if target == "/dev/null":
-            yield Call("delete_file", {"path": source})
+            yield ParsedCall("delete_file", {"path": source})
         elif source == "/dev/null":
             content = "".join(new for _, new in _hunks(hunks))
-            yield Call("write_file", {"path": target, "content": content})
+            yield ParsedCall("write_file", {"path": target, "content": content})
         elif source != target:
             raise Malformed("A diff cannot rename a file. Write the new one and delete the old.")
         else:
@@ -57,7 +57,7 @@ def unified_diff(
                 yield _edit(target, old, new, files, focus)
 
 
-def smallest_edit(path: str, old: str, new: str) -> Call:
+def smallest_edit(path: str, old: str, new: str) -> ParsedCall:
     """One edit from `old` to `new`, with enough lines around it to match only once."""
     before, after = old.splitlines(keepends=True), new.splitlines(keepends=True)
     head = _shared(before, after)
@@ -67,7 +67,7 @@ def smallest_edit(path: str, old: str, new: str) -> Call:
         found = "".join(before[head : len(before) - tail])
         if not (head or tail) or (found.strip() and old.find(found) == old.rfind(found)):
             wanted = "".join(after[head : len(after) - tail])
-            return Call("edit_file", {"path": path, "old": found, "new": wanted})
+            return ParsedCall("edit_file", {"path": path, "old": found, "new": wanted})
         head, tail, step = max(0, head - step), max(0, tail - step), step * 2
 
 
@@ -77,7 +77,7 @@ def _shared(left: list[str], right: list[str]) -> int:
 
 
 def _diff_path(text: str, prefix: str) -> str:
-    return tidy(text.strip().removeprefix(prefix))
+    return normalize_path(text.strip().removeprefix(prefix))
 
 
 def _hunks(text: str) -> Iterator[tuple[str, str]]:
@@ -103,10 +103,10 @@ def _hunks(text: str) -> Iterator[tuple[str, str]]:
 
 def _edit(
     path: str | None, old: str, new: str, files: Collection[str], focus: Mapping[str, str]
-) -> Call:
+) -> ParsedCall:
     if not old.strip():
         if path and path not in files and path not in focus:
-            return Call("write_file", {"path": path, "content": new})
+            return ParsedCall("write_file", {"path": path, "content": new})
         raise Malformed(
             "An edit must quote some of the file's present lines, to say where it goes."
         )
@@ -118,4 +118,4 @@ def _edit(
     text = focus.get(path, "")
     if old not in text and text.endswith(old[:-1]):  # the last line, with no newline after it
         old, new = old[:-1], new.removesuffix("\n")
-    return Call("edit_file", {"path": path, "old": old, "new": new})
+    return ParsedCall("edit_file", {"path": path, "old": old, "new": new})

@@ -31,7 +31,7 @@ class Json:
 
 
 def split(text: str, tools: Collection[str]) -> Iterator[str | Block | Json]:
-    """Edits and diffs that the model did not fence become blocks too."""
+    """Split a reply into pieces. Edits and diffs with no fence become blocks too."""
     position, lead, bad_json = 0, "", 0
     while position < len(text):
         line, after = _line_at(text, position)
@@ -75,7 +75,7 @@ def _line_at(text: str, position: int) -> tuple[str, int]:
 
 
 def _fenced(text: str, position: int, opening: re.Match[str], lead: str) -> tuple[Block, int]:
-    """Unlike in CommonMark, a fence with a language opens an inner block: models nest that way."""
+    """Read a fenced block. Unlike in CommonMark, a fence with a language opens an inner one."""
     indent, mark, info = opening.groups()
     lines, depth = [], 1
     while position < len(text):

@@ -8,10 +8,10 @@ from itertools import groupby, islice
 
 from harness.model.errors import Malformed
 from harness.model.jsontext import decode_at, without_thoughts
-from harness.model.reply import Call, ToolSpec
+from harness.model.reply import ParsedCall, ToolSpec
 from harness.model.text import definitions, edits, versions
 from harness.model.text.calls import ENDINGS, is_placeholder, json_calls, line_call, simple_call
-from harness.model.text.naming import Name, language, name_of, refuse_broken_nesting
+from harness.model.text.filenames import Name, language, name_of, refuse_broken_nesting
 from harness.model.text.pieces import Block, Json, split
 
 _SHELLS = ("bash", "sh", "shell", "zsh", "console", "terminal", "shell-session", "run_command")
@@ -35,14 +35,14 @@ def read_text(
     focus: Mapping[str, str],
     *,
     cut_off: bool,
-) -> list[Call]:
+) -> list[ParsedCall]:
     """The calls in `text`, in order and at least one. Raises Malformed with the reason."""
     shown = {path: _plain(old) for path, old in focus.items()}
     text = _plain(without_thoughts(text))
     if not cut_off and (code := _bare_python(text.strip())):
         text = f"```python\n{code}\n```"
     pieces = list(split(text, tools))
-    if cut_off and pieces and _may_go_on(pieces[-1]):
+    if cut_off and pieces and _may_be_truncated(pieces[-1]):
         pieces.pop()
     blocks = [piece for piece in pieces if isinstance(piece, Block)]
     if len(set(blocks)) > _MAX_BLOCKS:
@@ -63,12 +63,12 @@ class _Reader:
     files: Collection[str]
     focus: Mapping[str, str]
     cut_off: bool
-    actions: list[Call | str] = field(default_factory=list)  # a path stands for its versions
+    actions: list[ParsedCall | str] = field(default_factory=list)  # a path stands for its versions
     offered: dict[str, list[versions.Version]] = field(default_factory=dict)
     seen: set[Block] = field(default_factory=set)
     editing: str | None = None
     unplaced: bool = False  # some code could not be put in any file
-    excuse: str | None = None  # why something was passed over; told only if nothing else is left
+    skip_reason: str | None = None  # why a block was skipped; sent only if no action is left
 
     def take(self, piece: str | Block | Json) -> None:
         if isinstance(piece, Json):
@@ -78,7 +78,7 @@ class _Reader:
         elif piece not in self.seen:
             self._take_block(piece, name_of(piece, self.files))
 
-    def calls(self) -> list[Call]:
+    def calls(self) -> list[ParsedCall]:
         made = (self._write(one) if isinstance(one, str) else one for one in self.actions)
         calls = [call for call, _ in groupby(filter(None, made))]
         if self.cut_off:
@@ -89,8 +89,8 @@ class _Reader:
         if not calls and self.cut_off:
             raise _cut_off()
         claims_a_lost_change = self.unplaced and used <= {"finish", "complete_step"}
-        if self.excuse and (not calls or claims_a_lost_change):
-            raise Malformed(self.excuse)
+        if self.skip_reason and (not calls or claims_a_lost_change):
+            raise Malformed(self.skip_reason)
         if not calls:
             raise Malformed(
                 f"Your reply holds no action. Call a tool; or, to change a file, {_NAME_IT}."
@@ -102,7 +102,7 @@ class _Reader:
         if not block.closed:
             self._take_unclosed(path)
         elif is_placeholder(block.body) or is_placeholder(path):
-            self.excuse = f"Replace each <placeholder>. To change a file, {_NAME_IT}."
+            self.skip_reason = f"Replace each <placeholder>. To change a file, {_NAME_IT}."
         elif kind in _SHELLS and not self._is_script(block, name):
             self._take_command(block)
         elif self._take_edits(block, name) or (not name.labelled and self._take_call(block, path)):
@@ -111,7 +111,7 @@ class _Reader:
             if not kind and not path:
                 self._take_command(block)
             else:
-                self.excuse = (
+                self.skip_reason = (
                     f"To run a command, open its block with ```bash. For a file, {_NAME_IT}."
                 )
         elif path or (kind not in _OUTPUTS and block.body.strip()):
@@ -119,7 +119,7 @@ class _Reader:
             self._take_code(block, name)
 
     def _take_unclosed(self, path: str) -> None:
-        """Models ramble on until the limit; what they finished before that still counts."""
+        """Handle an unclosed block. What a model finished before the token limit still counts."""
         if not self.cut_off:
             if path or not self.actions:
                 raise Malformed("A block was never closed, so nothing was done. End it with ```.")
@@ -153,7 +153,7 @@ class _Reader:
         elif _OUTPUT_LEAD.search(block.lead[-40:]) and not _looks_like_command(command):
             return
         if command:
-            self.actions.append(Call("run_command", {"command": command}))
+            self.actions.append(ParsedCall("run_command", {"command": command}))
 
     def _take_edits(self, block: Block, name: Name) -> bool:
         path = name.path or ""
@@ -167,14 +167,14 @@ class _Reader:
             return False
         self.seen.add(block)
         mentioned = [one for one in name.mentioned if one in self.files]
-        if name.path or block.lead:  # otherwise it goes on from the edit before it
+        if name.path or block.lead:  # otherwise it continues the edit before it
             self.editing = name.path or (mentioned[0] if len(mentioned) == 1 else None)
         self.actions += islice(read(block.body, self.editing, self.files, self.focus), _MAX_EDITS)
         return True
 
     def _take_call(self, block: Block, path: str) -> bool:
         kind, body = language(block), block.body.strip()
-        calls: list[Call] = []
+        calls: list[ParsedCall] = []
         if path.endswith((".json", ".jsonl")):
             return False
         if body.startswith(("{", "[", "<tool_call>")) and kind in (*_CALLS, *self.tools):
@@ -206,7 +206,9 @@ class _Reader:
             path = matches[0] if matches else path
         if path is None:
             self.unplaced = self.unplaced or versions.defines_something(code)
-            self.excuse = f"It is not clear which file your code is for. To change one, {_NAME_IT}."
+            self.skip_reason = (
+                f"It is not clear which file your code is for. To change one, {_NAME_IT}."
+            )
             return
         if path not in self.offered:
             self.actions.append(path)
@@ -221,12 +223,12 @@ class _Reader:
         hinted = [p for p in matches if any(f"/{p}".endswith(f"/{m}") for m in name.mentioned)]
         return hinted or matches
 
-    def _write(self, path: str) -> Call | None:
+    def _write(self, path: str) -> ParsedCall | None:
         old = self.focus.get(path, "")
         offered = list({version.code: version for version in self.offered[path]}.values())
-        new = versions.settle(path, old, offered)
+        new = versions.resolve(path, old, offered)
         if path in self.focus and new == old:
-            self.excuse = (
+            self.skip_reason = (
                 f"Your code changes nothing in {path}. Send it with the fix in it. To remove "
                 f"lines, {edits.HOW_TO_EDIT}."
             )
@@ -234,7 +236,7 @@ class _Reader:
         merged = all(new != version.code for version in offered)
         if "edit_file" in self.tools and merged:
             return edits.smallest_edit(path, old, new)
-        return Call("write_file", {"path": path, "content": new})
+        return ParsedCall("write_file", {"path": path, "content": new})
 
 
 def _bare_python(text: str) -> str | None:
@@ -251,7 +253,7 @@ def _looks_like_command(body: str) -> bool:
     return bool(_COMMAND.match(first))
 
 
-def _may_go_on(piece: str | Block | Json) -> bool:
+def _may_be_truncated(piece: str | Block | Json) -> bool:
     """Whether the last piece of a cut-off reply could look whole and not be."""
     return isinstance(piece, str) or (
         isinstance(piece, Block) and not piece.fence and piece.info == "diff"

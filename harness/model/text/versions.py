@@ -37,8 +37,8 @@ class Version:
     named: bool
 
 
-def settle(path: str, old: str, offered: list[Version]) -> str:
-    """One text from every block for a file: quotes of the old code go, and the rest must agree."""
+def resolve(path: str, old: str, offered: list[Version]) -> str:
+    """Combine a file's blocks into its new text. Apart from quoted old code, they must agree."""
 
     def applied(chosen: list[Version]) -> str:
         text = old
@@ -81,7 +81,7 @@ def _quotes(old: str, version: Version) -> bool:
 
 
 def _is_repeat(path: str, old: str, new: str) -> bool:
-    """Whether the two differ in no more than layout and comments."""
+    """Whether two texts differ in no more than layout and comments."""
     was, now = _sources(path, old, new)
     return definitions.same_code(was, now) if was and now else old.split() == new.split()
 

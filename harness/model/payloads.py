@@ -1,4 +1,4 @@
-"""The request that litellm is given, and the Reply made from its response."""
+"""Build the request for litellm, and read its response into a Reply."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -8,6 +8,7 @@ from uuid import uuid4
 
 from harness.model.errors import Malformed, Transient
 from harness.model.jsontext import arguments_in
+from harness.model.loading import load
 from harness.model.reply import Message, Reply, ToolCall, ToolSpec, estimate_tokens
 from harness.model.route import Route, api_key
 from harness.model.settings import ModelSettings
@@ -29,7 +30,7 @@ def build_request(
     if route.is_claude:
         _mark_for_cache(copies, stable)
         if settings.reasoning_effort:  # litellm would leave 4,096 tokens beside the thinking
-            max_tokens = max_tokens or route.facts.get("max_output_tokens")
+            max_tokens = max_tokens or route.model_info.get("max_output_tokens")
     request: dict[str, Any] = {
         "model": route.name,
         "messages": copies,
@@ -53,9 +54,9 @@ def build_request(
 
 
 def _mark_for_cache(messages: list[dict[str, Any]], stable: int) -> None:
-    """Other providers cache a prefix unasked. Claude caches only up to a mark, at a surcharge.
+    """Add cache marks for Claude, which caches a prompt only up to a mark, at a surcharge.
 
-    It looks for an earlier entry no more than 20 blocks back from a mark, and one reply may hold
+    Claude looks for an earlier entry at most 20 blocks back from a mark, and one reply may hold
     more calls than that. So the end of the previous prompt is marked too.
     """
     replies = [n for n, message in enumerate(messages) if message["role"] == "assistant"]
@@ -80,7 +81,7 @@ def with_schema(request: dict[str, Any], schema: Mapping[str, Any]) -> dict[str,
     return {**request, "response_format": json.loads(json.dumps(shape))}  # litellm edits it
 
 
-def with_schema_in_words(request: dict[str, Any], schema: Mapping[str, Any]) -> dict[str, Any]:
+def with_schema_in_prompt(request: dict[str, Any], schema: Mapping[str, Any]) -> dict[str, Any]:
     words = f"Reply with only JSON that fits this schema: {json.dumps(schema)}"
     *earlier, last = request["messages"]
     if last["role"] == "user" and isinstance(last["content"], str):
@@ -91,9 +92,7 @@ def with_schema_in_words(request: dict[str, Any], schema: Mapping[str, Any]) -> 
     return {**request, "messages": earlier + ending}
 
 
-def read_reply(
-    litellm: Any, route: Route, request: dict[str, Any], response: Any, seconds: float
-) -> Reply:
+def read_reply(route: Route, request: dict[str, Any], response: Any, seconds: float) -> Reply:
     if not response.choices:
         raise Transient(f"{route.name} sent a reply with no message in it")
     choice = response.choices[0]
@@ -104,8 +103,8 @@ def read_reply(
     }
     if not any(message.get("provider_specific_fields", {}).values()):
         message.pop("provider_specific_fields", None)
-    _tell_apart(message.get("tool_calls", ()))
-    calls = tuple(_take_call(call) for call in message.get("tool_calls", ()))
+    _make_ids_unique(message.get("tool_calls", ()))
+    calls = tuple(_read_call(call) for call in message.get("tool_calls", ()))
     message.setdefault("content", None if calls else "")
 
     usage = getattr(response, "usage", None)
@@ -116,7 +115,7 @@ def read_reply(
     if estimated:
         prompt = prompt or estimate_tokens(f"{request['messages']}{request.get('tools', '')}")
         completion = completion or estimate_tokens(str(message))
-        usage = litellm.Usage(prompt, completion, prompt + completion)
+        usage = load().Usage(prompt, completion, prompt + completion)
     return Reply(
         text=message["content"] or "",
         tool_calls=calls,
@@ -125,14 +124,14 @@ def read_reply(
         prompt_tokens=prompt,
         completion_tokens=completion,
         estimated=estimated,
-        cost=_cost(litellm, route, usage),
+        cost=_cost(route, usage),
         seconds=seconds,
         tools_dropped=dropped,
     )
 
 
-def _tell_apart(calls: Sequence[dict[str, Any]]) -> None:
-    """Results are matched to calls by id, and some servers repeat an id or give none."""
+def _make_ids_unique(calls: Sequence[dict[str, Any]]) -> None:
+    """Give each call its own id, which its result needs. Some servers repeat or omit ids."""
     taken = set()
     for call in calls:
         if not call.get("id") or call["id"] in taken:
@@ -140,8 +139,8 @@ def _tell_apart(calls: Sequence[dict[str, Any]]) -> None:
         taken.add(call["id"])
 
 
-def _take_call(call: dict[str, Any]) -> ToolCall:
-    """Arguments are made valid in the message: replayed, they would fail every later call."""
+def _read_call(call: dict[str, Any]) -> ToolCall:
+    """Read a call, and fix its arguments in the message: bad JSON would fail every replay."""
     function = call.get("function") or {}
     taken = ToolCall(call["id"], function.get("name") or "", function.get("arguments") or "")
     try:
@@ -153,8 +152,8 @@ def _take_call(call: dict[str, Any]) -> ToolCall:
 
 
 def _tools_dropped(route: Route, request: dict[str, Any], prompt_tokens: int) -> bool:
-    """Whether the count is below what even a very frugal tokenizer would need with the tools."""
-    if "tools" not in request or route.facts.get("supports_function_calling"):
+    """Whether the server counted too few prompt tokens to have included the tools."""
+    if "tools" not in request or route.model_info.get("supports_function_calling"):
         return False
     tools = len(json.dumps(request["tools"]))
     text = sum(len(str(message.get("content") or "")) for message in request["messages"])
@@ -162,14 +161,14 @@ def _tools_dropped(route: Route, request: dict[str, Any], prompt_tokens: int) ->
     return text < 4 * tools and prompt_tokens < text / 4.5 + tools / 8
 
 
-def has_price(litellm: Any, route: Route) -> bool:
-    return _cost(litellm, route, litellm.Usage(1, 1, 2)) is not None
+def has_price(route: Route) -> bool:
+    return _cost(route, load().Usage(1, 1, 2)) is not None
 
 
-def _cost(litellm: Any, route: Route, usage: Any) -> float | None:
-    if "input_cost_per_token" in route.facts:
+def _cost(route: Route, usage: Any) -> float | None:
+    if "input_cost_per_token" in route.model_info:
         with suppress(Exception):  # litellm raises a bare Exception for a price that it lacks
-            cost = litellm.cost_per_token(
+            cost = load().cost_per_token(
                 model=route.model,
                 custom_llm_provider=route.provider,
                 prompt_tokens=usage.prompt_tokens,

@@ -1,4 +1,4 @@
-"""Which file a block is for, and how firmly the model said so."""
+"""Which file a block is for, and how explicitly the model named it."""
 
 import re
 from collections.abc import Collection
@@ -36,14 +36,14 @@ def language(block: Block) -> str:
 def name_of(block: Block, files: Collection[str]) -> Name:
     info, lead = block.info[:_LONGEST_LINE], block.lead[-_LONGEST_LINE:]
     if found := _ATTRIBUTE.search(info):
-        return Name(tidy(found[1] or found[2] or found[3]), labelled=True)
+        return Name(normalize_path(found[1] or found[2] or found[3]), labelled=True)
     words = re.split(r"[\s:]+", info)
     if len(words) <= 2 and (path := _path(words[-1], files, bare=len(words) == 2)):
         return Name(path)
-    if name := _alone(lead, files):
+    if name := _path_on_own_line(lead, files):
         return name
     comment = _COMMENT.fullmatch(block.body[:_LONGEST_LINE].partition("\n")[0].strip())
-    if comment and (name := _alone(comment[1], files)):
+    if comment and (name := _path_on_own_line(comment[1], files)):
         return Name(name.path, comment=True)
     paths = (_path(word.rstrip("."), files) for word in _PATH.findall(lead))
     mentioned = tuple(dict.fromkeys(path for path in paths if path))
@@ -55,7 +55,7 @@ def name_of(block: Block, files: Collection[str]) -> Name:
 
 
 def refuse_broken_nesting(blocks: list[Block], files: Collection[str], cut_off: bool) -> None:
-    """A bare ``` inside a file ends its block early, and the file would lose its end."""
+    """Refuse a file that holds a bare ```, which would end its block early and truncate it."""
     for block, following in zip_longest(blocks, blocks[1:]):
         doubtful = cut_off if following is None else not following.info
         if not doubtful or block.fence != "```" or not block.closed:
@@ -67,13 +67,13 @@ def refuse_broken_nesting(blocks: list[Block], files: Collection[str], cut_off: 
             raise Malformed(f"It is not clear where {path} ends. Fence it with four backticks.")
 
 
-def tidy(path: str) -> str:
-    """Whether a path is allowed is the policy's business; this only drops harmless prefixes."""
+def normalize_path(path: str) -> str:
+    """Drop a path's harmless prefixes. The policy decides whether the path is allowed."""
     return path.removeprefix("/workspace/").removeprefix("./")
 
 
-def _alone(line: str, files: Collection[str]) -> Name | None:
-    """A path that has the line to itself, but for Markdown and a label."""
+def _path_on_own_line(line: str, files: Collection[str]) -> Name | None:
+    """The path that is alone on `line`, apart from Markdown and a label."""
     line = line.strip("#*` ")
     label = _LABEL.match(line)
     path = _path(line[label.end() if label else 0 :].strip("*`'\": "), files)
@@ -81,8 +81,8 @@ def _alone(line: str, files: Collection[str]) -> Name | None:
 
 
 def _path(word: str, files: Collection[str], bare: bool = True) -> str | None:
-    """`bare`: a name with no extension may count. Alone on a fence, it would be a language."""
-    path = tidy(word)
+    """`word` as a path, if it is one. With `bare`, a name with no extension may count."""
+    path = normalize_path(word)
     if bare and (path in files or path.rpartition("/")[2] in _BARE_NAMES):
         return path
     return path if _PATH.fullmatch(path) and _EXTENSION.search(path) else None
