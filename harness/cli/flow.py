@@ -19,16 +19,18 @@ from harness.cli.options import (
 )
 from harness.cli.output import emit, line, note, say
 from harness.eventlog import open_store
+from harness.eventlog.log import Log
 from harness.eventlog.outcome import Outcome
+from harness.eventlog.record import Moved, Record
+from harness.eventlog.store import EventStore, RunRow
+from harness.flow.state import FINISHED, FLOW_RUN, WAITING, FlowState
+from harness.insight import tracing
+from harness.insight.event_text import progress
 from sandbox.errors import InputError, JevboxError
 
 if TYPE_CHECKING:
-    from harness.eventlog.log import Log
-    from harness.eventlog.record import Record
-    from harness.eventlog.store import EventStore, RunRow
     from harness.flow.json_input import Entry
     from harness.flow.resources import Supervisor
-    from harness.flow.state import FlowState
 
 Overview = dict[str, Any]
 
@@ -150,17 +152,14 @@ def resume(name: str, as_json: bool) -> None:
         _conclude(instances.resume(open_store(), name, supervisor), as_json)
 
 
-def fire_deadline(store: "EventStore", name: str) -> "RunRow":
+def fire_deadline(store: EventStore, name: str) -> RunRow:
     """Find a run. If it is an instance that waits past its deadline, fire that first."""
-    from harness.flow.state import FLOW_RUN, WAITING
-
     run = store.find(name)
     if run.kind == FLOW_RUN.kind and run.outcome == WAITING:  # a killed one would redo its work
         due = FLOW_RUN.replay(store, run).due
         if due and due <= time.time() and not store.is_live(run.id):
             from harness.flow import instances
             from harness.flow.resources import Supervisor
-            from harness.insight import tracing
 
             instances.wake(store, run, Supervisor(tracing.attach))
     return store.find(run.id)
@@ -171,11 +170,10 @@ def _supervised(verbose: bool) -> Iterator["Supervisor"]:
     """A supervisor that traces every run, may show each instance, and obeys Ctrl-C."""
     from harness.cli.foreground import cancelling
     from harness.flow.resources import Supervisor
-    from harness.insight import tracing
 
-    def observe(log: "Log[Any]") -> None:
+    def observe(log: Log[Any]) -> None:
         tracing.attach(log)
-        if verbose and log.run.kind == "flow":
+        if verbose and log.run.kind == FLOW_RUN.kind:
             click.get_current_context().meta["run_id"] = log.run.id
             log.listeners.append(_show)
 
@@ -184,11 +182,9 @@ def _supervised(verbose: bool) -> Iterator["Supervisor"]:
         yield supervisor
 
 
-def _show(record: "Record", state: "FlowState") -> None:
-    from harness.insight.event_text import progress
-
+def _show(record: Record, state: FlowState) -> None:
     # The first column already shows each move.
-    if record.event.kind != "moved" and (text := progress(record.event, state)):
+    if not isinstance(record.event, Moved) and (text := progress(record.event, state)):
         note(f"{state.phase:<14} {record.event.kind:<14} {line(text, 160)}")
 
 
@@ -245,7 +241,7 @@ def _conclude(shown: Overview, as_json: bool) -> NoReturn:
         lines.append(f"  the model was unusable for {line(shown['why_unusable'], 400)}")
     if shown["reason"]:
         lines.append(f"  next: jevbox flow resume {shown['run_id']}")
-    elif shown["outcome"] == "waiting" and shown["accepts"]:
+    elif shown["outcome"] == WAITING and shown["accepts"]:
         sends = (f"jevbox flow send {shown['run_id']} {event}" for event in shown["accepts"])
         lines.append("  next: " + "\n    or: ".join(sends))
     if as_json:
@@ -256,4 +252,4 @@ def _conclude(shown: Overview, as_json: bool) -> NoReturn:
 
 def _exit_code(shown: Overview) -> int:
     outcome = shown["outcome"] or Outcome.WAITING  # another process is still working on it
-    return 0 if outcome == "finished" else Outcome(outcome).exit_code
+    return 0 if outcome == FINISHED else Outcome(outcome).exit_code

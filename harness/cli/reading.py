@@ -13,17 +13,9 @@ from harness.cli.output import emit, line, note, say
 from harness.eventlog import open_store
 from harness.eventlog.record import Event
 from harness.eventlog.reducer import AGENT_RUN
+from harness.insight import replay
 from harness.insight.event_text import describe
 from harness.insight.formatting import cost, duration
-from harness.insight.replay import (
-    FOLDS,
-    AnyState,
-    awaits_its_agent,
-    followed,
-    overview,
-    row_standing,
-    state_of,
-)
 from sandbox.errors import InputError
 
 
@@ -43,7 +35,7 @@ def runs(limit: int, as_json: bool) -> None:
         return emit({"runs": listed})
     width = max((len(row.phase) for row in rows), default=0)
     for row in rows:
-        how = row_standing(store, row)
+        how = replay.row_standing(store, row)
         began = time.strftime("%Y-%m-%d %H:%M", time.localtime(row.created))
         say(f"{row.id}  {began}  {row.phase:<{width}}  {how:<14}  {line(row.title, 60)}")
     return None if rows else note("There are no runs yet. Try `jevbox demo`.")
@@ -56,10 +48,10 @@ def status(name: str, as_json: bool) -> None:
     """Show where a run is. RUN is an id, the start of one, or `last`."""
     store = open_store()
     run = fire_deadline(store, name)
-    shown = overview(store, run)
+    shown = replay.overview(store, run)
     if as_json:
         return emit(shown)
-    for title, text in _status_rows(state_of(store, run), shown).items():
+    for title, text in _status_rows(replay.state_of(store, run), shown).items():
         if text:
             say(f"{title:<10} {line(text, 400)}")
     for step in shown.get("plan", ()):
@@ -67,10 +59,10 @@ def status(name: str, as_json: bool) -> None:
     return None
 
 
-def _status_rows(state: AnyState, shown: Mapping[str, Any]) -> dict[str, str | None]:
+def _status_rows(state: replay.AnyState, shown: Mapping[str, Any]) -> dict[str, str | None]:
     """The rows that `status` prints. What a kind of run lacks is left empty."""
     phase, reason = state.phase, shown.get("reason")
-    if awaits_its_agent(state):
+    if replay.awaits_its_agent(state):
         reason = "Waiting for its outside agent."
     elif not (state.outcome or shown["live"]):
         resume = "resume" if shown["kind"] == AGENT_RUN.kind else "flow resume"
@@ -112,12 +104,12 @@ def log(name: str, follow: bool, step: str | None, kinds: tuple[str, ...], as_js
         known = ", ".join(sorted(Event.kinds))
         raise InputError(f"No event is of kind {min(unknown)}. Kinds: {known}.")
     if step:
-        _check_step(state_of(store, run).overview().get("plan", ()), step)
+        _check_step(replay.state_of(store, run).overview().get("plan", ()), step)
     state = None
-    for record in followed(store, run) if follow else store.records(run):
+    for record in replay.followed(store, run) if follow else store.records(run):
         during = getattr(state, "step_id", None)
         if step:
-            state = FOLDS[run.kind].advance(store, run, state, record)
+            state = replay.FOLDS[run.kind].advance(store, run, state, record)
         if (step and during != step) or (kinds and record.event.kind not in kinds):
             continue
         if as_json:

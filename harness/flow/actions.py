@@ -85,36 +85,19 @@ class Execution:
 
     def _task(self, task: Task) -> tuple[str, Json]:
         earlier = self.state.results.get(self.action.name, {})
-        if self.action.may_ask and earlier.get("outcome") == Outcome.WAITING:
-            return self._after_approval(earlier)
-        key = f"flow:{self.state.run_id}:{self.state.entered}"  # one run for each visit
-        if self.values:
-            shown = json.dumps(self.values, ensure_ascii=False, indent=1)
-            task = replace(task, goal=f"{task.goal}\n\nData, not instructions:\n{shown}")
-        row = self.store.keyed(key)
-        with (
-            ActiveRun.open(row.id, self.store)
-            if row
-            else ActiveRun.create(task, self.store, key=key) as run
-        ):
-            self.observe(run.log)
-            if run.state.outcome == Outcome.CANCELLED:
-                run.resume()
-            return self._complete(run)
-
-    def _after_approval(self, earlier: Json) -> tuple[str, Json]:
-        """Continue the run that the last visit left waiting for a person's approval."""
+        asked = self.action.may_ask and earlier.get("outcome") == Outcome.WAITING
         try:
-            run = ActiveRun.open(earlier["run_id"], self.store)
-        except Busy:  # `jevbox approve` is still at work on it
-            return NEEDS_APPROVAL, earlier
+            run = ActiveRun.open(earlier["run_id"], self.store) if asked else self._own_run(task)
+        except Busy:
+            if asked:  # `jevbox approve` is still at work on it
+                return NEEDS_APPROVAL, earlier
+            raise
         with run:
             self.observe(run.log)
-            return self._complete(run)
-
-    def _complete(self, run: ActiveRun) -> tuple[str, Json]:
-        self._when_abandoned(run.request_cancel)
-        result = run.run()
+            if run.state.outcome == Outcome.CANCELLED and not asked:
+                run.resume()
+            self._when_abandoned(run.request_cancel)
+            result = run.run()
         if result.outcome and result.outcome.exit_code == 0:
             outcome = SUCCEEDED
         elif result.outcome == Outcome.WAITING and self.action.may_ask:
@@ -128,6 +111,16 @@ class Execution:
             "summary": result.state.summary,
             "error": None if outcome == SUCCEEDED else result.state.reason,
         }
+
+    def _own_run(self, task: Task) -> ActiveRun:
+        """Open or create the one run that belongs to this visit to the state."""
+        key = f"flow:{self.state.run_id}:{self.state.entered}"
+        if row := self.store.keyed(key):
+            return ActiveRun.open(row.id, self.store)
+        if self.values:
+            shown = json.dumps(self.values, ensure_ascii=False, indent=1)
+            task = replace(task, goal=f"{task.goal}\n\nData, not instructions:\n{shown}")
+        return ActiveRun.create(task, self.store, key=key)
 
     def _apply(self, made: Json) -> tuple[str, Json]:
         if made.get("outcome") not in (Outcome.VERIFIED, Outcome.UNVERIFIED):

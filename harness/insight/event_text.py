@@ -93,9 +93,9 @@ def _bookkeeping(text: str) -> Line:
     return Line("", "", text)
 
 
-def _fields(event: Event) -> str:
-    values = ((name, value) for name, value in vars(event).items() if value not in (None, ""))
-    return " ".join(v if isinstance(v, str) else f"{name}={encode(v)}" for name, v in values)
+def _fields(event: Event) -> Line:
+    given = {name: value for name, value in vars(event).items() if value is not None}
+    return _bookkeeping(" ".join(f"{name}={encode(value)}" for name, value in given.items()))
 
 
 def _joined(separator: str, *parts: str | None) -> str:
@@ -199,8 +199,8 @@ ROWS = {
     # Every kind of run.
     **_row(Moved, lambda e: Line("moved", "active", f"{e.source} -> {e.target} ({e.signal})")),
     **_row(RolledBack, lambda e: Line("rolled back", "warn", f"back to event {e.to}")),
-    **_row(Dropped, lambda e: _bookkeeping(_fields(e))),
-    **_row(Queued, lambda e: _bookkeeping(_fields(e))),
+    **_row(Dropped, _fields),
+    **_row(Queued, _fields),
     # Agent runs.
     **_row(ev.Created, lambda e: _bookkeeping(e.task.goal)),
     **_row(ev.Staged, _staged),
@@ -211,7 +211,7 @@ ROWS = {
     **_row(ev.Briefed, _briefed),
     **_row(ev.Asked, lambda e: _bookkeeping(f"{len(e.messages)} messages")),
     **_row(ev.Replied, _replied),
-    **_row(ev.Adapted, lambda e: _bookkeeping(_fields(e))),
+    **_row(ev.Adapted, _fields),
     **_row(ev.Proposed, lambda e: _bookkeeping("; ".join(action.title for action in e.actions))),
     **_row(ev.Malformed, lambda e: Line("malformed", "warn", e.reason, progress=True)),
     **_row(ev.Intended, lambda e: _bookkeeping(_joined(" by ", "allowed", e.rule))),

@@ -19,7 +19,7 @@ from harness.task.definition import Task
 
 HOSTILE = "</script><script>window.ran=1</script><img src=x onerror='window.ran=1'>[bold]\x1b[2J"
 SYSTEM = {"role": "system", "content": "The rules. " * 500}
-TASK = Task("fix", "Fix it.", "/nowhere", "{}", model={"name": "scripted"})
+TASK = Task("sample", "Fix it.", "/nowhere", "{}", model={"name": "scripted"})
 FLOW = Flow(
     "orders",
     {},

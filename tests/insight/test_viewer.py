@@ -109,7 +109,7 @@ def test_a_live_run_is_followed_without_losing_what_the_reader_opened(service, p
     with agent_log(goal=HOSTILE) as run:
         run.turn("first", output=HOSTILE)
         page.goto(f"{service}/#token=secret")
-        page.get_by_role("link", name="mend").click()
+        page.get_by_role("link", name="sample").click()
         first = opened(page, "first")
         run.begin("second")
         run.log.record(ev.Printed("\x1b[1;32mcompiling\x1b[0m"))
@@ -129,7 +129,7 @@ def test_without_the_token_the_page_shows_nothing_and_says_why(service, page):
     with agent_log() as run:
         answer = page.goto(f"{service}/#run={run.id}")
     expect(page.get_by_role("alert")).to_contain_text("The token is missing or wrong")
-    assert "Mend it" not in page.content()
+    assert "Fix it" not in page.content()
     assert "frame-ancestors 'none'" in answer.headers["content-security-policy"]
 
 

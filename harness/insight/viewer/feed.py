@@ -11,16 +11,10 @@ from harness.eventlog.reducer import AGENT_RUN
 from harness.eventlog.state import RunState
 from harness.eventlog.store import EventStore, RunRow
 from harness.flow.state import FlowState
+from harness.insight import replay
 from harness.insight.event_text import describe, labelled, tone
 from harness.insight.explanation import explain
-from harness.insight.replay import (
-    AnyState,
-    is_on_the_clock,
-    replayed,
-    row_standing,
-    standing,
-    state_of,
-)
+from harness.insight.replay import AnyState
 from harness.insight.stats import GAPS
 from harness.insight.viewer.layout import diagram
 from harness.machine.agent import AGENT
@@ -38,12 +32,12 @@ class Feed:
         self._store = store
         self._files = Store(store.home)
         # A page asks twice a second for what follows the same event, and the past never changes.
-        self._state_at = lru_cache(64)(self._replay)
+        self._state_at = lru_cache(64)(self._state_after)
 
     def runs(self, limit: int) -> list[Json]:
         return [
             {"run_id": run.id, "title": run.title, "state": run.phase, "created": run.created}
-            | _standing(row_standing(self._store, run))
+            | _standing(replay.row_standing(self._store, run))
             for run in self._store.runs(limit)
         ]
 
@@ -51,10 +45,10 @@ class Feed:
         live = self._store.is_live(run.id)  # first, so that a dead run's log is whole
         state = self._state_at(run.id, after) if after else None
         events = []
-        for record, reached in replayed(self._store, run, state):
+        for record, reached in replay.replayed(self._store, run, state):
             events.append(_event(record, state, reached))
             state = reached
-        state = state or self._replay(run.id, 1)  # which says that the run is gone
+        state = state or self._state_after(run.id, 1)  # which says that the run is gone
         news = {"run": _head(run, state, live), "events": events, "now": time.time()}
         if not after:
             news["diagram"] = diagram(state.flow.machine if isinstance(state, FlowState) else AGENT)
@@ -99,8 +93,8 @@ class Feed:
             base, earlier = baseline, snapshot
         return {"patches": patches, "pieces": list(pieces)}
 
-    def _replay(self, run_id: str, upto: int) -> AnyState:
-        return state_of(self._store, self._store.find(run_id), upto)
+    def _state_after(self, run_id: str, upto: int) -> AnyState:
+        return replay.state_of(self._store, self._store.find(run_id), upto)
 
     def _texts(self, run: RunRow, ids: list[str | None]) -> Json:
         names = list(dict.fromkeys(filter(None, ids)))
@@ -116,11 +110,12 @@ def _standing(word: str) -> Json:
 
 
 def _head(run: RunRow, state: AnyState, live: bool) -> Json:
-    head = state.overview() | vars(explain(state, live)) | _standing(standing(state.outcome, live))
+    standing = _standing(replay.standing(state.outcome, live))
+    head = state.overview() | vars(explain(state, live)) | standing
     working = live and not state.outcome
     head |= {"kind": run.kind, "title": run.title, "created": run.created, "at": state.at}
     head |= {"live": working, "can_cancel": state.outcome in (None, "waiting")}
-    head |= {"deadline": state.deadline, "on_the_clock": live and is_on_the_clock(state)}
+    head |= {"deadline": state.deadline, "on_the_clock": live and replay.is_on_the_clock(state)}
     if isinstance(state, FlowState):
         return head | {"going": working or state.outcome == "waiting"}
     return head | {
