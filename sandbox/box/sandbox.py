@@ -18,7 +18,7 @@ from sandbox.environment import Environment
 from sandbox.errors import SandboxLost
 from sandbox.policy import Policy
 from sandbox.policy.paths import WORKSPACE, relative
-from sandbox.runtime import MAX_OUTPUT, CommandResult, Connection, Reverted
+from sandbox.runtime import CommandResult, Connection, Reverted
 from sandbox.workspace import Baseline, File, Snapshot, Store
 from sandbox.workspace.names import shown
 
@@ -165,7 +165,7 @@ class Sandbox:
 
     def run_trusted(self, command: Command, **options: Unpack[Options]) -> CommandResult:
         """Run one of the author's own commands: no shell rules, the same container and audit."""
-        settings: Options = {"timeout": 120, "max_output": MAX_OUTPUT, **options}
+        settings: Options = {"timeout": 120, **options}
         settings["cwd"] = posixpath.normpath(posixpath.join(WORKSPACE, options.get("cwd", ".")))
         with self._turn() as launched:
             try:

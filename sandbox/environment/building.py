@@ -1,7 +1,5 @@
 """Finding a plan's image in the cache, or building it from a throwaway copy of the project."""
 
-import hashlib
-import json
 import tempfile
 import threading
 import time
@@ -67,7 +65,7 @@ class Builder:
         if plan.compiled:
             parts.append(rebuilder.RECIPE)
         parts += self.hidden
-        return Entry(self.home, hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:24])
+        return Entry(self.home, fingerprints.digest(parts))
 
     def _base_id(self, plan: Plan) -> str | None:
         """Pulls or builds the base if it is missing."""
@@ -94,8 +92,9 @@ def _environment(entry: Entry, plan: Plan, paths: tuple[str, ...]) -> Environmen
 def _build(entry: Entry, plan: Plan, copy: Path, job: installer.Job) -> Environment:
     output, original = copy.with_name("generated"), generated.listing(copy)
     if images.image_id(entry.tag):
-        if plan.commands:
-            installer.recover(entry.tag, output, job)
+        if plan.commands:  # another JEV_HOME built the image, which holds the generated files
+            with archives.from_image(entry.tag, str(rebuilder.GENERATED), job.run_id) as archive:
+                generated.unpack(archive, output)
     elif isinstance(plan.base, Dockerfile):
         built = f"{entry.tag}-base" if plan.commands else entry.tag
         dockerfile.build(plan.base, copy, built, job)

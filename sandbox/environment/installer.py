@@ -27,7 +27,6 @@ from sandbox.runtime import engine, images
 if TYPE_CHECKING:
     from docker import APIClient
 
-_KEPT = str(rebuilder.GENERATED)  # in the image, so that another JEV_HOME can have them too
 MEMORY = 6 << 30
 TAIL = 3000
 _KILLED = 137
@@ -136,20 +135,19 @@ def install(
                 generated.unpack(archive, output, original)
         except (OSError, tarfile.TarError, ValueError) as error:
             raise EngineError(f"Cannot keep what set-up made in /workspace: {error}") from error
-        archives.upload(api, container, output, _KEPT)
+        # Kept in the image, so that another JEV_HOME can have them too.
+        archives.upload(api, container, output, str(rebuilder.GENERATED))
         job.progress(". ".join(["Saving the environment", *settings.logins.withheld]))
         _commit(api, container, base, tag)
 
 
 def _settings(commands: Sequence[str], copy: Path, files: set[str]) -> HostSettings:
     """A tool that only a script starts needs the host's indexes as much as any other."""
-    from sandbox.environment.tracing.tracer import Tracer
+    from sandbox.environment.tracing.tracer import trace_plan
 
-    tracer = Tracer(WatchedTree(copy, files))
-    with suppress(RecursionError, ValueError):
-        tracer.plan(Plan(None, tuple(commands), (), {}))
+    trace = trace_plan(Plan(None, tuple(commands), (), {}), WatchedTree(copy, files))
     # cargo knows a registry by its URL, so the one in the lock file must not be disguised.
-    return host_settings([*commands, *tracer.trace.programs], Manifests(copy).peek("Cargo.lock"))
+    return host_settings([*commands, *trace.programs], Manifests(copy).peek("Cargo.lock"))
 
 
 def _prepare_rebuilds(shell: _Shell, copy: Path, files: list[str]) -> None:
@@ -166,12 +164,6 @@ def _prepare_rebuilds(shell: _Shell, copy: Path, files: list[str]) -> None:
         "<arguments.json || true; touch record.json; chmod -R a+rX .",
         "preparing an offline build of the extensions",
     )
-
-
-def recover(tag: str, output: Path, job: Job) -> None:
-    """Put the generated files that an image holds in `output`. Another JEV_HOME built it."""
-    with archives.from_image(tag, _KEPT, job.run_id) as archive:
-        generated.unpack(archive, output)
 
 
 @contextmanager

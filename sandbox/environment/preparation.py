@@ -40,15 +40,15 @@ def prepare(
         compiles = tests_compile(Manifests(workspace), test_command or "")
         return replace(environment, tests_compile=compiles)
 
-    if backend != "docker":
-        if setup:
-            raise InputError(
-                f"`setup:` needs the docker backend. With {backend}, the host's toolchain is used: "
-                "install the dependencies there, and take `setup:` out."
-            )
-        return finished(_as_it_is(None, workspace))
-    if image and not setup and not is_dockerfile(image):
-        return finished(_as_it_is(image, workspace))
+    on_host = backend != "docker"
+    if on_host and setup:
+        raise InputError(
+            f"`setup:` needs the docker backend. With {backend}, the host's toolchain is used: "
+            "install the dependencies there, and take `setup:` out."
+        )
+    if on_host or (image and not setup and not is_dockerfile(image)):
+        project = detect(workspace)
+        return finished(Environment(None if on_host else image, project.env if project else {}))
 
     from sandbox.environment.plan import Dockerfile, make_plan
     from sandbox.runtime.images import default_image
@@ -96,8 +96,3 @@ def _check_hidden_indexes(commands: Sequence[str], workspace: Path, copy: Path) 
                 f"the same names. Commit {name} without its credentials, or name the index in the "
                 "host's own settings."
             )
-
-
-def _as_it_is(image: str | None, workspace: Path) -> Environment:
-    project = detect(workspace)
-    return Environment(image, project.env if project else {})

@@ -115,6 +115,7 @@ class Paths:
         self.protect = forbidding(rules["protect"])
         self._run_unasked, self.unprotect = forbidding(PROTECTED), Globs(rules["unprotect"])
         self._rules = rules
+        # The literal prefix of every write and scratch glob; "" is the workspace root.
         self.roots = tuple(sorted({literal_prefix(r) for r in rules["write"] + rules["scratch"]}))
 
     def __reduce__(self) -> tuple[type["Paths"], tuple[Rules]]:

@@ -123,7 +123,7 @@ class Policy:
         """Whether `text` gives the same output for as long as no file changes."""
         return bool(self.rules["shell.cacheable"]) and self._commands.cacheable(text)
 
-    # These four take normalised, relative paths, and are called for every file of a workspace.
+    # These three take normalised, relative paths, and are called for every file of a workspace.
 
     def readable(self, path: str, tracked: bool = False) -> bool:
         return self.paths.readable(path, tracked)
@@ -134,14 +134,6 @@ class Policy:
 
     def is_scratch(self, path: str) -> bool:
         return self.paths.scratch.match(path) is not None and not self.paths.protect.match(path)
-
-    def includes_ignored(self, path: str) -> bool:
-        return self.paths.ignored.match(path) is not None
-
-    @property
-    def write_roots(self) -> tuple[str, ...]:
-        """The literal prefix of every write and scratch glob; "" is the workspace root."""
-        return self.paths.roots
 
     @property
     def has_write_paths(self) -> bool:

@@ -3,12 +3,11 @@
 from typing import Protocol
 
 from sandbox.errors import InputError
-from sandbox.runtime.channel import MAX_OUTPUT, Channel
+from sandbox.runtime.channel import Channel
 from sandbox.runtime.result import CommandResult, Reverted
 from sandbox.runtime.spec import Connection, Mount, Spec, stage_owner
 
 __all__ = [
-    "MAX_OUTPUT",
     "Backend",
     "Channel",
     "CommandResult",

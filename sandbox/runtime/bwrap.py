@@ -1,7 +1,5 @@
 """The bubblewrap backend: the same guest and mounts, on the host's toolchain, with no daemon."""
 
-from __future__ import annotations
-
 import json
 import os
 import shutil
@@ -59,13 +57,8 @@ def start(spec: Spec) -> Channel:
 
 def _arguments(spec: Spec, folder: Path) -> list[str]:
     arguments = ["--unshare-pid", "--unshare-net", "--unshare-ipc", "--unshare-uts", "--as-pid-1"]
-    arguments += [
-        "--unshare-cgroup-try",
-        "--hostname",
-        container_defaults.HOSTNAME,
-        "--cap-drop",
-        "ALL",
-    ]
+    arguments += ["--unshare-cgroup-try", "--cap-drop", "ALL"]
+    arguments += ["--hostname", container_defaults.HOSTNAME]
     if os.getuid() == 0:
         # A user namespace would only rename root. So the guest really becomes another user.
         arguments += ["--cap-add", "CAP_SETUID", "--cap-add", "CAP_SETGID"]

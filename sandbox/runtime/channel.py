@@ -8,7 +8,8 @@ import select
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from sandbox.errors import FileError, InputError, SandboxLost
@@ -20,8 +21,6 @@ from sandbox.runtime.result import Clip, CommandResult
 from sandbox.runtime.spec import Spec
 
 if TYPE_CHECKING:
-    from pathlib import Path
-
     from sandbox.runtime.proxy import Proxy
 
 MAX_OUTPUT = 1 << 20
@@ -35,7 +34,7 @@ _NEEDS_OWN_BASH = re.compile(r"eval|trap|BASH_|xtrace|verbose|\bset\b[^\n;]{0,40
 Listener = Callable[[bytes], None]
 
 
-class Channel:
+class Channel(AbstractContextManager["Channel"]):
     """One request runs at a time. `interrupt` and `close` may come from any thread."""
 
     def __init__(self, guest: Started, spec: Spec, *, cgroups: bool) -> None:
@@ -235,9 +234,6 @@ class Channel:
                 self._end(finish)
             finally:
                 self._turn.release()
-
-    def __enter__(self) -> Channel:
-        return self
 
     def __exit__(self, *_: object) -> None:
         self.close()

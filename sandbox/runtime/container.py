@@ -7,6 +7,7 @@ import functools
 import os
 import socket
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -177,10 +178,8 @@ class _Attached:
 
     def kill(self) -> None:
         self._hang_up()
-        try:
+        with suppress(EngineError):  # no engine to ask; the guest exits on the end of its input
             engine.discard(self._id)
-        except EngineError:  # no engine to ask; the guest exits on the end of its input
-            return
 
     def release(self) -> None:
         self._hang_up()

@@ -6,13 +6,12 @@ import shutil
 import subprocess
 import tempfile
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from sandbox.errors import EngineError
 from sandbox.runtime import engine
-
-Progress = Callable[[str], None]
+from sandbox.runtime.spec import Progress
 
 _NOT_NEEDED = ("dev/*", "usr/share/doc/*", "usr/share/locale/*", "var/cache/apt/archives/*.deb")
 

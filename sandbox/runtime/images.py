@@ -17,8 +17,7 @@ from sandbox.bundle import bundled
 from sandbox.errors import EngineError, SandboxLost
 from sandbox.locks import try_lock
 from sandbox.runtime import engine
-
-Progress = Callable[[str], None]
+from sandbox.runtime.spec import Progress
 
 # As build arguments, these reach every RUN step and stay out of the image's history.
 _PROXIES = tuple(

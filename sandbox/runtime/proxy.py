@@ -4,8 +4,6 @@ The sandbox has no network. Before any command runs, its guest listens on a loop
 and hands that socket over a unix socket, so the proxy accepts the commands' connections itself.
 """
 
-from __future__ import annotations
-
 import socket
 from collections.abc import Callable, Iterable
 from http import HTTPStatus
@@ -14,7 +12,7 @@ from pathlib import Path
 from sandbox.errors import EngineError
 from sandbox.runtime.allowlist import Allowlist
 from sandbox.runtime.guest import wire
-from sandbox.runtime.relay import PATIENCE, Connections, Exchange, listen
+from sandbox.runtime.relay import PATIENCE, Connections, Exchange, listen, receive_socket
 from sandbox.runtime.spec import Connection
 
 _MOST_CONNECTIONS = 64
@@ -44,8 +42,7 @@ class Proxy:
         """Takes the socket that the guest has offered, and serves on it."""
         self._door.settimeout(PATIENCE)
         with self._door, self._door.accept()[0] as guest:
-            listener = socket.socket(fileno=socket.recv_fds(guest, 1, 1)[1][0])
-        listener.set_inheritable(False)
+            listener = receive_socket(guest)
         self._path.unlink()
         self.connections.serve(listener, lambda client: _Client(client, self))
 

@@ -1,7 +1,5 @@
 """What every HTTP proxy on the host needs: accepting clients, and passing their bytes on."""
 
-from __future__ import annotations
-
 import os
 import re
 import socket
@@ -14,6 +12,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from sandbox.runtime.guest import wire
+from sandbox.workspace.folder import opened
 
 PATIENCE = 30.0  # for a request's head, and for connecting; a tunnel may then idle
 FOR_THE_PROXY = {"host", "connection", "keep-alive", "proxy-connection", "proxy-authorization"}
@@ -145,18 +144,28 @@ class Exchange(BaseHTTPRequestHandler):
 def listen(path: Path, kind: socket.SocketKind = socket.SOCK_STREAM) -> socket.socket:
     """Listen on a unix socket that any user of a container may connect to."""
     # A socket's path may be only 108 bytes long, so it is named through its open folder.
-    folder = os.open(path.parent, os.O_RDONLY | os.O_DIRECTORY)
     door = socket.socket(socket.AF_UNIX, kind)
     try:
-        door.bind(f"/proc/self/fd/{folder}/{path.name}")
+        with opened(path.parent, os.O_RDONLY | os.O_DIRECTORY) as folder:
+            door.bind(f"/proc/self/fd/{folder}/{path.name}")
         path.chmod(0o666)
         door.listen()
     except OSError:
         door.close()
         raise
-    finally:
-        os.close(folder)
     return door
+
+
+def receive_socket(channel: socket.socket) -> socket.socket:
+    """Take the socket that a container hands over, or raise with the reason that it gives."""
+    channel.settimeout(4 * PATIENCE)
+    message, descriptors, _, _ = socket.recv_fds(channel, 1024, 1)
+    if not descriptors:
+        raise ConnectionError(message.decode(errors="replace") or "the container hung up")
+    received = socket.socket(fileno=descriptors[0])
+    received.set_inheritable(False)
+    received.setblocking(True)
+    return received
 
 
 def _shut(connection: socket.socket, how: int = socket.SHUT_RDWR) -> None:

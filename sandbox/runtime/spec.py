@@ -7,6 +7,8 @@ from pathlib import Path
 
 from sandbox.policy.rules import Limits, Network
 
+Progress = Callable[[str], None]
+
 # The customary id of "some unprivileged user", which no account on the host should have.
 _UNPRIVILEGED = 65532
 
@@ -39,7 +41,7 @@ class Spec:
     folder: Path = field(kw_only=True)  # private scratch on the host, which the caller removes
     hidden: tuple[Path, ...] = ()  # host folders that bwrap must not expose
     on_connection: Callable[[Connection], None] | None = None
-    progress: Callable[[str], None] | None = None  # hears of an image being built or pulled
+    progress: Progress | None = None  # hears of an image being built or pulled
     meanwhile: Callable[[], object] = lambda: None  # work to do while the guest's Python starts
 
     def ordered_mounts(self) -> list[Mount]:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
-from sandbox.workspace.folder import Folder
+from sandbox.workspace.folder import OPEN_FILE, Folder, opened
 
 ACL = "system.posix_acl_access"
 _SET_ID = stat.S_ISUID | stat.S_ISGID
@@ -49,7 +49,7 @@ class Access(NamedTuple):
                 os.chown(name, uid, self.gid, dir_fd=at, follow_symlinks=False)
         if stat.S_ISLNK(self.st_mode):
             return
-        with _opened(at, name) as file:
+        with opened(name, OPEN_FILE, at) as file:
             if self.attributes is not None:
                 _set_attributes(file, self.attributes)
             now, bits = os.fstat(file), stat.S_IMODE(self.st_mode)
@@ -70,22 +70,13 @@ def access_to(folder: Folder, paths: Iterable[str]) -> dict[str, Access]:
         if stat.S_ISLNK(found.st_mode):
             known[path] = Access(found.st_mode, found.st_uid, found.st_gid)
         elif stat.S_ISREG(found.st_mode) or stat.S_ISDIR(found.st_mode):
-            with folder.beside(path) as (at, name), _opened(at, name) as file:
+            with folder.beside(path) as (at, name), opened(name, OPEN_FILE, at) as file:
                 known[path] = Access(found.st_mode, found.st_uid, found.st_gid, _attributes(file))
     return known
 
 
 def from_json(known: Mapping[str, list[Any]]) -> dict[str, Access]:
     return {path: Access(*each) for path, each in known.items()}
-
-
-@contextmanager
-def _opened(at: int, name: str) -> Iterator[int]:
-    file = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=at)
-    try:
-        yield file
-    finally:
-        os.close(file)
 
 
 def _attributes(file: int) -> dict[str, str]:

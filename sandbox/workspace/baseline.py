@@ -11,7 +11,7 @@ from typing import BinaryIO, NamedTuple
 from sandbox.errors import StorageError
 from sandbox.workspace import packcheck
 from sandbox.workspace.folder import storing
-from sandbox.workspace.gitpack import PACK, PackWriter, unpack
+from sandbox.workspace.gitpack import PACK, PackWriter
 from sandbox.workspace.ignore import Ignore
 from sandbox.workspace.listing import Listing, Origin
 from sandbox.workspace.names import folders_of
@@ -88,7 +88,7 @@ class Baseline:
     def unpack(self, pack: BinaryIO, path: str) -> bytes:
         row = self.rows[path]
         try:
-            return unpack(pack, row.offset, row.length)
+            return zlib.decompress(os.pread(pack.fileno(), row.length, row.offset))
         except zlib.error as error:
             raise self._damaged() from error
 

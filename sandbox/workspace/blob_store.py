@@ -14,7 +14,7 @@ from sandbox.errors import StorageError
 from sandbox.locks import try_lock
 from sandbox.workspace import bulk
 from sandbox.workspace.baseline import Baseline
-from sandbox.workspace.folder import OPEN_FOLDER, remove_tree, storing
+from sandbox.workspace.folder import OPEN_FOLDER, opened, remove_tree, storing
 from sandbox.workspace.snapshot import Content, Entry, Snapshot, digest
 
 Kind = Literal["baselines", "snapshots", "blobs", "checkouts"]
@@ -64,13 +64,9 @@ class BlobStore:
     @contextmanager
     def writing(self, how: int = fcntl.LOCK_SH) -> Iterator[None]:
         """Keeps `collect`, which locks exclusively, from removing what is being reused."""
-        with storing(self.home):
-            home = os.open(self.home, OPEN_FOLDER)
-            try:
-                fcntl.flock(home, how)
-                yield
-            finally:
-                os.close(home)
+        with storing(self.home), opened(self.home, OPEN_FOLDER) as home:
+            fcntl.flock(home, how)
+            yield
 
     def lease(self) -> Lease:
         with self.writing():

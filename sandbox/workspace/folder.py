@@ -5,7 +5,7 @@ import os
 import stat
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
 from sandbox.errors import FileError, StorageError
@@ -17,6 +17,7 @@ Owner = tuple[int, int]
 
 MAX_FILE = 1 << 30
 OPEN_FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
+OPEN_FILE = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
 _DEEPEST = 32
 _ABSENT = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.ENAMETOOLONG)
 
@@ -101,6 +102,15 @@ class Folder:
             os.rmdir(name, dir_fd=at)
 
 
+@contextmanager
+def opened(path: str | Path, flags: int, at: int | None = None) -> Iterator[int]:
+    descriptor = os.open(path, flags, dir_fd=at)
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
 def read_at(at: int, name: str, path: str) -> Content | None:
     found = os.lstat(name, dir_fd=at)
     mode = git_mode(found.st_mode)
@@ -111,7 +121,7 @@ def read_at(at: int, name: str, path: str) -> Content | None:
     if found.st_size > MAX_FILE:
         raise FileError(f"{shown(path)} is larger than {MAX_FILE >> 30} GiB. Hide or ignore it.")
     # The flags cover a swap for a link or FIFO since the lstat.
-    file = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=at)
+    file = os.open(name, OPEN_FILE, dir_fd=at)
     try:
         parts = []
         while part := os.read(file, max(found.st_size, 4096)):
@@ -144,12 +154,9 @@ def create_at(at: int, name: str, content: Content, owner: Owner | None) -> os.s
 def remove_tree(top: str) -> None:
     """Remove a folder, whatever its permissions and depth, if it is there."""
     with suppress(FileNotFoundError):
-        at = _open_up(top, None)
-        try:
+        with _open_up(top, None) as at:
             while _empty(at, at, _DEEPEST):
                 pass
-        finally:
-            os.close(at)
         Path(top).rmdir()
 
 
@@ -161,11 +168,8 @@ def _empty(at: int, top: int, levels: int) -> bool:
             if not item.is_dir(follow_symlinks=False):
                 os.unlink(item.name, dir_fd=at)
                 continue
-            inner = _open_up(item.name, at)
-            try:
+            with _open_up(item.name, at) as inner:
                 moved |= _empty(inner, top, levels - 1) if levels else True
-            finally:
-                os.close(inner)
             if levels:
                 os.rmdir(item.name, dir_fd=at)
             else:
@@ -173,11 +177,11 @@ def _empty(at: int, top: int, levels: int) -> bool:
     return moved
 
 
-def _open_up(folder: str, at: int | None) -> int:
+def _open_up(folder: str, at: int | None) -> AbstractContextManager[int]:
     found = os.lstat(folder, dir_fd=at)
     if os.geteuid() and stat.S_ISDIR(found.st_mode) and found.st_mode & 0o700 != 0o700:
         os.chmod(folder, 0o700, dir_fd=at)
-    return os.open(folder, OPEN_FOLDER, dir_fd=at)
+    return opened(folder, OPEN_FOLDER, at)
 
 
 @contextmanager

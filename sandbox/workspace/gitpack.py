@@ -10,9 +10,10 @@ import struct
 import zlib
 from collections import defaultdict
 from collections.abc import Iterable
+from contextlib import AbstractContextManager
 from itertools import accumulate
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import NamedTuple
 
 _KINDS = {b"commit": 1, b"tree": 2, b"blob": 3}
 _SIGNATURE = b"jevbox <jevbox@localhost> 1700000000 +0000"
@@ -26,7 +27,7 @@ class Packed(NamedTuple):
     length: int
 
 
-class PackWriter:
+class PackWriter(AbstractContextManager["PackWriter"]):
     """Fills `folder/objects` with one pack."""
 
     def __init__(self, folder: Path) -> None:
@@ -35,9 +36,6 @@ class PackWriter:
         self._file = self._stem.with_suffix(".pack").open("w+b", buffering=1 << 20)
         self._end = self._file.write(bytes(12))
         self._objects: dict[bytes, tuple[Packed, int, int]] = {}
-
-    def __enter__(self) -> "PackWriter":
-        return self
 
     def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
         with self._file:
@@ -103,10 +101,6 @@ class PackWriter:
             checksum.digest(),
         ]
         self._stem.with_suffix(".idx").write_bytes(_with_checksum(parts))
-
-
-def unpack(pack: BinaryIO, offset: int, length: int) -> bytes:
-    return zlib.decompress(os.pread(pack.fileno(), length, offset))
 
 
 def staging_index(files: Iterable[tuple[str, int, str, os.stat_result]]) -> bytes:

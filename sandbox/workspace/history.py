@@ -1,13 +1,11 @@
 """An earlier commit of the checkout, as a snapshot on a baseline. The host's git only reads."""
 
-import io
 import os
-from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from sandbox.policy import Policy
 from sandbox.workspace.baseline import Baseline
-from sandbox.workspace.hostgit import GitFailed, git
+from sandbox.workspace.hostgit import GitFailed, git, read_blobs
 from sandbox.workspace.names import ancestors, is_inside
 from sandbox.workspace.snapshot import EXECUTABLE, LINK, PLAIN, Content, Entry, Snapshot
 from sandbox.workspace.store import Store
@@ -43,7 +41,7 @@ def snapshot_at(
         if not (commit or any(edited)):
             changes = _changes(baseline, checkout, policy, "HEAD~")
         wanted = {path: entry for path, entry in changes.items() if entry}
-        contents = _read(checkout, (oid for _, oid in wanted.values()))
+        contents = read_blobs(checkout, [oid for _, oid in wanted.values()])
         files: dict[str, Entry | None] = dict.fromkeys(changes)
         for (path, (mode, _)), data in zip(wanted.items(), contents, strict=True):
             files[path] = store.keep(Content(data, mode))
@@ -76,13 +74,3 @@ def _changes(
         if is_inside(path) and policy.readable(path, True):
             changes[path] = entry
     return changes
-
-
-def _read(checkout: Path, oids: Iterable[str]) -> Iterator[bytes]:
-    names = [f"{oid}\n" for oid in oids]
-    output = io.BytesIO(git(checkout, "cat-file", "--batch", stdin="".join(names).encode()))
-    for _ in names:
-        header = output.readline().split()
-        if len(header) != 3:
-            raise GitFailed("A partial clone lacks a file of that commit.")
-        yield output.read(int(header[2]) + 1)[:-1]

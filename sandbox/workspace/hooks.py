@@ -46,9 +46,8 @@ _HG_COMMAND = re.compile(r"^[\w.-]+ *= *(?:python:)?(.*?)(?::\w+)?$", re.M)
 def used_by(folder: Path, git_folder: Path | None) -> Iterator[Use]:
     """For the work tree at `folder`. With no git folder, what the user's own settings name."""
     hook_folders, files = [], [user_file("config"), place(folder, "~/.gitconfig")]
-    files += [
-        folder / os.environ[name] for name in _given("GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM")
-    ]
+    named = map(os.environ.get, ("GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM"))
+    files += [folder / name for name in named if name]
     obeyed = [user_file("ignore"), user_file("attributes")]
     if git_folder:
         common = common_folder(git_folder)
@@ -105,10 +104,6 @@ def used_by_other_tools(folder: Path) -> Iterator[Use]:
 def common_folder(git_folder: Path) -> Path:
     """Where a linked work tree's git folder keeps the hooks and settings."""
     return git_folder / (text_of(git_folder / "commondir").strip() or ".")
-
-
-def _given(*variables: str) -> list[str]:
-    return [name for name in variables if os.environ.get(name)]
 
 
 def _settings(

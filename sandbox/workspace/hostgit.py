@@ -1,10 +1,11 @@
 """The host's git. It reads the user's checkout and works in private folders, never in a stage."""
 
+import io
 import os
 import re
 import subprocess
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -48,6 +49,16 @@ def git(folder: str | Path, *args: str, stdin: bytes = b"", user_config: bool = 
             raise GitFailed(done.stderr.decode(errors="replace").strip())
         output.seek(0)
         return output.read()
+
+
+def read_blobs(folder: Path, oids: Sequence[str], *options: str) -> Iterator[bytes]:
+    asked = "".join(f"{oid}\n" for oid in oids).encode()
+    output = io.BytesIO(git(folder, *options, "cat-file", "--batch", stdin=asked))
+    for _ in oids:
+        header = output.readline().split()
+        if len(header) != 3:
+            raise GitFailed("A partial clone lacks a file of that commit.")
+        yield output.read(int(header[2]) + 1)[:-1]
 
 
 def user_file(name: str) -> Path:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from sandbox.workspace.folder import OPEN_FOLDER, Folder
+from sandbox.workspace.folder import OPEN_FOLDER, Folder, opened
 from sandbox.workspace.names import join
 from sandbox.workspace.notify import Notifier
 
@@ -66,25 +66,19 @@ def _walk(
         if repair and found.st_mode & 0o700 != 0o700:
             Path(root, folder).chmod(stat.S_IMODE(found.st_mode) | 0o700)
         try:
-            at = os.open(f"{root}/{folder}", OPEN_FOLDER)
+            with opened(f"{root}/{folder}", OPEN_FOLDER) as at:
+                # A running command may have put a link on the way since we listed this folder.
+                for item in list(os.scandir(at)) if os.path.samestat(os.fstat(at), found) else ():
+                    try:
+                        inner = item.stat(follow_symlinks=False)
+                    except FileNotFoundError:
+                        continue
+                    if stat.S_ISDIR(inner.st_mode):
+                        pending.append((join(folder, item.name), inner))
+                    else:
+                        yield join(folder, item.name), Seen.of(inner)
         except OSError:
             blocked(folder)
-            continue
-        try:
-            # A running command may have put a link on the way since we listed this folder.
-            for item in list(os.scandir(at)) if os.path.samestat(os.fstat(at), found) else ():
-                try:
-                    inner = item.stat(follow_symlinks=False)
-                except FileNotFoundError:
-                    continue
-                if stat.S_ISDIR(inner.st_mode):
-                    pending.append((join(folder, item.name), inner))
-                else:
-                    yield join(folder, item.name), Seen.of(inner)
-        except OSError:
-            blocked(folder)
-        finally:
-            os.close(at)
 
 
 class Inventory:

@@ -37,7 +37,7 @@ def writable_folders(policy: Policy, baseline: Baseline, snapshot: Snapshot) -> 
     globs = [rule.text for key in ("write", "scratch") for rule in policy.rules[key]]
     implied = {folder for glob in globs for folder in ancestors(glob)}
     found = set()
-    for root in policy.write_roots:
+    for root in policy.paths.roots:
         # A bare name that does not exist yet may be meant as a file.
         folder = root if root in baseline.folders or root in implied else parent(root)
         for step in (root, *ancestors(root)):

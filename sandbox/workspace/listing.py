@@ -122,7 +122,7 @@ def list_checkout(checkout: Path, policy: Policy, home: Path) -> Checkout:
     files = {
         path: origin
         for path, origin in sorted(listed.items())
-        if (origin != "ignored" or policy.includes_ignored(path))
+        if (origin != "ignored" or policy.paths.ignored.match(path))
         and not path.endswith(".pyc")
         and policy.readable(path, origin == "tracked")
     }

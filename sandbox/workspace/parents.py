@@ -12,8 +12,6 @@ from sandbox.workspace.access import Access, access_to
 from sandbox.workspace.folder import Folder, Owner
 from sandbox.workspace.names import ancestors, folders_of, join
 
-_IN_THE_WAY = (FileExistsError, FileNotFoundError, NotADirectoryError)
-
 
 def folders_around(checkout: Folder, paths: Collection[str]) -> dict[str, Access]:
     """The folders that hold these paths, the root among them, and any that are in their way."""
@@ -65,16 +63,17 @@ class Parents:
     def arrange(self, emptied: Iterable[str]) -> None:
         """End a swap: remove the folders that it `emptied`, and leave those that are wanted."""
         self.prune(path for path in emptied if path not in self.wanted)
-        for path in sorted(self.wanted):
-            with suppress(*_IN_THE_WAY):
-                self.make([path])
+        self._make_where_possible(self.wanted)
 
     def restore(self, made: Iterable[str]) -> None:
         """Go back: remove the empty folders that the swap `made`, and bring back those it found."""
         new = {*made, *self.wanted} - self.found.keys()
         self.prune([*new, *(join(folder, self._draft) for folder in (*new, *self.found))])
-        for path in sorted(self.found):
-            with suppress(*_IN_THE_WAY):
+        self._make_where_possible(self.found)
+
+    def _make_where_possible(self, folders: Iterable[str]) -> None:
+        for path in sorted(folders):
+            with suppress(FileExistsError, FileNotFoundError, NotADirectoryError):
                 self.make([path])
 
     def prune(self, folders: Iterable[str]) -> None:

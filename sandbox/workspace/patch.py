@@ -1,6 +1,5 @@
 """Between snapshots and patches, by the host's git in a private repository."""
 
-import io
 import os
 import re
 from collections.abc import Iterable
@@ -9,7 +8,7 @@ from pathlib import Path
 from sandbox.errors import InputError
 from sandbox.workspace.baseline import Baseline
 from sandbox.workspace.gitpack import PackWriter
-from sandbox.workspace.hostgit import GitFailed, empty_repository, git
+from sandbox.workspace.hostgit import GitFailed, empty_repository, git, read_blobs
 from sandbox.workspace.snapshot import Content
 
 MAX_PATCH = 256 << 20
@@ -51,12 +50,10 @@ def parse(baseline: Baseline, patch: bytes) -> dict[str, Content | None]:
             elif int(mode, 8) == _SUBMODULE:
                 changes[os.fsdecode(name)] = Content(b"", _SUBMODULE)
             else:
-                wanted[os.fsdecode(name)] = oid + b"\n", int(mode, 8)
-        oids = b"".join(oid for oid, _ in wanted.values())
-        blobs = io.BytesIO(_git(folder, "cat-file", "--batch", stdin=oids))
-    for path, (_, bits) in wanted.items():
-        changes[path] = Content(blobs.read(int(blobs.readline().split()[2])), bits)
-        blobs.readline()
+                wanted[os.fsdecode(name)] = oid.decode(), int(mode, 8)
+        blobs = read_blobs(folder, [oid for oid, _ in wanted.values()], f"--git-dir={folder}")
+        for (path, (_, bits)), data in zip(wanted.items(), blobs, strict=True):
+            changes[path] = Content(data, bits)
     return changes
 
 

@@ -1,14 +1,15 @@
 """Moving a run's changes onto a checkout that has changed since the run began."""
 
+import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
 from sandbox.workspace.baseline import Baseline
 from sandbox.workspace.blob_store import BlobStore
 from sandbox.workspace.folder import Folder
-from sandbox.workspace.merging import merge
+from sandbox.workspace.hostgit import GitFailed, git
 from sandbox.workspace.names import ancestors, folders_of
-from sandbox.workspace.snapshot import Snapshot
+from sandbox.workspace.snapshot import LINK, Content, Snapshot
 
 
 class Reconciled(NamedTuple):
@@ -33,7 +34,7 @@ def reconcile(
     conflicts, merged = set(), []
     for path in sorted(ours.keys() & theirs):
         sides = ((old, Snapshot()), (old, changes), (new, Snapshot()))
-        if content := merge(*(store.content(*side, path) for side in sides)):
+        if content := _merge(*(store.content(*side, path) for side in sides)):
             ours[path] = store.keep(content)
             merged.append(path)
         else:
@@ -53,3 +54,20 @@ def _nested(paths: set[str], files: set[str]) -> set[str]:
     """Those of `paths` that lie under one of `files`, or would have to hold one."""
     holders = folders_of(files)
     return {path for path in paths if path in holders or not files.isdisjoint(ancestors(path))}
+
+
+def _merge(base: Content | None, ours: Content | None, theirs: Content | None) -> Content | None:
+    """Both changes, as git would join them. None if they touch, or a side has no plain file."""
+    if not (base and ours and theirs) or LINK in (base.mode, ours.mode, theirs.mode):
+        return None
+    mode = theirs.mode if ours.mode == base.mode else ours.mode
+    if base.data in (ours.data, theirs.data):
+        return Content(theirs.data if ours.data == base.data else ours.data, mode)
+    with tempfile.TemporaryDirectory(prefix="jevbox-merge-") as folder:
+        sides = {"ours": ours, "base": base, "theirs": theirs}
+        for name, content in sides.items():
+            Path(folder, name).write_bytes(content.data)
+        try:
+            return Content(git(folder, "merge-file", "--stdout", *sides), mode)
+        except GitFailed:  # a conflict, or a binary file
+            return None

@@ -6,7 +6,6 @@ from collections.abc import Callable
 from sandbox.errors import Refused
 from sandbox.policy import Policy
 from sandbox.workspace.baseline import Baseline
-from sandbox.workspace.folder import Folder
 from sandbox.workspace.names import ancestors, is_inside, join, parent, shown
 from sandbox.workspace.snapshot import EXECUTABLE, LINK, PLAIN, Content
 from sandbox.workspace.survey import is_git_folder
@@ -34,12 +33,11 @@ def check_path(path: str, baseline: Baseline, policy: Policy) -> None:
     baseline.restrictions.check_write(path, policy.paths, tracked)
 
 
-def check_git_folder(path: str, tree: Folder | Callable[[str], object], policy: Policy) -> None:
+def check_git_folder(path: str, exists: Callable[[str], object], policy: Policy) -> None:
     """Refuse a part of a folder that git would take for a repository, and whose settings it obeys.
 
-    `tree` holds the files as they would be, or says whether a path would exist.
+    `exists` says whether a path would exist.
     """
-    exists = tree if callable(tree) else tree.stat
     for step in (path, *ancestors(path)):
         folder, _, name = step.rpartition("/")
         is_part = name.lower() in _GIT_PARTS and not policy.paths.unprotect.match(path)

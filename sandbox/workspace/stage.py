@@ -258,7 +258,7 @@ class Stage:
         try:
             rules.check_path(path, self.baseline, self.policy)
             if found:
-                rules.check_git_folder(path, self.tree, self.policy)
+                rules.check_git_folder(path, self.tree.stat, self.policy)
             if found and stat.S_ISLNK(found.st_mode) and (link := self.tree.read(path)):
                 rules.check_content(path, link, self.baseline, self.policy)
         except Refused:

@@ -31,14 +31,14 @@ def survey(checkout: Checkout, paths: Paths) -> Survey:
     routes: dict[str, Route] = {}
     git_folders, secrets, tops = [], [], [*enclosing(root)]
     for path, entry in (*_walk(checkout), *_above(root, paths)):
-        listed = path in checkout.files
+        listed, folder = path in checkout.files, parent(path)
         if is_git(entry.name):
-            tops += [root / parent(path)] if parent(path) in checkout.folders else []
+            tops += [root / folder] if folder in checkout.folders else []
             continue
-        if entry.name == "HEAD" and is_git_folder(parent(path), lambda p: _exists(root, p)):
-            git_folders.append(parent(path))
+        if entry.name == "HEAD" and is_git_folder(folder, lambda p: os.path.lexists(root / p)):
+            git_folders.append(folder)
         if entry.is_symlink():
-            if listed or parent(path) in checkout.folders or _matters(path, paths):
+            if listed or folder in checkout.folders or _matters(path, paths):
                 routes[path] = route_of_link(path, root)
         elif not (listed or paths.version_control.match(path)) and paths.hiding(path, False):
             secrets.append(path)
@@ -73,10 +73,6 @@ def is_git_folder(folder: str, exists: Callable[[str], object]) -> bool:
         return sum(bool(exists(join(folder, name))) for name in names)
 
     return bool(count("HEAD") and (count("commondir") or count("objects", "refs", "config") > 1))
-
-
-def _exists(root: Path, path: str) -> bool:
-    return os.path.lexists(root / path)
 
 
 def _matters(path: str, paths: Paths) -> bool:

@@ -12,7 +12,7 @@ def may_write(policy, path, **options):
 @pytest.mark.parametrize("glob", ["src", "./src/", "src/**", "src//", " src ", "/repo/src/**"])
 def test_spellings_of_a_folder_mean_the_same(glob, tmp_path):
     policy = written(f"write: ['{glob.replace('/repo', str(tmp_path))}']", tmp_path)
-    assert policy.write_roots == ("src",)
+    assert policy.paths.roots == ("src",)
     assert all(may_write(policy, path) for path in ("src/a/b.py", "./src/a", "/workspace/src/a"))
     assert not any(may_write(policy, path) for path in ("lib/src/a", "srcs/a", "SRC/a", "src/../a"))
 
@@ -99,10 +99,10 @@ def test_literal_protection_takes_thousands_of_odd_names():
 
 def test_scratch_adds_roots_but_no_write_paths():
     policy = written("write: []\ninclude_ignored: [data]").with_scratch(["build/"])
-    assert (policy.write_roots, policy.has_write_paths) == (("build",), False)
+    assert (policy.paths.roots, policy.has_write_paths) == (("build",), False)
     assert policy.is_scratch("build/a.o")
     assert not policy.writable("build/a.o", False)
-    assert policy.includes_ignored("data/a.csv")
+    assert policy.paths.ignored.match("data/a.csv")
 
 
 def test_the_default_lists_cover_what_runs_unasked_and_spare_ordinary_files():

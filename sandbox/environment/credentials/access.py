@@ -34,7 +34,7 @@ def for_container(
     with ExitStack() as stack:
         try:
             channel = stack.enter_context(_start_dialer(api, container, folder))
-            listener = stack.enter_context(_receive(channel))
+            listener = stack.enter_context(relay.receive_socket(channel))
         except OSError as error:
             if settings.logins.indexes:
                 settings.logins.withhold("the indexes' credentials", str(error))
@@ -131,18 +131,7 @@ def _dial(channel: socket.socket, host: str, port: int) -> socket.socket:
     with ours:
         with theirs:
             socket.send_fds(channel, [f"{host} {port}".encode()], [theirs.fileno()])
-        return _receive(ours)
-
-
-def _receive(channel: socket.socket) -> socket.socket:
-    channel.settimeout(4 * relay.PATIENCE)
-    message, descriptors, _, _ = socket.recv_fds(channel, 1024, 1)
-    if not descriptors:
-        raise ConnectionError(message.decode(errors="replace") or "the container hung up")
-    received = socket.socket(fileno=descriptors[0])
-    received.set_inheritable(False)
-    received.setblocking(True)
-    return received
+        return relay.receive_socket(ours)
 
 
 def _refuse(host: str, port: int) -> socket.socket:

@@ -125,11 +125,8 @@ class Logins:
         """Keep each URL's login and the tokens in its path, and return the text without them."""
 
         def take(found: re.Match[str]) -> str:
-            url, login, query = (
-                f"{found['scheme']}://{found['place']}",
-                found["login"],
-                found["query"],
-            )
+            url = f"{found['scheme']}://{found['place']}"
+            login, query = found.group("login", "query")
             if query and any(SECRET_NAME.search(p.partition("=")[0]) for p in query.split("&")):
                 self.withhold(f"the query of a URL in {source}", "it seems to hold a secret")
                 query = None

@@ -5,8 +5,6 @@ as they are, and nothing that is installed records the proxy's address. It follo
 client does, and a request for another origin gets no credential.
 """
 
-from __future__ import annotations
-
 import base64
 import gzip
 import hmac

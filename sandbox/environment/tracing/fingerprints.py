@@ -19,7 +19,7 @@ def of_copy(plan: Plan, copy: Path, paths: Collection[str]) -> dict[str, str]:
 def of_checkout(plan: Plan, checkout: Path, home: Path) -> dict[str, str]:
     """The same for a checkout. It is traced again only if something that was looked at changed."""
     files = FolderTree(checkout)
-    name = _digest([str(files.root), plan.base, plan.commands, plan.prebuilt])
+    name = digest([str(files.root), plan.base, plan.commands, plan.prebuilt])
     note = home / "environments" / f"trace-{name}"
     with suppress(OSError, ValueError):
         seen, found = json.loads(note.read_bytes())
@@ -38,18 +38,15 @@ def of_checkout(plan: Plan, checkout: Path, home: Path) -> dict[str, str]:
 
 
 def _traced(plan: Plan, tree: WatchedTree) -> dict[str, str]:
-    from sandbox.environment.tracing.tracer import Tracer
+    from sandbox.environment.tracing.tracer import trace_plan
 
-    tracer = Tracer(tree)
-    with suppress(RecursionError, ValueError):  # what was found until then still counts
-        tracer.plan(plan)
-    trace = tracer.trace
+    trace = trace_plan(plan, tree)
     for path in (path for path in tree.paths if path.endswith(plan.prebuilt)):
         trace.note_data(path)
         trace.files.names(posixpath.dirname(path) or ".")  # so that a new file is noticed
     contents = trace.data | {path: found.content for path, found in trace.inputs.items()}
-    return {path: _digest(contents[path]) for path in sorted(contents.keys() - set(plan.inputs))}
+    return {path: digest(contents[path]) for path in sorted(contents.keys() - set(plan.inputs))}
 
 
-def _digest(value: object) -> str:
+def digest(value: object) -> str:
     return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:24]

@@ -7,6 +7,7 @@ manifests, and those to more commands and scripts.
 import posixpath
 import re
 from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
 from itertools import filterfalse
 
 from sandbox.environment import extensions
@@ -167,6 +168,14 @@ class Tracer:
         if "make" in programs:
             for name in ("GNUmakefile", "makefile", "Makefile"):
                 native.follow_makefile(self.trace, join(folder, name), words)
+
+
+def trace_plan(plan: Plan, tree: ListedTree) -> TraceState:
+    """Trace a plan as far as its files can be followed."""
+    tracer = Tracer(tree)
+    with suppress(RecursionError, ValueError):  # what was found until then still counts
+        tracer.plan(plan)
+    return tracer.trace
 
 
 def _sentence(source: str) -> str:
