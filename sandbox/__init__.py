@@ -1,4 +1,4 @@
-"""Decides what may happen to a repository. Usable alone; knows nothing of models.
+"""Run untrusted commands on a copy of a repository, under a policy. Knows nothing of models.
 
 with Sandbox("path/to/repo", Policy.load("policy.yaml")) as box:
     result = box.run("pytest -q")

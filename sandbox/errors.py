@@ -1,4 +1,4 @@
-"""What can go wrong. Each message says what happened, where, and what to do."""
+"""jevbox's exceptions. Each message says what happened, where, and what to do."""
 
 from collections.abc import Iterable
 

@@ -35,7 +35,7 @@ _ERRORS = (errno.ENOENT, errno.EISDIR, errno.ENOTDIR, errno.EACCES, errno.EROFS,
 
 
 class Config(Strict):
-    """Also the keys of a YAML file, whose paths are then relative to it."""
+    """The provider's settings. If they come from a YAML file, paths are relative to it."""
 
     workspace: Text | None = None  # copied for each sample; by default, an empty folder
     policy: Text | None = None

@@ -1,4 +1,4 @@
-"""Turns of phrase that many messages share."""
+"""Text that error messages share: shortened lists, "did you mean", and trimmed output."""
 
 from collections.abc import Collection, Sequence
 

@@ -1,4 +1,4 @@
-"""The one gate to a workspace: policy, then runtime, then audit."""
+"""The `Sandbox` class: each action is checked by the policy, run in a container, then audited."""
 
 from sandbox.box.sandbox import Sandbox
 

@@ -1,4 +1,4 @@
-"""From a recipe to a filled stage with a container on it."""
+"""Starting a sandbox: prepare its environment, fill a stage, and start a container on it."""
 
 import os
 import threading
@@ -15,13 +15,13 @@ from sandbox.policy import Network, Policy
 from sandbox.policy.paths import WORKSPACE
 from sandbox.runtime import Channel, Connection, Mount, Spec
 from sandbox.workspace import Baseline, Snapshot, Store
-from sandbox.workspace.layout import BORROWED, fill
+from sandbox.workspace.layout import BASELINE_OBJECTS, fill
 from sandbox.workspace.stage import Stage
 
 
 @dataclass(frozen=True)
-class Recipe:
-    """What stays the same when a sandbox is started again."""
+class Settings:
+    """The settings of a sandbox, which stay the same when it is restarted."""
 
     workspace: Path
     policy: Policy
@@ -37,21 +37,21 @@ class Recipe:
     """No network and no host variables, whatever the policy allows."""
 
 
-class Site:
+class PendingStage:
     """A stage that fills in the background. If it is dropped unclosed, `collect` finds it dead."""
 
     def __init__(
         self,
-        recipe: Recipe,
+        settings: Settings,
         baseline: Baseline | None,
         snapshot: Snapshot,
         environment: Environment | None,
         closed: threading.Event,
     ) -> None:
-        store, owner = recipe.store, runtime.stage_owner()
-        self.backend = runtime.backend(recipe.backend)
-        if baseline is None and not recipe.workspace.is_dir():
-            raise InputError(f"The workspace {recipe.workspace} is not a folder.")
+        store, owner = settings.store, runtime.stage_owner()
+        self.backend = runtime.backend(settings.backend)
+        if baseline is None and not settings.workspace.is_dir():
+            raise InputError(f"The workspace {settings.workspace} is not a folder.")
         self.lease = store.blob_store.lease()
         beside = ThreadPoolExecutor(1, "jevbox-stage")
         try:
@@ -59,16 +59,16 @@ class Site:
             if baseline:
                 store.has_baseline(baseline.id)
             captured = beside.submit(
-                lambda: baseline or store.capture(recipe.workspace, recipe.policy)
+                lambda: baseline or store.capture(settings.workspace, settings.policy)
             )
             # What can take minutes stays on this thread, where Ctrl-C reaches it.
-            self.environment = environment or _prepare(recipe, captured.result, closed)
+            self.environment = environment or _prepare(settings, captured.result, closed)
             self.stage = Stage(
                 self.lease.folder,
                 store,
                 captured.result(),
                 snapshot,
-                recipe.policy,
+                settings.policy,
                 None if owner[0] == os.geteuid() else owner,
             )
             self.filled = beside.submit(
@@ -86,59 +86,61 @@ class Site:
         self.lease.release(files)
 
 
-class Launched:
-    """A filled stage with a container on it. Takes the site over, and closes it on failure too."""
+class RunningStage:
+    """A filled stage with a container on it. Owns the pending stage, even on failure."""
 
-    def __init__(self, recipe: Recipe, site: Site, snapshot: Snapshot) -> None:
-        self.stage, self.environment = site.stage, site.environment
+    def __init__(self, settings: Settings, pending: PendingStage, snapshot: Snapshot) -> None:
+        self.stage, self.environment = pending.stage, pending.environment
         with ExitStack() as undo:
-            undo.callback(site.close)
-            spec = self._spec(recipe, site.lease.folder / "runtime")
-            self.channel: Channel = site.backend.start(spec)
+            undo.callback(pending.close)
+            spec = self._spec(settings, pending.lease.folder / "runtime")
+            self.channel: Channel = pending.backend.start(spec)
             undo.callback(self.channel.close)
-            site.filled.result()
+            pending.filled.result()
             if self.stage.snapshot is not snapshot:
-                recipe.store.save(snapshot)
+                settings.store.save(snapshot)
                 self.stage.restore(snapshot)
             self.close = undo.pop_all().close
 
-    def _spec(self, recipe: Recipe, folder: Path) -> Spec:
+    def _spec(self, settings: Settings, folder: Path) -> Spec:
         tree, writable = Path(self.stage.tree.root), self.stage.writable
         mounts = [Mount(tree, WORKSPACE, writable == [""])]
         mounts += [Mount(tree / p, f"{WORKSPACE}/{p}", True) for p in (*writable, ".git") if p]
-        mounts.append(Mount(self.stage.baseline.folder / "objects", f"{WORKSPACE}/{BORROWED}"))
-        passed = () if recipe.sealed else recipe.policy.env
+        mounts.append(
+            Mount(self.stage.baseline.folder / "objects", f"{WORKSPACE}/{BASELINE_OBJECTS}")
+        )
+        passed = () if settings.sealed else settings.policy.env
         return Spec(
-            run_id=recipe.run_id,
-            image=self.environment.image or recipe.image,
+            run_id=settings.run_id,
+            image=self.environment.image or settings.image,
             mounts=mounts,
-            limits=recipe.policy.limits,
+            limits=settings.policy.limits,
             env={**self.environment.env, **{n: os.environ[n] for n in passed if n in os.environ}},
-            network=Network() if recipe.sealed else recipe.policy.network,
+            network=Network() if settings.sealed else settings.policy.network,
             folder=folder,
-            hidden=(recipe.workspace, recipe.store.home),
-            on_connection=recipe.on_connection,
-            progress=recipe.progress,
-            meanwhile=lambda: recipe.policy.check_command("true"),  # the first check is slow
+            hidden=(settings.workspace, settings.store.home),
+            on_connection=settings.on_connection,
+            progress=settings.progress,
+            meanwhile=lambda: settings.policy.check_command("true"),  # the first check is slow
         )
 
 
 def _prepare(
-    recipe: Recipe, baseline: Callable[[], Baseline], closed: threading.Event
+    settings: Settings, baseline: Callable[[], Baseline], closed: threading.Event
 ) -> Environment:
     return prepare(
-        recipe.workspace,
+        settings.workspace,
         fill=lambda folder: fill(baseline(), folder),
-        image=recipe.image,
-        setup=recipe.setup,
-        test_command=recipe.test_command,
-        backend=recipe.backend,
-        home=recipe.store.home,
-        run_id=recipe.run_id,
-        progress=recipe.progress,
-        unwanted=closed,
+        image=settings.image,
+        setup=settings.setup,
+        test_command=settings.test_command,
+        backend=settings.backend,
+        home=settings.store.home,
+        run_id=settings.run_id,
+        progress=settings.progress,
+        cancelled=closed,
         hidden=[
-            *(f"hide {rule.text}" for rule in recipe.policy.rules["hide"]),
-            *(f"read {rule.text}" for rule in recipe.policy.rules["read"] if rule.text != "**"),
+            *(f"hide {rule.text}" for rule in settings.policy.rules["hide"]),
+            *(f"read {rule.text}" for rule in settings.policy.rules["read"] if rule.text != "**"),
         ],
     )

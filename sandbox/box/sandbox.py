@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import TypedDict, Unpack
 
 from sandbox.box import files
-from sandbox.box.launch import Launched, Recipe, Site
+from sandbox.box.launch import PendingStage, RunningStage, Settings
 from sandbox.environment import Environment
 from sandbox.errors import SandboxLost
 from sandbox.policy import Policy
@@ -40,7 +40,7 @@ class Sandbox:
     """A private copy of a workspace, and a container to change it in. Starts on first use.
 
     Given a `test_command`, the default image gains the known toolchains that it starts.
-    Calls from several threads take turns. `interrupt` and `close` do not wait for theirs.
+    Calls from several threads run one at a time, except for `interrupt` and `close`.
     """
 
     def __init__(
@@ -64,7 +64,7 @@ class Sandbox:
         self.policy = (policy or Policy.default()).protecting_itself(self.workspace)
         self.store = Store(home)
         self.run_id = run_id or uuid.uuid4().hex[:12]
-        self._recipe = Recipe(
+        self._settings = Settings(
             workspace=self.workspace,
             policy=self.policy,
             store=self.store,
@@ -82,8 +82,8 @@ class Sandbox:
 
     def _reset(self, snapshot: Snapshot) -> None:
         self._snapshot = snapshot
-        self._launched: Launched | None = None
-        self._spare: list[Site] = []  # at most one, for the next `fresh` or start
+        self._launched: RunningStage | None = None
+        self._spare: list[PendingStage] = []  # at most one, for the next `fresh` or start
         self._lock = threading.Lock()
         self._closed = threading.Event()
         self._lost = False
@@ -100,7 +100,7 @@ class Sandbox:
             return self
 
     def restart(self) -> None:
-        """A new stage and container on the current snapshot. Scratch files are lost."""
+        """Start a new stage and container on the current snapshot. Scratch files are lost."""
         with self._alone():
             self._discard()
             self._launch()
@@ -111,15 +111,15 @@ class Sandbox:
             launched.channel.interrupt()
 
     def close(self) -> None:
-        """The snapshot outlives this, so `patch`, `apply` and `fresh` go on working."""
+        """Remove the container and stage. `patch`, `apply` and `fresh` still work afterwards."""
         self._closed.set()
         if launched := self._launched:
             launched.channel.close()
         if self._lock.acquire(blocking=False):  # else whoever holds it comes back here
             try:
                 self._discard()
-                if site := self._take_spare():
-                    site.close()
+                if pending := self._take_spare():
+                    pending.close()
             finally:
                 self._lock.release()
 
@@ -165,13 +165,11 @@ class Sandbox:
 
     def run_trusted(self, command: Command, **options: Unpack[Options]) -> CommandResult:
         """Run one of the author's own commands: no shell rules, the same container and audit."""
-        settings: Options = {"timeout": 120, **options}
-        settings["cwd"] = posixpath.normpath(posixpath.join(WORKSPACE, options.get("cwd", ".")))
+        given: Options = {"timeout": 120, **options}
+        given["cwd"] = posixpath.normpath(posixpath.join(WORKSPACE, options.get("cwd", ".")))
         with self._turn() as launched:
             try:
-                result = launched.channel.run(
-                    command, watchdog=launched.stage.watchdog(), **settings
-                )
+                result = launched.channel.run(command, watchdog=launched.stage.watchdog(), **given)
             except BaseException:
                 if not launched.channel.alive:  # its command may run on: never look there again
                     self._discard()
@@ -224,7 +222,7 @@ class Sandbox:
         return self._snapshot
 
     def restore(self, snapshot: Snapshot | str) -> None:
-        """Go back to a snapshot. Scratch and ignored files stay; the inner git starts anew."""
+        """Go back to a snapshot. Scratch and ignored files stay; the inner git is reset."""
         target = self.store.snapshot(snapshot)
         with self._alone():
             self.store.save(target)
@@ -241,28 +239,30 @@ class Sandbox:
             self._snapshot = target
 
     def fresh(self, snapshot: Snapshot | str | None = None) -> "Sandbox":
-        """Another sandbox, not yet started, of this baseline plus the snapshot and nothing else.
+        """Build an unstarted sandbox from this baseline plus the snapshot, and nothing else.
 
         It is for verification, so it gets neither the policy's network nor its host variables.
         """
         self._baseline, self._environment = self.baseline, self.environment
         other = copy.copy(self)
-        other._recipe = replace(self._recipe, sealed=True)
+        other._settings = replace(self._settings, sealed=True)
         other._reset(self._snapshot if snapshot is None else self.store.snapshot(snapshot))
-        if site := self._take_spare():
-            other._spare.append(site)
+        if pending := self._take_spare():
+            other._spare.append(pending)
         return other
 
     def expect_fresh(self) -> None:
         """Fill the stage for the next `fresh()` now, in the background. Nothing ever runs in it."""
         with self._turn():
             if not self._spare:
-                self._spare.append(self._site(Snapshot()))
+                self._spare.append(self._new_stage(Snapshot()))
 
-    def _site(self, snapshot: Snapshot) -> Site:
-        return Site(self._recipe, self._baseline, snapshot, self._environment, self._closed)
+    def _new_stage(self, snapshot: Snapshot) -> PendingStage:
+        return PendingStage(
+            self._settings, self._baseline, snapshot, self._environment, self._closed
+        )
 
-    def _take_spare(self) -> Site | None:
+    def _take_spare(self) -> PendingStage | None:
         with suppress(IndexError):
             return self._spare.pop()
         return None
@@ -294,19 +294,21 @@ class Sandbox:
                 self.close()
 
     @contextmanager
-    def _turn(self) -> Iterator[Launched]:
+    def _turn(self) -> Iterator[RunningStage]:
         with self._alone():
             if self._lost:
                 raise SandboxLost("The container is gone. Call restart() for a new one.")
             yield self._launched or self._launch()
 
-    def _launch(self) -> Launched:
+    def _launch(self) -> RunningStage:
         self.starting = True
-        site = self._take_spare()
-        if site and not site.stage.can_restore(self._snapshot):
-            site.close()
-            site = None
-        launched = Launched(self._recipe, site or self._site(self._snapshot), self._snapshot)
+        pending = self._take_spare()
+        if pending and not pending.stage.can_restore(self._snapshot):
+            pending.close()
+            pending = None
+        launched = RunningStage(
+            self._settings, pending or self._new_stage(self._snapshot), self._snapshot
+        )
         self._baseline, self._environment = launched.stage.baseline, launched.environment
         self._launched, self._lost, self.starting = launched, False, False
         if self._closed.is_set():  # `close` came meanwhile, and found no container to stop

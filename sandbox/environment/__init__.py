@@ -1,4 +1,4 @@
-"""What a project needs in order to run its tests, installed before any model acts."""
+"""Set-up: building an image with what a project's tests need, before any model acts."""
 
 from sandbox.environment.cache import collect
 from sandbox.environment.detection import detect

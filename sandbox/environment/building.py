@@ -29,7 +29,7 @@ class Builder:
     run_id: str
     progress: Callable[[str], None]
     timeout: float
-    unwanted: threading.Event
+    cancelled: threading.Event
     hidden: tuple[str, ...] = ()  # an image built without these rules may hold what they hide
 
     def cached(self, plan: Plan) -> Environment | None:
@@ -50,9 +50,9 @@ class Builder:
     def build(self, plan: Plan, copy: Path) -> Environment:
         entry = self._entry(plan, copy, fingerprints.of_copy(plan, copy, generated.listing(copy)))
         waiting = partial(self.progress, "Waiting for another run to set up the same environment.")
-        with images.build_lock(f"env-{entry.key}", waiting, self.unwanted):
+        with images.build_lock(f"env-{entry.key}", waiting, self.cancelled):
             deadline = time.monotonic() + self.timeout
-            job = installer.Job(self.run_id, self.progress, self.timeout, deadline, self.unwanted)
+            job = installer.Job(self.run_id, self.progress, self.timeout, deadline, self.cancelled)
             return _cached(entry, plan) or _build(entry, plan, copy, job)
 
     def _entry(self, plan: Plan, folder: Path, traced: dict[str, str]) -> Entry:

@@ -58,7 +58,7 @@ def build(dockerfile: Dockerfile, copy: Path, tag: str, job: Job) -> None:
                         output = "\n".join([output, *settings.logins.withheld])
                         raise EngineError(
                             f"{dockerfile.path} did not build: {settings.redact(cause)}\n"
-                            f"{output}\nMend it, or give `setup:` or an `--image` in its place."
+                            f"{output}\nFix it, or give `setup:` or an `--image` in its place."
                         )
     except EngineError as error:
         if job.must_stop:

@@ -69,11 +69,11 @@ class Job:
     progress: Callable[[str], None]
     timeout: float
     deadline: float  # on the monotonic clock
-    unwanted: threading.Event
+    cancelled: threading.Event
 
     @property
     def must_stop(self) -> bool:
-        return self.unwanted.is_set() or time.monotonic() >= self.deadline
+        return self.cancelled.is_set() or time.monotonic() >= self.deadline
 
     @contextmanager
     def stopped_by(self, stop: Callable[[], None]) -> Iterator[None]:
@@ -95,7 +95,7 @@ class Job:
             watcher.join()
 
     def why_stopped(self, doing: str, output: str) -> EngineError:
-        if self.unwanted.is_set():
+        if self.cancelled.is_set():
             return SandboxLost("The sandbox was closed during its set-up.")
         return EngineError(
             f"Set-up did not finish in {self.timeout:g} s. It was at: {doing[:300]}\n{output}\n"
@@ -231,7 +231,7 @@ class _Shell:
             output = "\n".join([output, *said, *self.settings.logins.withheld])
             raise EngineError(
                 f"Set-up failed with exit code {code}: {doing[:300]}\n{output}\n"
-                "Mend the manifest, give your own `setup:` commands, or give an `--image` that has "
+                "Fix the manifest, give your own `setup:` commands, or give an `--image` that has "
                 "the dependencies. If the package index was out of reach, check the host's proxy "
                 "and index settings, or try JEV_SETUP_NETWORK=host."
             )

@@ -27,7 +27,7 @@ _VERSION_FILES = ("__init__.py", "__about__.py", "version.py", "_version.py", "_
 
 
 def pip_commands(files: Manifests) -> tuple[str, ...]:
-    """None at all, if the default image can run the tests as it is. May raise InputError."""
+    """The install commands: none if the default image can run the tests. May raise InputError."""
     declared, roots = Declarations(files), import_roots(files)
     texts = "\n".join(map(files.text, ("pyproject.toml", "setup.py", "setup.cfg")))
     installable = _installable(files, declared, roots)

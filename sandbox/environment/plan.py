@@ -1,4 +1,4 @@
-"""What to build for a project: on which base, with which commands, from which files."""
+"""The set-up plan for a project: its base image, its commands, and the files that key its cache."""
 
 import os
 import re

@@ -1,4 +1,4 @@
-"""Poetry's tables of dependencies, in pip's terms."""
+"""Translating Poetry's tables of dependencies into pip's requirements."""
 
 import re
 from typing import Any

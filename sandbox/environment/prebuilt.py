@@ -1,4 +1,4 @@
-"""Programs that a set-up compiles once, and that a test command then runs as they are."""
+"""Detecting source that only set-up compiles, so that tests would run an outdated program."""
 
 import re
 

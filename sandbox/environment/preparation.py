@@ -28,12 +28,13 @@ def prepare(
     run_id: str,
     progress: Callable[[str], None] | None = None,
     timeout: float = 1800,
-    unwanted: threading.Event | None = None,
+    cancelled: threading.Event | None = None,
     hidden: Sequence[str] = (),
 ) -> Environment:
-    """`fill` writes the baseline's readable files into a folder. It is called only on a miss.
+    """Find the project's environment in the cache, or build it.
 
-    Setting `unwanted` stops a set-up. `hidden` names the rules that keep files from `fill`.
+    On a miss, `fill` writes the baseline's readable files into a folder.
+    Setting `cancelled` stops a set-up. `hidden` names the rules that keep files from `fill`.
     """
 
     def finished(environment: Environment) -> Environment:
@@ -57,8 +58,8 @@ def prepare(
     if plan.builds:
         from sandbox.environment.building import Builder
 
-        say, unwanted = progress or (lambda _: None), unwanted or threading.Event()
-        builder = Builder(workspace, home, run_id, say, timeout, unwanted, tuple(hidden))
+        say, cancelled = progress or (lambda _: None), cancelled or threading.Event()
+        builder = Builder(workspace, home, run_id, say, timeout, cancelled, tuple(hidden))
         if not plan.refusal and (cached := builder.cached(plan)):
             return finished(cached)
         if image and isinstance(plan.base, Dockerfile):

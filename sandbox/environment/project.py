@@ -1,4 +1,4 @@
-"""A project as its manifests describe it, and the environment made for it."""
+"""The `Project` that manifests describe, and the `Environment` that set-up makes for it."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field

@@ -1,4 +1,4 @@
-"""A Python project: where its code is imported from, and how its tests are run."""
+"""Detecting a Python project's import paths and test command."""
 
 import re
 import sys

@@ -1,4 +1,4 @@
-"""What a Python project's tests need, from the many places where it may be declared."""
+"""Collecting a Python project's test dependencies from the many places that may declare them."""
 
 import posixpath
 import re

@@ -40,7 +40,7 @@ class _Source(NamedTuple):
 
 
 class Sources:
-    """Raises InputError if pip cannot be held to what the project says."""
+    """The source of each package. Raises InputError if pip cannot be held to those sources."""
 
     def __init__(self, declared: Declarations, needs: Needs) -> None:
         self._files, self._extras = declared.files, needs.extras

@@ -1,4 +1,4 @@
-"""A project's files, wherever they are: in a folder, or in the store with a patch laid over them.
+"""Read-only views of a project's files: a folder, or a stored baseline plus a snapshot.
 
 All kinds follow a link only while it stays inside the project.
 """

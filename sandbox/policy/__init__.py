@@ -1,4 +1,4 @@
-"""What a run may read, change and execute. No I/O past loading."""
+"""Policies: the rules for what a run may read, change and execute. No I/O past loading."""
 
 from sandbox.policy.policy import Policy
 from sandbox.policy.rules import Limits, Network, Rule

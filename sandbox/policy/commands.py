@@ -1,4 +1,4 @@
-"""Judges command text: every effect gets a finding, and the strictest decides."""
+"""Checking a shell command against a policy: each effect gets a finding; the strictest decides."""
 
 import re
 import time

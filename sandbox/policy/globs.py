@@ -1,4 +1,4 @@
-"""Many globs matched at once.
+"""Matching a path against all of a policy's globs at once.
 
 The globs form a tree of path segments, and a path walks it. Where a folder ended up is
 remembered, so a file costs a few dictionary look-ups however many rules there are.

@@ -1,4 +1,4 @@
-"""Rules that do not do what their author will expect."""
+"""Finding the rules of a policy that do not do what their author will expect."""
 
 from collections.abc import Collection, Iterator
 from typing import NamedTuple

@@ -1,4 +1,4 @@
-"""From policy files, and those they extend, to one set of rules."""
+"""Loading a policy file, and those that it extends, into one set of rules."""
 
 import os
 import posixpath

@@ -1,4 +1,4 @@
-"""Whether a rule matches a command.
+"""Matching a policy's command rules against one simple command.
 
 A rule that permits is read narrowly: the same words, in the same order. A rule that forbids is
 read widely: any spelling of the same call, and any call that might turn out to be it.
@@ -15,7 +15,7 @@ from typing import Any
 from sandbox.errors import InputError
 from sandbox.policy.paths import WORKSPACE, under
 from sandbox.policy.rules import Rule
-from sandbox.shell.calls import MORE, UNKNOWN, Call, read_call, shown
+from sandbox.shell.calls import MORE, UNKNOWN, Invocation, read_call, shown
 from sandbox.shell.effects import Runs, locate
 from sandbox.shell.programs import PROGRAMS, SYSTEM_FOLDERS
 from sandbox.shell.scanner import parse
@@ -47,7 +47,7 @@ class Subject:
         return [call.argv[1:], (*kept, *call.argv[call.start :])]
 
     @cached_property
-    def calls(self) -> list[Call]:
+    def calls(self) -> list[Invocation]:
         return [self.call, *self.call.modules]
 
 
@@ -133,7 +133,7 @@ def _words(text: str) -> tuple[str, ...]:
     raise ShellError("each simple command is judged alone, without variables or redirects")
 
 
-def _has_options(call: Call, wanted: Call, wary: bool) -> bool:
+def _has_options(call: Invocation, wanted: Invocation, wary: bool) -> bool:
     if any(UNKNOWN in name for name, _ in call.options):
         return True
     # What comes after `--` cannot turn out to be an option.
@@ -155,7 +155,7 @@ def _is_option(name: str, given: str) -> bool:
     return abbreviated or _same(name, given)
 
 
-def _with_values(call: Call) -> Iterator[tuple[str, str | None]]:
+def _with_values(call: Invocation) -> Iterator[tuple[str, str | None]]:
     yield from call.options
     # An option that the table lacks may take the next word as its value.
     yield from zip(call.argv[1:], call.argv[2:], strict=False)
@@ -169,7 +169,7 @@ def _could_be(wanted: str, word: str) -> bool:
     return len(word) < 256 and bool(re.search(r"[*?\[]", pattern)) and fnmatchcase(wanted, pattern)
 
 
-def _has_operands(call: Call, wanted: Call, cwd: str) -> bool:
+def _has_operands(call: Invocation, wanted: Invocation, cwd: str) -> bool:
     # The files given to `rm` come in any order. The words of a subcommand do not.
     if call.program.writes and not call.subcommand:
         return all(

@@ -1,4 +1,4 @@
-"""Which paths may be read, and which may be changed."""
+"""The path rules of a policy, with the default lists of hidden and protected paths."""
 
 import posixpath
 from collections.abc import Iterable

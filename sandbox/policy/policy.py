@@ -1,4 +1,4 @@
-"""A policy, and the questions that can be put to it."""
+"""`Policy`: checks commands, paths and tools against a loaded set of rules."""
 
 import os
 import posixpath
@@ -21,7 +21,7 @@ _SETS_THE_RULES = "It sets the rules of this run."
 
 
 class Policy:
-    """Immutable, and safe to share between threads."""
+    """What a run may read, change and execute. Immutable, and safe to share between threads."""
 
     def __init__(self, rules: Rules) -> None:
         self.rules = rules

@@ -1,4 +1,4 @@
-"""A policy once loaded: plain values, each with the place it came from."""
+"""A loaded policy's rules and limits, as plain values that know their file and line."""
 
 import json
 from dataclasses import asdict, dataclass, field

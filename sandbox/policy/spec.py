@@ -1,4 +1,4 @@
-"""The keys of a policy file, which are also those of a task's `permissions:`."""
+"""The schema of a policy file, which is also that of a task's `permissions:`."""
 
 import re
 from typing import Annotated, Any, Literal, Self

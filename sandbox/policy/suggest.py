@@ -1,4 +1,4 @@
-"""From refused actions to the narrowest additions that would have let them through."""
+"""Suggesting the narrowest additions to a policy that would have allowed refused actions."""
 
 import re
 import shlex

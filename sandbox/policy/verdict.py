@@ -1,4 +1,4 @@
-"""What a policy answers."""
+"""The result of a policy check: allow, ask or deny, with the reason and the deciding rule."""
 
 from dataclasses import dataclass
 from enum import IntEnum

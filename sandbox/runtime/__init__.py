@@ -1,4 +1,4 @@
-"""Where commands run. A backend starts the guest with some mounts, and gives a channel to it."""
+"""Running commands: a backend starts the guest, our PID 1 in a container, and gives a channel."""
 
 from typing import Protocol
 

@@ -42,11 +42,11 @@ def start(spec: Spec) -> Channel:
     program = shutil.which("bwrap")
     if program is None:
         raise EngineError("`bwrap` is not installed. Install the `bubblewrap` package.")
-    folder = container_defaults.pack(spec, *stage_owner())
+    folder = container_defaults.write_files(spec, *stage_owner())
     channel = Channel(_Child(program, _arguments(spec, folder)), spec, cgroups=False)
     rlimits = {"RLIMIT_DATA": spec.limits.memory, "RLIMIT_NPROC": spec.limits.processes + 1}
     try:
-        channel.greet(folder, rlimits, become=stage_owner() if os.getuid() == 0 else None)
+        channel.handshake(folder, rlimits, become=stage_owner() if os.getuid() == 0 else None)
     except SandboxLost as error:
         raise EngineError(
             f"bubblewrap could not start a sandbox: {error}. It needs bubblewrap 0.7 or newer, "
@@ -150,7 +150,7 @@ class _Child:
     def unwrap(self, received: bytes) -> bytes:
         return received
 
-    def last_words(self) -> str:
+    def stderr_tail(self) -> str:
         if self._stderr.closed:
             return ""
         return os.pread(self._stderr.fileno(), 1 << 16, 0)[-1000:].decode(errors="replace")

@@ -1,4 +1,4 @@
-"""The host's side of a sandbox: run a command, interrupt it, fetch a file, close."""
+"""The host's connection to a guest: run a command, interrupt it, move a file, close."""
 
 from __future__ import annotations
 
@@ -16,16 +16,16 @@ from sandbox.errors import FileError, InputError, SandboxLost
 from sandbox.runtime import container_defaults
 from sandbox.runtime.guest import wire
 from sandbox.runtime.limits import limit_hit
-from sandbox.runtime.link import TICK, Link, Started, check_deadline, garbled
 from sandbox.runtime.result import Clip, CommandResult
 from sandbox.runtime.spec import Spec
+from sandbox.runtime.stream import TICK, FrameStream, Started, check_deadline, garbled
 
 if TYPE_CHECKING:
     from sandbox.runtime.proxy import Proxy
 
 MAX_OUTPUT = 1 << 20
 GRACE = 20.0  # how long past a deadline the guest may stay mute
-_PATIENCE = 90.0  # for starting, and for moving a file
+_TIMEOUT = 90.0  # for starting, and for moving a file
 _LONGEST_ARGUMENT = 128 << 10
 
 # A waiting bash runs its command through `eval`. Text that could tell gets a `bash -c` of its own.
@@ -35,11 +35,11 @@ Listener = Callable[[bytes], None]
 
 
 class Channel(AbstractContextManager["Channel"]):
-    """One request runs at a time. `interrupt` and `close` may come from any thread."""
+    """Requests to one guest, one at a time. `interrupt` and `close` may come from any thread."""
 
     def __init__(self, guest: Started, spec: Spec, *, cgroups: bool) -> None:
         self._guest, self._spec, self._cgroups = guest, spec, cgroups
-        self._link = Link(guest)
+        self._stream = FrameStream(guest)
         self._proxy: Proxy | None = None
         self._turn = threading.Lock()
         self._ending = threading.RLock()
@@ -47,10 +47,10 @@ class Channel(AbstractContextManager["Channel"]):
         self._running = self._closing = self._ended = False
         self._give_up_at = 0.0
 
-    def greet(
+    def handshake(
         self, folder: Path, rlimits: Mapping[str, int], become: tuple[int, int] | None = None
     ) -> None:
-        """Sets the guest up. `folder` is its kit, and `become` is for one that starts as root."""
+        """Set the guest up. `folder` holds its files; one that starts as root turns to `become`."""
         spec = self._spec
         env = {**container_defaults.ENV, **spec.env}
         with self._request():
@@ -124,9 +124,9 @@ class Channel(AbstractContextManager["Channel"]):
         listeners = {wire.STDOUT: on_output, wire.STDERR: on_stderr or on_output}
         with self._request():
             started = time.monotonic()
-            with self._link.sending:
+            with self._stream.sending:
                 frames = (wire.RUN, marshal.dumps(request, 4)), (wire.INPUT, stdin)
-                self._link.send(*frames, deadline=started + _PATIENCE)
+                self._stream.send(*frames, deadline=started + _TIMEOUT)
                 self._give_up_at = time.monotonic() + timeout + GRACE
                 self._running = True
             (code, *words), alarm = self._follow(clips, listeners, watchdog)
@@ -162,7 +162,7 @@ class Channel(AbstractContextManager["Channel"]):
         while True:
             if self._closing:  # `close` came just before this command began
                 self.interrupt()
-            kind, body = self._link.receive(self._give_up_at) or (None, b"")
+            kind, body = self._stream.receive(self._give_up_at) or (None, b"")
             if kind == wire.EXITED:
                 return body.split(b" "), alarm
             if kind is not None and kind in clips:
@@ -172,7 +172,7 @@ class Channel(AbstractContextManager["Channel"]):
                         listener(body)
                     except BrokenPipeError:
                         listeners[kind] = None
-                        self._link.send((wire.HANG_UP, kind), deadline=self._give_up_at)
+                        self._stream.send((wire.HANG_UP, kind), deadline=self._give_up_at)
             elif kind is not None:
                 if kind not in skips or not re.fullmatch(rb"\d{1,18}", body):
                     raise garbled()
@@ -188,7 +188,7 @@ class Channel(AbstractContextManager["Channel"]):
         _check_arguments([path], {})
         data = bytearray()
         with self._request():
-            deadline = time.monotonic() + _PATIENCE
+            deadline = time.monotonic() + _TIMEOUT
             kind, body = self._ask((wire.READ, marshal.dumps((path, limit), 4)))
             while kind == wire.STDOUT and body and len(data) + len(body) <= limit:
                 data += body
@@ -210,11 +210,11 @@ class Channel(AbstractContextManager["Channel"]):
 
     def interrupt(self) -> None:
         """Kills the running command, if there is one."""
-        with self._link.sending, suppress(SandboxLost):  # `run` will find that out for itself
+        with self._stream.sending, suppress(SandboxLost):  # `run` will find that out for itself
             if self._running:
                 self._running = False
                 self._give_up_at = min(self._give_up_at, time.monotonic() + GRACE)
-                self._link.send((wire.INTERRUPT, b""), deadline=self._give_up_at)
+                self._stream.send((wire.INTERRUPT, b""), deadline=self._give_up_at)
 
     def close(self) -> None:
         """Returns once no process runs in the sandbox. The engine's tidying is not waited for."""
@@ -252,13 +252,13 @@ class Channel(AbstractContextManager["Channel"]):
             finally:
                 self._running, self._turn_holder = False, None
 
-    def _ask(self, *frames: tuple[bytes, bytes], seconds: float = _PATIENCE) -> tuple[bytes, bytes]:
+    def _ask(self, *frames: tuple[bytes, bytes], seconds: float = _TIMEOUT) -> tuple[bytes, bytes]:
         deadline = time.monotonic() + seconds
-        self._link.send(*frames, deadline=deadline)
+        self._stream.send(*frames, deadline=deadline)
         return self._answer(deadline)
 
     def _answer(self, deadline: float) -> tuple[bytes, bytes]:
-        while not (frame := self._link.receive(deadline)):
+        while not (frame := self._stream.receive(deadline)):
             pass
         return frame
 

@@ -38,10 +38,10 @@ def start(spec: Spec) -> Channel:
             traits.require(spec.limits.cpus)
             # Under rootless Docker only the container's uid 0 is this user on the host.
             user = (0, 0) if traits.rootless and os.getuid() else stage_owner()
-            folder = container_defaults.pack(spec, *user)
+            folder = container_defaults.write_files(spec, *user)
             guest = _Attached.launch(api, _create(api, spec, _config(spec, image, folder, user)))
         channel = Channel(guest, spec, cgroups=True)
-        channel.greet(folder, rlimits={})
+        channel.handshake(folder, rlimits={})
         if traits.rootless:
             _confirm_limits(channel, traits, spec.limits.cpus)
     except EngineError as error:
@@ -81,7 +81,7 @@ def _config(spec: Spec, image: str, folder: Path, user: tuple[int, int]) -> dict
         "AttachStdin": True,
         "AttachStdout": True,
         "AttachStderr": True,
-        # Spares the engine its network set-up. The kit brings the /etc/hosts that this leaves out.
+        # Spares the engine its network set-up. We mount the /etc/hosts that this leaves out.
         "NetworkDisabled": True,
         "HostConfig": {
             "NetworkMode": "none",
@@ -173,7 +173,7 @@ class _Attached:
             del self._received[:end], self._stderr[:-1000]
         return bytes(stdout)
 
-    def last_words(self) -> str:
+    def stderr_tail(self) -> str:
         return self._stderr.decode(errors="replace")
 
     def kill(self) -> None:

@@ -16,13 +16,13 @@ _GUEST = Path(wire.__file__).parent
 GUEST_ARGUMENTS = (
     "-ISBXutf8",
     "-c",
-    f"import sys; sys.path.append('{wire.KIT}'); from guest.main import main; main()",
+    f"import sys; sys.path.append('{wire.RUNTIME_FOLDER}'); from guest.main import main; main()",
 )
 
 # There is no LANG: every program would load twelve locale files. Where the image names no locale,
 # the guest's Python sets LC_CTYPE to UTF-8, and commands inherit that.
 ENV = {
-    "GIT_CONFIG_SYSTEM": f"{wire.KIT}/gitconfig",
+    "GIT_CONFIG_SYSTEM": f"{wire.RUNTIME_FOLDER}/gitconfig",
     "HOME": wire.HOME,
     "USER": USER,
     # Python would run stale bytecode after a same-size edit within one second.
@@ -36,7 +36,7 @@ ENV = {
 }
 
 
-def pack(spec: Spec, uid: int, gid: int) -> Path:
+def write_files(spec: Spec, uid: int, gid: int) -> Path:
     """Writes the guest and its /etc files into a new folder that the sandbox's user can read."""
     files = {
         "passwd": f"{USER}:x:{uid}:{gid}::{wire.HOME}:/bin/bash\n"
@@ -47,20 +47,20 @@ def pack(spec: Spec, uid: int, gid: int) -> Path:
     }
     try:
         spec.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        kit = Path(tempfile.mkdtemp(prefix="kit-", dir=spec.folder)).resolve()
-        (kit / "guest/__pycache__").mkdir(parents=True)
+        folder = Path(tempfile.mkdtemp(prefix="guest-", dir=spec.folder)).resolve()
+        (folder / "guest/__pycache__").mkdir(parents=True)
         # An image with our version of Python can use our bytecode, if the sources keep their times.
         for source in (*_GUEST.glob("*.py"), *_GUEST.glob("__pycache__/*.pyc")):
-            shutil.copy2(source, kit / "guest" / source.relative_to(_GUEST))
+            shutil.copy2(source, folder / "guest" / source.relative_to(_GUEST))
         for name, text in files.items():
-            (kit / name).write_text(text, encoding="utf-8")
-        for path in (kit, *kit.rglob("*")):
+            (folder / name).write_text(text, encoding="utf-8")
+        for path in (folder, *folder.rglob("*")):
             path.chmod(0o755 if path.is_dir() else 0o644)
     except OSError as error:
         raise StorageError(f"Cannot write in {spec.folder}: {error.strerror}.") from error
-    return kit
+    return folder
 
 
-def mounts(kit: Path) -> list[Mount]:
-    etc = [Mount(kit / name, f"/etc/{name}") for name in ("passwd", "group", "hosts")]
-    return [Mount(kit, wire.KIT), *etc]
+def mounts(folder: Path) -> list[Mount]:
+    etc = [Mount(folder / name, f"/etc/{name}") for name in ("passwd", "group", "hosts")]
+    return [Mount(folder, wire.RUNTIME_FOLDER), *etc]

@@ -26,7 +26,7 @@ OWNER_LABEL = "jevbox.owner"
 
 _DEFAULT_HOST = "unix:///var/run/docker.sock"
 _OLDEST_API = "1.41"
-_PATIENCE = 120
+_TIMEOUT = 120
 _TIDYING = "jevbox-tidy"
 _CONTROLLERS = {"memory": "MemoryLimit", "pids": "PidsLimit", "cpu": "CpuCfsQuota"}
 
@@ -77,7 +77,7 @@ def client() -> DockerClient:
     host = "the configured address"
     try:
         host, tls = endpoint()
-        engine = DockerClient(base_url=host, tls=tls, version=_OLDEST_API, timeout=_PATIENCE)
+        engine = DockerClient(base_url=host, tls=tls, version=_OLDEST_API, timeout=_TIMEOUT)
         engine.api.trust_env = False  # HTTP_PROXY is not meant for the engine
         # The SDK would negotiate through /version, which makes the engine run three programs.
         reply = engine.api.get(f"{engine.api.base_url}/_ping", timeout=30)
@@ -163,10 +163,10 @@ def sweep() -> int:
 
     A started container goes by itself when its owner dies. One that was only created does not.
     """
-    strays = [container for container in _list(OWNER_LABEL) if _is_dead(container.owner)]
-    for container in strays:
+    orphans = [container for container in _list(OWNER_LABEL) if _is_dead(container.owner)]
+    for container in orphans:
         discard(container.id)
-    return len(strays)
+    return len(orphans)
 
 
 def discard(container_id: str) -> None:
@@ -188,7 +188,7 @@ def discard(container_id: str) -> None:
 
 
 def _await_removal(api: APIClient, container_id: str) -> None:
-    deadline = time.monotonic() + _PATIENCE
+    deadline = time.monotonic() + _TIMEOUT
     while api.containers(all=True, quiet=True, filters={"id": container_id}):
         if time.monotonic() > deadline:
             raise EngineError(f"Docker did not remove the container {container_id[:12]}.")

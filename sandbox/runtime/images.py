@@ -40,7 +40,7 @@ def default_image(progress: Progress | None = None) -> str:
     if not exists(tag):
         say = progress or (lambda _: None)
         waiting = partial(say, "Waiting for another jevbox to build the image.")
-        with build_lock("image", waiting, unwanted=threading.Event()):
+        with build_lock("image", waiting, cancelled=threading.Event()):
             if not exists(tag):
                 say("Building the default image. This happens once, and takes a minute or two.")
                 _build(tag, _base(say), say)
@@ -98,7 +98,9 @@ def _digest(text: str) -> str:
 
 
 @contextmanager
-def build_lock(name: str, on_wait: Callable[[], None], unwanted: threading.Event) -> Iterator[None]:
+def build_lock(
+    name: str, on_wait: Callable[[], None], cancelled: threading.Event
+) -> Iterator[None]:
     """Held across threads and processes. Not under JEV_HOME, since many homes share one engine."""
     import tempfile
 
@@ -111,7 +113,7 @@ def build_lock(name: str, on_wait: Callable[[], None], unwanted: threading.Event
         if not try_lock(lock, fcntl.LOCK_EX):
             on_wait()
             while not try_lock(lock, fcntl.LOCK_EX):
-                if unwanted.wait(0.05):
+                if cancelled.wait(0.05):
                     raise SandboxLost("The sandbox was closed during its set-up.")
         yield
     finally:

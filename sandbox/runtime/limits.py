@@ -1,4 +1,4 @@
-"""Saying which limit a command hit."""
+"""The message that says which resource limit a command hit."""
 
 import re
 import signal

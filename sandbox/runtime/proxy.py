@@ -12,7 +12,7 @@ from pathlib import Path
 from sandbox.errors import EngineError
 from sandbox.runtime.allowlist import Allowlist
 from sandbox.runtime.guest import wire
-from sandbox.runtime.relay import PATIENCE, Connections, Exchange, listen, receive_socket
+from sandbox.runtime.relay import TIMEOUT, Connections, Exchange, listen, receive_socket
 from sandbox.runtime.spec import Connection
 
 _MOST_CONNECTIONS = 64
@@ -21,16 +21,18 @@ _LOCAL = ("localhost", "127.0.0.1", "::1")
 
 class Proxy:
     def __init__(
-        self, allow: Iterable[str], report: Callable[[Connection], None] | None, kit: Path
+        self, allow: Iterable[str], report: Callable[[Connection], None] | None, folder: Path
     ) -> None:
         self._allowlist = Allowlist(allow)
         self._report = report or (lambda _: None)
         self.connections = Connections(_MOST_CONNECTIONS)
-        self._path = kit / wire.PROXY_SOCKET
+        self._path = folder / wire.PROXY_SOCKET
         try:
-            self._door = listen(self._path)
+            self._server = listen(self._path)
         except OSError as error:
-            raise EngineError(f"`network.allow` needs a unix socket in {kit}: {error}") from error
+            raise EngineError(
+                f"`network.allow` needs a unix socket in {folder}: {error}"
+            ) from error
 
     @property
     def env(self) -> dict[str, str]:
@@ -40,14 +42,14 @@ class Proxy:
 
     def start(self) -> None:
         """Takes the socket that the guest has offered, and serves on it."""
-        self._door.settimeout(PATIENCE)
-        with self._door, self._door.accept()[0] as guest:
+        self._server.settimeout(TIMEOUT)
+        with self._server, self._server.accept()[0] as guest:
             listener = receive_socket(guest)
         self._path.unlink()
         self.connections.serve(listener, lambda client: _Client(client, self))
 
     def close(self) -> None:
-        self._door.close()
+        self._server.close()
         self.connections.close()
 
     def dial(self, host: str, port: int) -> socket.socket:
@@ -76,7 +78,7 @@ class Proxy:
         for address in found:
             if self._allowlist.admits(address, port):
                 try:  # the address that was checked, never the name again
-                    return socket.create_connection((address, port), PATIENCE)
+                    return socket.create_connection((address, port), TIMEOUT)
                 except OSError as error:
                     failure = ConnectionError(f"cannot reach {host}:{port}: {error}")
         raise failure

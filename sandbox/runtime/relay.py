@@ -1,4 +1,4 @@
-"""What every HTTP proxy on the host needs: accepting clients, and passing their bytes on."""
+"""What the host's two HTTP proxies share: accepting clients, and relaying their bytes."""
 
 import os
 import re
@@ -14,7 +14,7 @@ from urllib.parse import urlsplit
 from sandbox.runtime.guest import wire
 from sandbox.workspace.folder import opened
 
-PATIENCE = 30.0  # for a request's head, and for connecting; a tunnel may then idle
+TIMEOUT = 30.0  # for a request's head, and for connecting; a tunnel may then idle
 FOR_THE_PROXY = {"host", "connection", "keep-alive", "proxy-connection", "proxy-authorization"}
 
 
@@ -67,7 +67,7 @@ class Connections:
 class Exchange(BaseHTTPRequestHandler):
     """One client's connection. Creating it serves it."""
 
-    timeout = PATIENCE
+    timeout = TIMEOUT
     disable_nagle_algorithm = True
     error_content_type = "text/plain; charset=utf-8"
     error_message_format = "jevbox proxy: %(explain)s.\n"
@@ -144,21 +144,21 @@ class Exchange(BaseHTTPRequestHandler):
 def listen(path: Path, kind: socket.SocketKind = socket.SOCK_STREAM) -> socket.socket:
     """Listen on a unix socket that any user of a container may connect to."""
     # A socket's path may be only 108 bytes long, so it is named through its open folder.
-    door = socket.socket(socket.AF_UNIX, kind)
+    server = socket.socket(socket.AF_UNIX, kind)
     try:
         with opened(path.parent, os.O_RDONLY | os.O_DIRECTORY) as folder:
-            door.bind(f"/proc/self/fd/{folder}/{path.name}")
+            server.bind(f"/proc/self/fd/{folder}/{path.name}")
         path.chmod(0o666)
-        door.listen()
+        server.listen()
     except OSError:
-        door.close()
+        server.close()
         raise
-    return door
+    return server
 
 
 def receive_socket(channel: socket.socket) -> socket.socket:
     """Take the socket that a container hands over, or raise with the reason that it gives."""
-    channel.settimeout(4 * PATIENCE)
+    channel.settimeout(4 * TIMEOUT)
     message, descriptors, _, _ = socket.recv_fds(channel, 1024, 1)
     if not descriptors:
         raise ConnectionError(message.decode(errors="replace") or "the container hung up")

@@ -1,4 +1,4 @@
-"""What a command did."""
+"""`CommandResult`, and the clipping of a command's output to its head and tail."""
 
 from dataclasses import dataclass, field
 

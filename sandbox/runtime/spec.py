@@ -1,4 +1,4 @@
-"""What a backend is asked to start."""
+"""`Spec`: the image, mounts, limits and network of the container that a backend is to start."""
 
 import os
 from collections.abc import Callable, Mapping, Sequence

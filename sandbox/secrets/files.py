@@ -1,4 +1,4 @@
-"""Whether a file's content is reason to hide it. Hiding a file that a run needs breaks the run."""
+"""Deciding whether a file holds a secret. Hiding a file that a run needs breaks the run."""
 
 import posixpath
 import re

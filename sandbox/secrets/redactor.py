@@ -9,8 +9,8 @@ from collections import deque
 from collections.abc import Iterable
 
 from sandbox.errors import Refused
-from sandbox.secrets.keyring import Keyring, find_pieces
 from sandbox.secrets.keys import find_keys
+from sandbox.secrets.known_keys import KnownKeys, find_pieces
 from sandbox.secrets.tokens import find_tokens
 from sandbox.secrets.words import Span
 
@@ -37,14 +37,14 @@ class Redactor:
         self._variables = variables
         self._host = sorted({*variables, *filter(None, known)}, key=len, reverse=True)
         self._found: dict[str, str] = {}
-        self._keyring = Keyring()
+        self._keys = KnownKeys()
         self._unread: deque[Iterable[bytes]] = deque()
         self._lock = threading.Lock()
 
     def learn(self, text: str) -> None:
         """From now on, redact any piece of the private keys in this text."""
         with self._lock:
-            self._keyring.learn(text)
+            self._keys.learn(text)
 
     def learn_from(self, files: Iterable[bytes]) -> None:
         """Like `learn`, but the files are not read until some text could hold a piece of a key."""
@@ -82,9 +82,9 @@ class Redactor:
         with self._lock:
             while self._unread:
                 for data in self._unread.popleft():
-                    self._keyring.learn(data.decode("latin-1"))
-            self._keyring.learn(text)
-            return [(a, b) for a, b in spans if self._keyring and self._keyring.holds(text[a:b])]
+                    self._keys.learn(data.decode("latin-1"))
+            self._keys.learn(text)
+            return [(a, b) for a, b in spans if self._keys and self._keys.holds(text[a:b])]
 
     def _recall(self, match: re.Match[str]) -> str:
         if match[0] not in self._found:

@@ -1,1 +1,1 @@
-"""Command text to simple commands and redirects. No I/O, and nothing is ever run."""
+"""Parsing shell text, and working out its effects. No I/O, and nothing is ever run."""

@@ -1,4 +1,4 @@
-"""One program's arguments, read as that program would read them."""
+"""Parsing one program's arguments into options and operands, as that program would."""
 
 import posixpath
 import re
@@ -27,7 +27,7 @@ class Operand(NamedTuple):
 
 
 @dataclass(slots=True)
-class Call:
+class Invocation:
     argv: tuple[str, ...]
     name: str  # with no folder and no version
     program: Program  # the subcommand's entry, if it has one
@@ -50,17 +50,17 @@ class Call:
         return [operand.text for operand in self.operands[self.subcommand :]]
 
     @property
-    def modules(self) -> list["Call"]:
+    def modules(self) -> list["Invocation"]:
         """For `python -m pip`, the `pip` that it amounts to."""
         names = self.values("-m") if self.name == "python" else []
         return [read_call((name, *self.argv[self.rest :])) for name in names]
 
 
-def read_call(argv: tuple[str, ...]) -> Call:
+def read_call(argv: tuple[str, ...]) -> Invocation:
     name = posixpath.basename(argv[0]) or argv[0]
     name = found[1] if (found := _VERSIONED.fullmatch(name)) else SAME_AS.get(name, name)
     program = PROGRAMS.get(name, _PLAIN)
-    call = Call(argv, name, program)
+    call = Invocation(argv, name, program)
     if not program.subcommands:
         call.start = call.rest = _read(call, 1, program)
         return call
@@ -89,7 +89,7 @@ def _names(options: str) -> dict[str, tuple[str, bool]]:
     return {name: (names[0], valued) for names, valued in groups for name in names}
 
 
-def _read(call: Call, at: int, program: Program, to_operand: bool = False) -> int:
+def _read(call: Invocation, at: int, program: Program, to_operand: bool = False) -> int:
     """Reads argv from `at` into `call`, perhaps only to the first operand. Returns its place."""
     argv, known = call.argv, _names(program.options)
     signs = "-+" if program.runs == "shell" or call.name == "cargo" else "-"

@@ -1,4 +1,4 @@
-"""What a command would do, as far as its text tells."""
+"""The effects of one simple command: what it runs, reads, writes and sets, by its text alone."""
 
 import posixpath
 import re
@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from sandbox.shell.calls import MORE, UNKNOWN, Call, shown
+from sandbox.shell.calls import MORE, UNKNOWN, Invocation, shown
 from sandbox.shell.programs import FIND_OUTPUTS, FIND_RUNS, FIND_VALUED, PROGRAMS
 from sandbox.shell.syntax import MAX_LENGTH, MAX_PATH, ShellError
 
@@ -80,7 +80,7 @@ def writing(cwd: str, path: str, how: str = "file") -> Writes | Unresolved:
     return Unresolved(why, path=True)
 
 
-def consequences(call: Call, cwd: str, stdin: str) -> Iterator[Effect | Wrapped | ShellText]:
+def consequences(call: Invocation, cwd: str, stdin: str) -> Iterator[Effect | Wrapped | ShellText]:
     """What a call writes, and what else it runs. `stdin` is a heredoc's text, or UNKNOWN."""
     program = call.program
     for folder in call.values(program.folder or PROGRAMS.get(call.name, program).folder):
@@ -104,7 +104,7 @@ def consequences(call: Call, cwd: str, stdin: str) -> Iterator[Effect | Wrapped 
         yield from _started(call, cwd, stdin)
 
 
-def _started(call: Call, cwd: str, stdin: str) -> Iterator[Effect | Wrapped | ShellText]:
+def _started(call: Invocation, cwd: str, stdin: str) -> Iterator[Effect | Wrapped | ShellText]:
     """What a wrapper or a shell runs."""
     program, rest = call.program, call.argv[call.rest :]
     if program.runs == "command":
@@ -124,13 +124,13 @@ def _started(call: Call, cwd: str, stdin: str) -> Iterator[Effect | Wrapped | Sh
         yield ShellText(UNKNOWN, cwd)
 
 
-def _fed(call: Call, cwd: str, stdin: str) -> Iterator[Effect | ShellText]:
+def _fed(call: Invocation, cwd: str, stdin: str) -> Iterator[Effect | ShellText]:
     yield Unresolved(f"`{call.name}` would run what it reads from stdin. Write the commands out.")
     if stdin != UNKNOWN:
         yield ShellText(stdin, cwd)
 
 
-def _written(call: Call, cwd: str) -> Iterator[Effect]:
+def _written(call: Invocation, cwd: str) -> Iterator[Effect]:
     program = call.program
     yield from (writing(cwd, path) for path in call.values(program.outputs) if path != "-")
     if call.name == "dd":
@@ -162,7 +162,9 @@ def _destinations(sources: list[str], target: str, is_folder: bool) -> list[str]
     return [posixpath.join(target, name) for name in names]
 
 
-def _wrapped(call: Call, argv: tuple[str, ...], cwd: str) -> Iterator[Effect | Wrapped | ShellText]:
+def _wrapped(
+    call: Invocation, argv: tuple[str, ...], cwd: str
+) -> Iterator[Effect | Wrapped | ShellText]:
     if call.name in ("env", "sudo"):
         if call.name == "env" and (split := call.values("-S")):
             quoted = ["'" + word.replace("'", "'\\''") + "'" for word in argv]

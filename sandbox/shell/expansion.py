@@ -1,4 +1,4 @@
-"""From a word to the arguments that it becomes, as far as that is known beforehand."""
+"""Expanding a shell word into arguments, as far as they are known before it runs."""
 
 import re
 from collections.abc import Callable, Mapping

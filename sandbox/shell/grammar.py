@@ -1,4 +1,4 @@
-"""From the scanner's tokens to a tree.
+"""Building a shell syntax tree from the scanner's tokens.
 
 bashlex matches up compound commands, and sees only placeholders, keywords and operators. Its
 import builds parser tables, so text with no compound command, which is most, does without it.

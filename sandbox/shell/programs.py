@@ -1,4 +1,4 @@
-"""All that is known about particular programs and variables, as data.
+"""Tables of particular programs and variables: their options, and what they write or run.
 
 Lists are strings split at spaces. `-r|-R|--recursive` is one option under three names, and a
 final `=` means that it takes a value. Other fields name an option by its first name.

@@ -1,4 +1,4 @@
-"""The shape of parsed shell text."""
+"""The node types of a shell syntax tree, and the limits on its size."""
 
 import re
 from collections.abc import Iterator

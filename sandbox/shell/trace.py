@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from sandbox.shell.calls import MORE, UNKNOWN, Call, read_call, shown
+from sandbox.shell.calls import MORE, UNKNOWN, Invocation, read_call, shown
 from sandbox.shell.effects import (
     Effect,
     Reads,
@@ -272,7 +272,7 @@ class _Tracer:
             self.scripts[source, posix] = parse(source, posix=posix, budget=self.budget)
         return self.script(self.scripts[source, posix], [world])
 
-    def builtin(self, call: Call, world: World) -> _Ends | None:
+    def builtin(self, call: Invocation, world: World) -> _Ends | None:
         """The builtins that change the shell's own state."""
         name, words, cwd = call.argv[0], call.arguments, world.get("PWD", UNKNOWN)
         if name in ("cd", "pushd", "popd"):
@@ -301,7 +301,7 @@ class _Tracer:
             return None
         return _Ends([world], [world])
 
-    def change_folder(self, call: Call, world: World) -> _Ends:
+    def change_folder(self, call: Invocation, world: World) -> _Ends:
         name, words, cwd = call.argv[0], call.arguments, world.get("PWD", UNKNOWN)
         default = world.get("HOME", UNKNOWN) if name == "cd" else "-"
         target = words[0] if words else default

@@ -1,4 +1,4 @@
-"""Reads one word: its quotes, its expansions, and the scripts inside those."""
+"""Parsing one shell word: its quotes, its expansions, and the scripts inside those."""
 
 import re
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""Files: baselines, snapshots, stages, patches and the way back into the checkout."""
+"""A run's files: baselines, snapshots, stages, patches, and applying them to the checkout."""
 
 from sandbox.workspace.baseline import Baseline
 from sandbox.workspace.reconciling import Reconciled

@@ -1,4 +1,4 @@
-"""Who may use a file of the checkout. A snapshot holds only the executable bit, as git does."""
+"""Reading and restoring a file's mode, owner and ACL, which a snapshot does not hold."""
 
 import errno
 import os

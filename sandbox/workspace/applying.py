@@ -1,4 +1,4 @@
-"""Apply and undo: what access each file gets, and the note that lets undo be exact."""
+"""Apply and undo: which permissions each file gets, and the record that makes undo exact."""
 
 import json
 import os
@@ -153,7 +153,7 @@ def _recall(note: Path) -> _Note | None:
     except ValueError as error:
         raise StorageError(
             f"{note} is damaged, so the permissions that files had before the apply are unknown. "
-            "Remove it to go on without them."
+            "Remove it to continue without them."
         ) from error
     return _Note(from_json(found), from_json(left), links)
 

@@ -1,4 +1,4 @@
-"""What git's attributes say of a checkout's paths. Asking runs no filter."""
+"""Reading the git attributes of a checkout's paths. This runs no filter."""
 
 import os
 from collections import defaultdict

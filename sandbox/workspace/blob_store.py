@@ -1,4 +1,4 @@
-"""The store's files under JEV_HOME, each named by its content, and their collection."""
+"""Content-addressed files under JEV_HOME, and their garbage collection."""
 
 import fcntl
 import os
@@ -12,7 +12,7 @@ from typing import Literal, NamedTuple
 
 from sandbox.errors import StorageError
 from sandbox.locks import try_lock
-from sandbox.workspace import bulk
+from sandbox.workspace import child_process
 from sandbox.workspace.baseline import Baseline
 from sandbox.workspace.folder import OPEN_FOLDER, opened, remove_tree, storing
 from sandbox.workspace.snapshot import Content, Entry, Snapshot, digest
@@ -41,10 +41,10 @@ class Lease:
     def release(self, files: int = 0) -> None:
         """Remove the folder; if it holds many `files`, in the background."""
         with self._lock, suppress(OSError):  # what stays behind is `collect`'s to remove
-            if files < bulk.MANY:
+            if files < child_process.MANY:
                 remove_tree(str(self.folder))
             else:
-                bulk.detach(remove_tree, str(self.folder), holding=self._lock)
+                child_process.detach(remove_tree, str(self.folder), holding=self._lock)
 
 
 class BlobStore:
@@ -93,7 +93,9 @@ class BlobStore:
         with storing(self.home), suppress(FileNotFoundError):
             if digest(data := path.read_bytes()) == name:
                 return data
-        raise StorageError(f"{path} is missing or damaged, so the run that needs it cannot go on.")
+        raise StorageError(
+            f"{path} is missing or damaged, so the run that needs it cannot continue."
+        )
 
     def keep(self, content: Content) -> Entry:
         return Entry(self.put("blobs", content.data), content.mode)

@@ -16,8 +16,8 @@ from sandbox.workspace.folder import Folder, read_at
 from sandbox.workspace.hiding import hide
 from sandbox.workspace.listing import Checkout, Listing
 from sandbox.workspace.names import folders_of, is_git, parent, shown
+from sandbox.workspace.protected_paths import survey
 from sandbox.workspace.snapshot import Content, digest
-from sandbox.workspace.survey import survey
 
 SETTLED = 2_100_000_000
 """Nanoseconds after which any file system gives a further change another ctime."""

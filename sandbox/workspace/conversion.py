@@ -1,4 +1,4 @@
-"""Patches as `git diff` writes them, for a checkout whose files git converts.
+"""Adapting a `git diff` patch to a checkout whose line ends or encodings git converts.
 
 git compares files as it would commit them: with LF line ends, in UTF-8, and with `$Id$` collapsed.
 A baseline holds them as they lie on disk.

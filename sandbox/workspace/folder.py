@@ -67,7 +67,7 @@ class Folder:
         return content.entry() if content else None
 
     def chmod(self, path: str, bits: int) -> None:
-        """Of a plain file. Anything else is left alone."""
+        """Set the mode of a plain file. Anything else is left alone."""
         with _unless_absent(), self.beside(path) as (at, name):
             if stat.S_ISREG(os.lstat(name, dir_fd=at).st_mode):
                 os.chmod(name, bits, dir_fd=at)
@@ -200,7 +200,7 @@ def storing(where: str | os.PathLike[str]) -> Iterator[None]:
         yield
     except OSError as error:
         full = error.errno in (errno.ENOSPC, errno.EDQUOT)
-        mend = "Make room there (`jevbox gc` may help)" if full else "Check that folder"
+        advice = "Free some space there (`jevbox gc` may help)" if full else "Check that folder"
         raise StorageError(
-            f"Cannot use {os.fspath(where)}: {error.strerror or error}. {mend}, then try again."
+            f"Cannot use {os.fspath(where)}: {error.strerror or error}. {advice}, then try again."
         ) from error

@@ -1,4 +1,4 @@
-"""Which listed files to hide although the policy's patterns let them in."""
+"""Hiding secrets that the policy's patterns miss: by content, and as copies, links or backups."""
 
 import os
 import stat
@@ -14,9 +14,9 @@ from sandbox.workspace.folder import Folder
 from sandbox.workspace.ignore import Ignore
 from sandbox.workspace.listing import Checkout
 from sandbox.workspace.names import ancestors, folders_of, shown
+from sandbox.workspace.protected_paths import Survey
 from sandbox.workspace.restrictions import Restrictions, carries_over
 from sandbox.workspace.snapshot import digest
-from sandbox.workspace.survey import Survey
 
 Statuses = Mapping[str, os.stat_result | None]
 Cleared = Callable[[], Mapping[str, str]]
@@ -35,12 +35,12 @@ def hide(
     """`statuses` covers the listed files and the survey's secrets."""
     hider = _Hider(checkout, paths, statuses)
     hider.git_folders(found.git_folders)
-    hinges = dict(hider.link_targets(found.restrictions))
+    needed_links = dict(hider.link_targets(found.restrictions))
     hider.contents(cleared)
     hider.copies(found.secrets)
     hider.backups()
     hider.fixtures(found.secrets)
-    protected = {**hinges, **found.restrictions.protected}
+    protected = {**needed_links, **found.restrictions.protected}
     return replace(
         found.restrictions, hidden=dict(sorted(hider.hidden.items())), protected=protected
     )

@@ -30,9 +30,9 @@ def snapshot_at(
     commit: str | None,
     code: tuple[str, ...],
 ) -> Snapshot | None:
-    """None if git lacks the commit. By default it is HEAD in a changed checkout, else HEAD~.
+    """The snapshot that turns the baseline into a commit, or None if git lacks the commit.
 
-    `code` holds the suffixes of source files.
+    The default is HEAD in a changed checkout, else HEAD~. `code` holds source files' suffixes.
     """
     try:
         changes = _changes(baseline, checkout, policy, commit or "HEAD")

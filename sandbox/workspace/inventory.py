@@ -1,4 +1,4 @@
-"""What is in the writable parts of a stage, and what has changed there."""
+"""Tracking which files in a stage's writable folders have changed, and their size on disk."""
 
 import os
 import stat
@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from sandbox.workspace.folder import OPEN_FOLDER, Folder, opened
+from sandbox.workspace.inotify import Notifier
 from sandbox.workspace.names import join
-from sandbox.workspace.notify import Notifier
 
 MAX_WALK = 2048
 """A folder with a longer path is not entered: its contents might lie past PATH_MAX."""
@@ -43,7 +43,7 @@ def free_space(folder: str) -> int:
     return disk.f_bavail * disk.f_frsize
 
 
-def survey(root: str, tops: Sequence[str]) -> dict[str, Seen]:
+def scan(root: str, tops: Sequence[str]) -> dict[str, Seen]:
     """Everything under `tops`. Nothing may be running: closed folders are opened up."""
 
     def blocked(folder: str) -> None:
@@ -102,7 +102,7 @@ class Inventory:
         if complete and not full:
             now = {path: Seen.of(found) for path in touched if (found := folder.stat(path))}
         if full or not complete or any(each.links > 1 for each in now.values()):
-            now = survey(self._root, self._tops)
+            now = scan(self._root, self._tops)
             touched |= {path for path, each in now.items() if self.seen.get(path) != each}
             touched |= self._recent | (self.seen.keys() - now.keys())
         growth = {}

@@ -6,15 +6,15 @@ from contextlib import suppress
 from pathlib import Path
 
 from sandbox.policy import Policy
-from sandbox.workspace import bulk
+from sandbox.workspace import child_process
 from sandbox.workspace.baseline import Baseline
 from sandbox.workspace.folder import Folder, create_at, storing
 from sandbox.workspace.gitpack import staging_index
-from sandbox.workspace.inventory import Seen, survey
+from sandbox.workspace.inventory import Seen, scan
 from sandbox.workspace.names import ancestors, is_inside, parent
 from sandbox.workspace.snapshot import PLAIN, Content, Snapshot
 
-BORROWED = ".git/baseline"
+BASELINE_OBJECTS = ".git/baseline"
 """Where the baseline's pack is mounted, read-only, for the inner git to borrow its objects."""
 
 _GIT_CONFIG = """\
@@ -54,7 +54,7 @@ def fill(baseline: Baseline, folder: Path) -> None:
     """Write the baseline's files into an empty folder."""
     with storing(folder):
         folder.mkdir(parents=True, exist_ok=True)
-        bulk.run(len(baseline.rows), _fill, baseline, folder.resolve())
+        child_process.run(len(baseline.rows), _fill, baseline, folder.resolve())
 
 
 def _fill(baseline: Baseline, folder: Path) -> None:
@@ -72,14 +72,14 @@ def populate(
     index.write_bytes(staging_index((p, row.mode, row.oid, written[p]) for p, row in committed))
     reset_git(baseline, tree, index)
     if generated or tops != [""]:
-        return survey(tree.root, tops)
+        return scan(tree.root, tops)
     written |= {path: os.lstat(f"{tree.root}/{path}") for path in ("", *baseline.folders)}
-    return survey(tree.root, [".git"]) | {path: Seen.of(each) for path, each in written.items()}
+    return scan(tree.root, [".git"]) | {path: Seen.of(each) for path, each in written.items()}
 
 
 def reset_git(baseline: Baseline, tree: Folder, index: Path) -> None:
     for item in Path(tree.root, ".git").iterdir():
-        if (path := f".git/{item.name}") != BORROWED:
+        if (path := f".git/{item.name}") != BASELINE_OBJECTS:
             tree.remove(path)
     files = {
         "HEAD": "ref: refs/heads/main\n",
@@ -114,7 +114,7 @@ def _extract(baseline: Baseline, tree: Folder) -> dict[str, os.stat_result]:
 def _overlay(generated: Path, tree: Folder) -> None:
     """Add what the environment's set-up made, never over or through something already there."""
     source = Folder(generated)
-    for path in sorted(survey(source.root, [""])):
+    for path in sorted(scan(source.root, [""])):
         if not is_inside(path):
             continue
         with suppress(FileExistsError, NotADirectoryError):

@@ -1,4 +1,4 @@
-"""What commands leave in a stage that the patch leaves out."""
+"""Tracking the scratch, ignored and generated files that commands leave out of the patch."""
 
 from collections.abc import Callable, Collection, Set
 from posixpath import basename
@@ -13,7 +13,7 @@ _VENV = ("pyvenv.cfg", "bin", "include", "lib", "lib64", "share")
 
 
 class Leftovers:
-    """`generated` is what set-up made, and `mounts` the folders that every stage has."""
+    """A stage's files outside the patch. Set-up made `generated`; every stage has `mounts`."""
 
     def __init__(
         self, baseline: Baseline, inventory: Inventory, generated: Collection[str], mounts: Set[str]

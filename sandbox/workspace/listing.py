@@ -1,4 +1,4 @@
-"""Which files of a checkout git finds, and which of those the policy lets in."""
+"""Listing a checkout's files with git, and keeping those that the policy lets commands read."""
 
 import os
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""Tells a deletion from a move whose other half would not reach the patch.
+"""Detecting a file that was moved to an ignored or refused path, so that it is not just deleted.
 
 A file that was renamed is known by its inode. A copy may be a move too, as `mv` between mounts
 makes one, but builds, backups and logs also hold copies of files that are then honestly deleted.
@@ -11,7 +11,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from functools import cache
 from posixpath import basename, splitext
 
-from sandbox.workspace import likeness
+from sandbox.workspace import similarity
 from sandbox.workspace.folder import MAX_FILE, Folder
 from sandbox.workspace.inventory import Inventory
 from sandbox.workspace.names import ancestors, folders_of, parent, within
@@ -30,27 +30,27 @@ class Vanished:
         self._sizes: set[int] = set()
         self._equal: dict[str, list[str]] = defaultdict(list)
         self._weights: dict[str, int] = {}
-        self._index = likeness.Index()
+        self._index = similarity.Index()
         for path in sorted(paths):
             self._sizes.add(len(data := read(path)))
             self._equal[_identity(path, data)].append(path)
-            self._weights[path] = likeness.weight(lines := likeness.lines(data))
+            self._weights[path] = similarity.weight(lines := similarity.lines(data))
             self._index.add(path, lines)
 
-    def renamed_to(self, strays: Iterable[str]) -> dict[str, str]:
-        """Each vanished file that is now one of `strays`, by its inode."""
+    def renamed_to(self, left_out: Iterable[str]) -> dict[str, str]:
+        """Each vanished file that is now one of `left_out`, by its inode."""
         by_inode = {inode: path for path, inode in self._renamed.items()}
-        pairs = ((by_inode.get(self._seen[new].inode), new) for new in strays)
+        pairs = ((by_inode.get(self._seen[new].inode), new) for new in left_out)
         # The number of an inode that is freed is soon given to another file.
         return {old: new for old, new in pairs if old and old in self._sources(new)}
 
-    def copied_to(self, strays: Iterable[str], fresh: Set[str]) -> dict[str, str]:
-        """Each vanished file that one of `strays` seems to be. A backup beside it is not.
+    def copied_to(self, left_out: Iterable[str], fresh: Set[str]) -> dict[str, str]:
+        """Each vanished file that one of `left_out` seems to be. A backup beside it is not.
 
         Only a `fresh` one, which the last command touched, can be a renamed file that was edited.
         """
         found: dict[str, str] = {}
-        for new in sorted(strays):
+        for new in sorted(left_out):
             alike = self._seen[new].size in self._sizes or basename(new) in self._names
             if alike or (self._renamed and new in fresh):
                 for old, equal in self._sources(new).items():
@@ -68,7 +68,7 @@ class Vanished:
         plain = stat.S_ISREG(seen.mode) and seen.mode & stat.S_IRUSR and seen.size <= MAX_FILE
         if not ((plain or stat.S_ISLNK(seen.mode)) and (content := self._tree.read(path))):
             return {}
-        weight = likeness.weight(lines := likeness.lines(content.data))
+        weight = similarity.weight(lines := similarity.lines(content.data))
         shared = self._index.shared(lines).items()
         alike = {old: False for old, both in shared if 2 * both > max(weight, self._weights[old])}
         return alike | dict.fromkeys(self._equal.get(_identity(path, content.data), ()), True)

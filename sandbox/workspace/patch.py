@@ -1,4 +1,4 @@
-"""Between snapshots and patches, by the host's git in a private repository."""
+"""Rendering and parsing patches, with the host's git in a private repository."""
 
 import os
 import re

@@ -1,4 +1,4 @@
-"""Which file each new file was moved or copied from, and so what access it should have.
+"""Finding the file that each new one was moved or copied from, so that apply keeps its access.
 
 A snapshot does not say, and a patch from outside need not, so this goes by content, as git does.
 """
@@ -14,8 +14,8 @@ from posixpath import splitext
 from sandbox.workspace.access import ACL, Access, access_to
 from sandbox.workspace.baseline import Baseline
 from sandbox.workspace.folder import Folder
-from sandbox.workspace.likeness import HEAD, Index, fragments, lines, weight
 from sandbox.workspace.names import ancestors, folders_of, parent
+from sandbox.workspace.similarity import HEAD, Index, fragments, lines, weight
 from sandbox.workspace.snapshot import LINK, Entry, digest
 from sandbox.workspace.swap import Changes
 

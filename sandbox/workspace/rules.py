@@ -7,8 +7,8 @@ from sandbox.errors import Refused
 from sandbox.policy import Policy
 from sandbox.workspace.baseline import Baseline
 from sandbox.workspace.names import ancestors, is_inside, join, parent, shown
+from sandbox.workspace.protected_paths import is_git_folder
 from sandbox.workspace.snapshot import EXECUTABLE, LINK, PLAIN, Content
-from sandbox.workspace.survey import is_git_folder
 
 MAX_PATH = 1024
 _GIT_PARTS = {"head", "objects", "refs", "commondir", "config", "config.worktree", "hooks"}

@@ -1,4 +1,4 @@
-"""The files that a script plainly runs, and those that they run in turn."""
+"""Finding the files that a hook or another script on the host runs, directly or in turn."""
 
 import os
 import re

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from sandbox.errors import Refused
 from sandbox.policy import Policy
-from sandbox.workspace import bulk, layout, moves, rules
+from sandbox.workspace import child_process, layout, moves, rules
 from sandbox.workspace.baseline import Baseline
 from sandbox.workspace.folder import MAX_FILE, Folder, Owner, storing
 from sandbox.workspace.inventory import Inventory, too_deep
@@ -29,7 +29,7 @@ class Audit(NamedTuple):
 
 
 class Stage:
-    """Makes the mount points at once, so that a container can start while `populate` runs."""
+    """A stage. Its mount points are made at once, so a container can start during `populate`."""
 
     def __init__(
         self,
@@ -51,14 +51,16 @@ class Stage:
             (folder / "tree").mkdir()
             if owner:
                 os.chown(self.tree.root, *owner)
-            for point in (*filter(None, self.writable), layout.BORROWED):
+            for point in (*filter(None, self.writable), layout.BASELINE_OBJECTS):
                 self.tree.make(point)
 
     def populate(self, generated: Path | None, generated_paths: Collection[str]) -> None:
         tops = self.writable if self.writable == [""] else [*self.writable, ".git"]
         with storing(self.store.home):
             where = self.tree, self._folder / "index", generated, tops
-            seen = bulk.run(len(self.baseline.rows), layout.populate, self.baseline, *where)
+            seen = child_process.run(
+                len(self.baseline.rows), layout.populate, self.baseline, *where
+            )
             self._inventory = Inventory(self.tree.root, tops, seen, self._folder / "clock")
             self.leftovers = Leftovers(self.baseline, self._inventory, generated_paths, self._fixed)
             self._put_back(self.snapshot)
@@ -98,7 +100,7 @@ class Stage:
             if reverted:
                 self._look()
             self._unjudged |= self.leftovers.find_environments(self._unjudged, self.snapshot)
-            reverted |= self._police()
+            reverted |= self._revert_refused()
             self._look()
             changed = self._record()
             self.leftovers.update(self._unjudged, self.snapshot, self.is_throwaway)
@@ -172,7 +174,7 @@ class Stage:
             excess -= growth[path]
         return undone
 
-    def _police(self) -> dict[str, str]:
+    def _revert_refused(self) -> dict[str, str]:
         reverted: dict[str, str] = {}
         refused: set[str] = set()
         for path in sorted(self._unjudged):
@@ -182,7 +184,7 @@ class Stage:
             try:
                 if too_deep(path) and path not in self.baseline.rows:
                     raise Refused("its path is too long")
-                if self._mend_mode(path):
+                if self._fix_mode(path):
                     reverted[path] = "its setuid and setgid bits were removed"
                 if not self.is_throwaway(path):
                     self._judge(path)
@@ -206,19 +208,19 @@ class Stage:
         if not gone:
             return {}
         kept = {path for path in judged if not self.is_throwaway(path)}
-        strays = {
+        left_out = {
             path
             for path in (self._unjudged - kept) | self.leftovers.paths
             if path in seen and not (self._inventory.is_folder(path) or within(path, ".git"))
         }
-        if not strays:
+        if not left_out:
             return {}
         vanished = moves.Vanished(gone, self._recorded, self.tree, self._inventory)
-        made = {path for path in strays if not self.leftovers.is_installed(path)}
+        made = {path for path in left_out if not self.leftovers.is_installed(path)}
         copies = vanished.copied_to(made, self._unjudged)
         remaining = self.baseline.rows.keys() - gone
         lost = moves.not_built(copies, remaining, made, self.writable) if copies else {}
-        lost |= vanished.renamed_to(strays)
+        lost |= vanished.renamed_to(left_out)
         safe = vanished.surviving_in(kept) if lost else set()
         # A file that has become a folder cannot be put back at the cost of the work in there.
         safe |= folders_of(path for path in kept if not self._inventory.is_folder(path))
@@ -235,7 +237,7 @@ class Stage:
     def _recorded(self, path: str) -> bytes:
         return self.store.read(self.baseline, self.snapshot, path) or b""
 
-    def _mend_mode(self, path: str) -> bool:
+    def _fix_mode(self, path: str) -> bool:
         """Clear a file's setuid bits, and let us read one that may last. True if it had any."""
         seen = self._inventory.seen.get(path)
         if not (seen and stat.S_ISREG(seen.mode)):

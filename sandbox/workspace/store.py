@@ -1,4 +1,4 @@
-"""Everything about a run's files that needs no container."""
+"""`Store`: capture, patch, apply and every other file operation that needs no container."""
 
 import errno
 import fcntl
@@ -12,8 +12,8 @@ from weakref import WeakValueDictionary
 from sandbox.errors import InputError, Refused, StorageError
 from sandbox.home import jev_home
 from sandbox.policy import Policy
-from sandbox.workspace import admission, bulk, patch
 from sandbox.workspace import baseline as baselines
+from sandbox.workspace import child_process, patch, patch_checks
 from sandbox.workspace.applying import exchange
 from sandbox.workspace.baseline import Baseline
 from sandbox.workspace.blob_store import BlobStore, Collected
@@ -37,7 +37,7 @@ class Parcel(NamedTuple):
 
 
 class Store:
-    """Safe to share between threads and processes. An id does for any baseline or snapshot."""
+    """Baselines and snapshots, given as objects or ids. Safe across threads and processes."""
 
     def __init__(self, home: AnyPath | None = None) -> None:
         self.home = jev_home(home)
@@ -51,10 +51,12 @@ class Store:
             listed = list_checkout(checkout, policy, self.home)
             note = self.blob_store.folder("checkouts") / digest(os.fsencode(checkout))
             last = self._last_capture(note)
-            now = bulk.run(len(listed.files), capture, listed, Policy(policy.rules), draft, last)
+            now = child_process.run(
+                len(listed.files), capture, listed, Policy(policy.rules), draft, last
+            )
             if not draft.exists():
                 return self.baseline(now.baseline)
-            baseline = self._shelve(draft, now.baseline)
+            baseline = self._add_baseline(draft, now.baseline)
             self.blob_store.write(note, " ".join(now).encode())
             return baseline
 
@@ -117,11 +119,11 @@ class Store:
         with storing(self.home):
             changes = patch.parse(base, text)
         for path, content in changes.items():
-            admission.check_change(path, content, base, policy)
+            patch_checks.check_change(path, content, base, policy)
             if base.ignores(path) or policy.is_scratch(path):
                 raise Refused(f"The patch may not change {path}: it is ignored or scratch.")
         snapshot = Snapshot({p: self.keep(new) if new else None for p, new in changes.items()})
-        admission.check_git_folders(base, snapshot, policy)
+        patch_checks.check_git_folders(base, snapshot, policy)
         self.save(snapshot)
         return snapshot
 
@@ -130,7 +132,7 @@ class Store:
     ) -> None:
         """Raise Refused if the checkout, as it is now, must not take these changes."""
         base, changes = self.baseline(baseline), self.snapshot(snapshot)
-        admission.check(self.blob_store, base, changes, Path(checkout).resolve(), policy)
+        patch_checks.check(self.blob_store, base, changes, Path(checkout).resolve(), policy)
 
     def apply(
         self, baseline: Baseline | str, snapshot: Snapshot | str, checkout: AnyPath, policy: Policy
@@ -147,7 +149,7 @@ class Store:
         """Take applied changes back out, by the same swap."""
         base, changes = self.baseline(baseline), self.snapshot(snapshot)
         for path in changes:
-            admission.check_change(path, None, base, policy)
+            patch_checks.check_change(path, None, base, policy)
         self.recover()
         exchange(self.blob_store, base, changes, Snapshot(), Path(checkout).resolve())
 
@@ -157,7 +159,7 @@ class Store:
 
     @contextmanager
     def turn(self, checkout: AnyPath) -> Iterator[None]:
-        """Wait in line with others who will apply to the checkout. Captures go on meanwhile."""
+        """Wait in line with others who will apply to the checkout. Captures are not held up."""
         with storing(self.home):
             name = digest(os.fsencode(Path(checkout).resolve()))
             line = (self.blob_store.folder("turns") / name).open("ab")
@@ -191,7 +193,7 @@ class Store:
     def export(
         self, baseline: Baseline | str | None, snapshots: Iterable[Snapshot | str] = ()
     ) -> Parcel:
-        """Pass no baseline when the other side has it already."""
+        """Pack a baseline and snapshots for another store. Pass no baseline if it has that one."""
         packed = None
         if baseline is not None:
             base = self.baseline(baseline)
@@ -207,7 +209,7 @@ class Store:
         return Parcel(packed, loaded, tuple(map(self.blob, sorted(blobs))))
 
     def receive(self, parcel: Parcel) -> Baseline | None:
-        """Everything is hashed anew, so a damaged parcel cannot pass for what was sent."""
+        """Store a parcel. All of it is hashed again, so damage cannot pass for what was sent."""
         names = [*(parcel.baseline[1] if parcel.baseline else ())]
         if not all(map(is_inside, names + [path for each in parcel.snapshots for path in each])):
             raise StorageError("A parcel names a path outside its workspace.")
@@ -221,7 +223,7 @@ class Store:
             return None
         listing, files = parcel.baseline
         with self._draft() as draft:
-            return self._shelve(draft, baselines.write(files.items(), listing, draft))
+            return self._add_baseline(draft, baselines.write(files.items(), listing, draft))
 
     def collect(
         self, keep_baselines: Iterable[str], keep_snapshots: Iterable[str], *, grace: float = 60
@@ -238,7 +240,7 @@ class Store:
         finally:
             lease.release()
 
-    def _shelve(self, draft: Path, name: str) -> Baseline:
+    def _add_baseline(self, draft: Path, name: str) -> Baseline:
         with self.blob_store.writing():
             try:
                 draft.rename(self.blob_store.folder("baselines") / name)

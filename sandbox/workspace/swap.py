@@ -23,7 +23,7 @@ from sandbox.wording import some
 from sandbox.workspace.access import Access, access_to, from_json
 from sandbox.workspace.folder import OPEN_FOLDER, Folder, create_at, remove_tree, storing
 from sandbox.workspace.names import ancestors, folders_of, parent, shown, within
-from sandbox.workspace.parents import Parents, folders_around
+from sandbox.workspace.parent_folders import Parents, folders_around
 from sandbox.workspace.snapshot import LINK, PLAIN, Content, Entry
 
 Changes = Mapping[str, tuple[Entry | None, Entry | None]]
@@ -63,7 +63,7 @@ def locked(checkout: Path, how: int = fcntl.LOCK_EX) -> Iterator[None]:
 
 
 class Swap:
-    """The caller holds `locked(checkout)`."""
+    """One atomic change to a checkout. The caller holds `locked(checkout)`."""
 
     def __init__(
         self, checkout: Path, changes: Changes, folders: Mapping[str, Access], journal: Path

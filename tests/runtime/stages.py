@@ -20,7 +20,9 @@ def spec_in(folder, backend, image=None, **options):
     for path in (stage, stage / "src", stage / "README"):
         os.chown(path, *runtime.stage_owner())
     mounts = [Mount(stage / "src", "/workspace/src", True), Mount(stage, "/workspace", False)]
-    return Spec(f"test-{uuid.uuid4().hex}", image, mounts, folder=stage.parent / "kit", **options)
+    return Spec(
+        f"test-{uuid.uuid4().hex}", image, mounts, folder=stage.parent / "runtime", **options
+    )
 
 
 def start(folder, backend, **options):

@@ -27,7 +27,7 @@ class Impostor:
     def unwrap(self, received):
         return received
 
-    def last_words(self):
+    def stderr_tail(self):
         return ""
 
     def kill(self):

@@ -125,7 +125,7 @@ def test_the_workspace_cannot_shadow_the_guests_imports(backend, tmp_path):
 def test_a_command_that_locks_the_workspace_does_not_end_the_sandbox(backend, tmp_path):
     stage = spec_in(tmp_path, backend).mounts[1].source
     spec = runtime.Spec(
-        "test-locked", None, [runtime.Mount(stage, "/workspace", True)], folder=tmp_path / "kit"
+        "test-locked", None, [runtime.Mount(stage, "/workspace", True)], folder=tmp_path / "runtime"
     )
     with runtime.backend(backend).start(spec) as channel:
         sh(channel, "chmod 0 .")

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sandbox import InputError, Policy, Snapshot, StorageError
-from sandbox.workspace import Store, bulk, capture
+from sandbox.workspace import Store, capture, child_process
 from sandbox.workspace.ignore import Ignore
 from tests.workspace.trees import (
     Exe,
@@ -169,7 +169,7 @@ def test_a_damaged_baseline_is_an_error_and_never_wrong_content(store, tmp_path)
 
 
 def test_a_child_process_stages_a_large_tree_that_git_finds_sound(store, tmp_path):
-    files = {f"d{n % 7}/é {n}": b"%d" % n for n in range(bulk.MANY)}
+    files = {f"d{n % 7}/é {n}": b"%d" % n for n in range(child_process.MANY)}
     files |= {"d1.x": Exe(b""), "d1-x": Link("d1"), "big": bytes(range(256)) * 1000}
     with staged(store, write_tree(tmp_path, files), ALL) as stage:
         tree = stage.tree.root

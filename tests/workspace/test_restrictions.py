@@ -9,7 +9,7 @@ import pytest
 
 from sandbox import Policy, Refused
 from sandbox.box import files as file_tools
-from sandbox.workspace import Store, bulk
+from sandbox.workspace import Store, child_process
 from tests.workspace.trees import (
     Exe,
     Link,
@@ -308,7 +308,7 @@ def test_sources_are_not_hidden_for_their_copies_in_subversion_or_a_venv(store, 
 
 def test_a_large_tree_is_searched_for_tokens_too(store, tmp_path):
     token = b"ghp_" + base64.b32encode(random.Random(2).randbytes(25))[:36]
-    write_tree(tmp_path, {str(n): b"" for n in range(bulk.MANY)} | {"notes.txt": token})
+    write_tree(tmp_path, {str(n): b"" for n in range(child_process.MANY)} | {"notes.txt": token})
     assert list(store.capture(tmp_path, ALL).restrictions.hidden) == ["notes.txt"]
 
 

@@ -111,14 +111,14 @@ def _point_at(proxy: CredentialProxy, folder: Path) -> None:
 def _start_dialer(api: APIClient, container: str, folder: Path) -> socket.socket:
     code = Path(dialer.__file__).read_text("utf-8")
     command = ["bash", "-c", 'exec python3 -ISc "$@"', "bash", code, f"{WRITTEN}/{_SOCKET}"]
-    with relay.listen(folder / _SOCKET, socket.SOCK_SEQPACKET) as door:
-        door.settimeout(_POLL)
+    with relay.listen(folder / _SOCKET, socket.SOCK_SEQPACKET) as server:
+        server.settimeout(_POLL)
         execution = api.exec_create(container, command, workdir="/")["Id"]
         api.exec_start(execution, detach=True)
         try:
-            for _ in range(int(relay.PATIENCE / _POLL)):
+            for _ in range(int(relay.TIMEOUT / _POLL)):
                 with suppress(TimeoutError):
-                    return door.accept()[0]
+                    return server.accept()[0]
                 if api.exec_inspect(execution)["ExitCode"]:
                     break
         finally:

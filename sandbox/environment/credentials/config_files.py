@@ -1,4 +1,4 @@
-"""Taking the credentials out of each tool's own settings.
+"""Taking the credentials out of the host's settings for pip, uv, npm, cargo and go.
 
 A credential is used only for an index whose address is in the host's settings too. If the project
 could supply the address, it could have the credential sent anywhere.

@@ -1,4 +1,4 @@
-"""The host's proxy, package index and CA settings, lent to a set-up and to nothing else.
+"""The host's proxy, package index and CA settings, which only a set-up is given.
 
 Variables go to each command, not to the container, and files are mounted. An image records neither.
 No credential is among them: those are taken out here, and stay in `HostSettings.logins`.

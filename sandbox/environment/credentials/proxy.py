@@ -26,7 +26,7 @@ from sandbox.environment.credentials.host_settings import HostSettings
 from sandbox.environment.credentials.logins import Origin, Upstream
 from sandbox.errors import InputError
 from sandbox.runtime.guest import wire
-from sandbox.runtime.relay import FOR_THE_PROXY, PATIENCE, Connections, Exchange
+from sandbox.runtime.relay import FOR_THE_PROXY, TIMEOUT, Connections, Exchange
 
 Dial = Callable[[str, int], socket.socket]
 
@@ -79,10 +79,10 @@ class CredentialProxy:
         """Open a connection for requests to an index. It sends each path exactly as it is given."""
         _, host, port = (Origin.of(upstream.url) if upstream else None) or origin
         if origin.scheme == "http":
-            connection = http.client.HTTPConnection(host, port, PATIENCE)
+            connection = http.client.HTTPConnection(host, port, TIMEOUT)
         else:
             trust = self._trust[origin]
-            connection = http.client.HTTPSConnection(host, port, timeout=PATIENCE, context=trust)
+            connection = http.client.HTTPSConnection(host, port, timeout=TIMEOUT, context=trust)
             if upstream:
                 connection.set_tunnel(origin.host, origin.port, upstream.headers)
         connection.connect()
@@ -170,7 +170,7 @@ class _Client(Exchange):
         hop = (Origin.of(upstream.url) if upstream else None) or origin
         try:
             if upstream and upstream.authorization:  # never on a socket that the container made
-                server = socket.create_connection((hop.host, hop.port), PATIENCE)
+                server = socket.create_connection((hop.host, hop.port), TIMEOUT)
             else:
                 server = self._proxy.dial(hop.host, hop.port)
         except OSError as error:

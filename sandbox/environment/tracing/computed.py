@@ -1,4 +1,4 @@
-"""What the expressions in a build script may come to, as patterns of paths. It only parses.
+"""Estimating the paths that a Python build script's expressions evaluate to. It only parses.
 
 A name stands for everything that is ever bound to it in the module. A file stands for its content
 too, so `open(path).read()` comes to `path`. An absolute path starts at the project's root.

@@ -1,4 +1,4 @@
-"""What the cache must know of the files that a set-up reads, beyond those that its plan names."""
+"""Digests of the files that a set-up reads indirectly, for the key of the environment cache."""
 
 import hashlib
 import json

@@ -1,4 +1,4 @@
-"""What cargo and make would execute or obey."""
+"""Tracing the files that cargo and make would execute or obey during set-up."""
 
 import posixpath
 import re

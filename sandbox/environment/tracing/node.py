@@ -1,4 +1,4 @@
-"""What an npm install would execute or obey."""
+"""Tracing the files that an npm install would execute or obey."""
 
 import posixpath
 import re

@@ -1,4 +1,4 @@
-"""What pip and a Python project's build would execute or obey."""
+"""Tracing the files that pip and a Python project's build would execute or obey."""
 
 import posixpath
 import re

@@ -1,4 +1,4 @@
-"""Which files shell text, or a Makefile's, may mean where it does not spell their names out."""
+"""Patterns for the files that shell text or a Makefile may run without naming them."""
 
 import re
 from collections import defaultdict

@@ -1,4 +1,4 @@
-"""What the guest does to itself before the first command, and how it sees a limit being hit."""
+"""Dropping the guest's privileges, setting its limits, and noticing when one is hit."""
 
 from __future__ import annotations
 
@@ -91,13 +91,13 @@ def offer_port() -> int:
     with socket.socket() as listener, socket.socket(socket.AF_UNIX) as host:
         listener.bind(("127.0.0.1", 0))
         listener.listen(128)
-        host.connect(f"{wire.KIT}/{wire.PROXY_SOCKET}")
+        host.connect(f"{wire.RUNTIME_FOLDER}/{wire.PROXY_SOCKET}")
         descriptor = bytes(ctypes.c_int(listener.fileno()))
         host.sendmsg([b"."], [(socket.SOL_SOCKET, socket.SCM_RIGHTS, descriptor)])
         return int(listener.getsockname()[1])
 
 
-class Gauges:
+class LimitCounters:
     """Tells which limits were hit since it was last asked."""
 
     def __init__(self) -> None:

@@ -11,7 +11,7 @@ import sys
 import time
 
 from . import process, wire
-from .confine import Gauges, OomScore, confine, offer_port
+from .confine import LimitCounters, OomScore, confine, offer_port
 from .process import Process
 
 _HELLO_SECONDS = 120
@@ -79,7 +79,7 @@ class Output:
 class Guest:
     def __init__(self, host: Host, bash: str, env: dict[str, str], expendable: OomScore) -> None:
         self._host, self._bash, self._env, self._expendable = host, bash, env, expendable
-        self._gauges = Gauges()
+        self._limits = LimitCounters()
         self._waiting: Process | None = None
         self._deadline = float("inf")
         self._endings: list[bytes] = []
@@ -135,7 +135,7 @@ class Guest:
         _signal.setitimer(_signal.ITIMER_REAL, timeout, 0.1)
         code = self._watch(child, feed, cap)
         child.close()
-        words = self._endings + self._gauges.hit(failed=code != 0)
+        words = self._endings + self._limits.hit(failed=code != 0)
         self._host.send(wire.EXITED, b" ".join([b"%d" % code, *words]))
 
     def _start(

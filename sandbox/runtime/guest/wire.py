@@ -36,7 +36,7 @@ HOME_FULL = b"home-full"
 
 WORKSPACE = "/workspace"
 HOME = "/home/sandbox"
-KIT = "/run/jevbox"
+RUNTIME_FOLDER = "/run/jevbox"
 PROXY_SOCKET = "proxy.sock"
 
 

@@ -1,4 +1,4 @@
-"""Knowing a piece of a private key that is shown without its header."""
+"""Remembering private keys, to recognise a piece of one that is shown without its header."""
 
 import re
 from collections.abc import Iterator
@@ -21,7 +21,7 @@ def find_pieces(text: str) -> Iterator[Span]:
             yield start, padding.end() if padding else end
 
 
-class Keyring:
+class KnownKeys:
     """The private keys that have been seen, and the public text that repeats parts of them."""
 
     def __init__(self) -> None:

@@ -1,4 +1,4 @@
-"""What a patch would bring to light: ignored files, and those that a filter encrypts.
+"""Finding the files that a patch would stop git from ignoring, or from encrypting by a filter.
 
 Git itself decides, on a model of the tree.
 """

@@ -22,7 +22,9 @@ MANY = 300
 
 _P = ParamSpec("_P")
 _T = TypeVar("_T")
-_CHILD = "import sys; sys.path += sys.argv[1:]; import sandbox.workspace.bulk as b; b.serve()"
+_CHILD = (
+    "import sys; sys.path += sys.argv[1:]; import sandbox.workspace.child_process as b; b.serve()"
+)
 
 
 def run(files: int, work: Callable[_P, _T], *args: _P.args, **kwargs: _P.kwargs) -> _T:

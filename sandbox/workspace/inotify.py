@@ -1,4 +1,4 @@
-"""inotify: which files were touched, without looking at any."""
+"""Watching a stage with inotify, to learn which files were touched without scanning it."""
 
 import ctypes
 import io
@@ -26,7 +26,7 @@ class Noticed(NamedTuple):
 
 
 class Notifier:
-    """Where inotify is missing or runs out of watches, it always answers "look at everything"."""
+    """An inotify queue. If that is missing or out of watches, it answers "look at everything"."""
 
     def __init__(self, root: str) -> None:
         self._root = root

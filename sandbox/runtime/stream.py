@@ -1,4 +1,4 @@
-"""The stream to a guest, cut into frames. Nothing that comes from it is trusted."""
+"""The byte stream to a guest, cut into frames. Nothing that comes from it is trusted."""
 
 import socket
 import threading
@@ -19,7 +19,7 @@ class Started(Protocol):
     def unwrap(self, received: bytes) -> bytes:
         """The part of what came over the socket that is the guest's stdout."""
 
-    def last_words(self) -> str:
+    def stderr_tail(self) -> str:
         """The end of the guest's stderr."""
 
     def kill(self) -> None:
@@ -29,8 +29,8 @@ class Started(Protocol):
         """Cleans up after a guest that has ended every process and is exiting."""
 
 
-class Link:
-    """Any thread may send. One at a time may receive."""
+class FrameStream:
+    """The frames to and from a guest. Any thread may send; one at a time may receive."""
 
     def __init__(self, guest: Started) -> None:
         self._guest = guest
@@ -79,7 +79,7 @@ class Link:
         return frame
 
     def _gone(self) -> SandboxLost:
-        words = self._guest.last_words().strip()
+        words = self._guest.stderr_tail().strip()
         return SandboxLost(
             "The sandbox stopped: it was removed, or ran out of memory."
             if not words

@@ -1,4 +1,4 @@
-"""Finding what a checkout protects as it now stands. It reads only hooks and settings."""
+"""Surveying a checkout for the paths to protect: hooks, settings, links and git folders."""
 
 import os
 from collections.abc import Callable, Iterator

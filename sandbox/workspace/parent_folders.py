@@ -1,4 +1,4 @@
-"""The folders around the files of a swap. git holds no folders, so a snapshot says nothing of them.
+"""Making, unlocking and removing folders during an apply. A snapshot, like git, holds none.
 
 Every method is safe to repeat, because recovery does not know how far a killed swap got.
 """
@@ -23,7 +23,7 @@ def folders_around(checkout: Folder, paths: Collection[str]) -> dict[str, Access
 
 
 class Parents:
-    """`found` were there before the swap. `wanted` are to be there after it, even if empty."""
+    """A swap's folders: those `found` before it, and those `wanted` after it, even if empty."""
 
     def __init__(self, checkout: Folder, found: Mapping[str, Access], draft: str) -> None:
         """A new folder is named `draft` until it has its access."""

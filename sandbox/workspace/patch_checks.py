@@ -1,4 +1,4 @@
-"""Whether a patch may enter a checkout: by the baseline, and by the checkout as it is now."""
+"""Checking that a patch may be applied, against the baseline and the checkout as it is now."""
 
 import os
 from collections.abc import Iterator
@@ -9,17 +9,23 @@ from sandbox.errors import InputError, Refused
 from sandbox.policy import Policy
 from sandbox.policy.globs import fold
 from sandbox.wording import some
-from sandbox.workspace import bulk, rules
+from sandbox.workspace import child_process, rules
 from sandbox.workspace.attributes import secret_filters
 from sandbox.workspace.baseline import Baseline
 from sandbox.workspace.blob_store import BlobStore
-from sandbox.workspace.exposure import ATTRIBUTES_FILE, IGNORE_FILE, Changes, exposed, unfiltered
+from sandbox.workspace.exposed_files import (
+    ATTRIBUTES_FILE,
+    IGNORE_FILE,
+    Changes,
+    exposed,
+    unfiltered,
+)
 from sandbox.workspace.folder import Folder
 from sandbox.workspace.hostgit import GitFailed
 from sandbox.workspace.listing import Checkout, list_checkout
 from sandbox.workspace.names import folders_of, parent, shown
+from sandbox.workspace.protected_paths import survey
 from sandbox.workspace.snapshot import LINK, Content, Snapshot
-from sandbox.workspace.survey import survey
 
 _SHORT = 16
 """Files that take no more bytes than this in a pack, such as empty ones, are alike by chance."""
@@ -44,7 +50,7 @@ def check(
             raise Refused(f"The patch may not add {path}: it links out of the workspace.")
     check_git_folders(baseline, changes, policy, Folder(root))
     checkout = list_checkout(root, policy, store.home)
-    now = bulk.run(len(checkout.files), survey, checkout, policy.paths).restrictions
+    now = child_process.run(len(checkout.files), survey, checkout, policy.paths).restrictions
     for path in changes:
         with _changing(path):
             now.check_write(path, policy.paths, baseline.tracked(path))
