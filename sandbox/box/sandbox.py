@@ -306,9 +306,8 @@ class Sandbox:
         if pending and not pending.stage.can_restore(self._snapshot):
             pending.close()
             pending = None
-        launched = RunningStage(
-            self._settings, pending or self._new_stage(self._snapshot), self._snapshot
-        )
+        pending = pending or self._new_stage(self._snapshot)
+        launched = RunningStage(self._settings, pending, self._snapshot)
         self._baseline, self._environment = launched.stage.baseline, launched.environment
         self._launched, self._lost, self.starting = launched, False, False
         if self._closed.is_set():  # `close` came meanwhile, and found no container to stop

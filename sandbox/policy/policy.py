@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from sandbox.policy.paths import Paths, relative
-from sandbox.policy.rules import FOR_THIS_RUN, Limits, Network, Rule, Rules
+from sandbox.policy.rules import FOR_THIS_RUN, Rule, Rules
 from sandbox.policy.verdict import Decision, Finding, Verdict
 
 if TYPE_CHECKING:
@@ -25,6 +25,7 @@ class Policy:
 
     def __init__(self, rules: Rules) -> None:
         self.rules = rules
+        self.limits, self.network, self.env = rules.limits, rules.network, rules.env
 
     @staticmethod
     def load(
@@ -143,18 +144,6 @@ class Policy:
     def sources(self) -> tuple[Path, ...]:
         """The files that it was read from, presets aside."""
         return tuple(map(Path, self.rules.sources))
-
-    @property
-    def limits(self) -> Limits:
-        return self.rules.limits
-
-    @property
-    def network(self) -> Network:
-        return self.rules.network
-
-    @property
-    def env(self) -> tuple[str, ...]:
-        return self.rules.env
 
     @cached_property
     def paths(self) -> Paths:

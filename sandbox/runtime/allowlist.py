@@ -14,10 +14,7 @@ class Allowlist:
     def __init__(self, entries: Iterable[str]) -> None:
         pairs = (entry.rpartition(":") for entry in entries)
         self._entries = {(_canonical(host), int(port)) for host, _, port in pairs}
-
-    @property
-    def hosts(self) -> set[str]:
-        return {host for host, _ in self._entries}
+        self.hosts = {host for host, _ in self._entries}
 
     def lists(self, host: str, port: int) -> bool:
         host = _canonical(host)

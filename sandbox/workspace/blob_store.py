@@ -93,9 +93,7 @@ class BlobStore:
         with storing(self.home), suppress(FileNotFoundError):
             if digest(data := path.read_bytes()) == name:
                 return data
-        raise StorageError(
-            f"{path} is missing or damaged, so the run that needs it cannot continue."
-        )
+        raise StorageError(f"{path} is missing or damaged, so its run cannot continue.")
 
     def keep(self, content: Content) -> Entry:
         return Entry(self.put("blobs", content.data), content.mode)

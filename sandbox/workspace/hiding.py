@@ -158,9 +158,7 @@ class _Hider:
         return status is not None and stat.S_ISREG(status.st_mode)
 
     def _is_file(self, path: str) -> bool:
-        with suppress(OSError):
-            return (self._checkout.root / path).is_file()
-        return False
+        return os.path.isfile(self._checkout.root / path)  # noqa: PTH113 (Path's own may raise)
 
     def _read(self, path: str) -> bytes:
         """Empty for a link, and for one that the capture will fail to read."""

@@ -9,17 +9,11 @@ from sandbox.errors import InputError, Refused
 from sandbox.policy import Policy
 from sandbox.policy.globs import fold
 from sandbox.wording import some
-from sandbox.workspace import child_process, rules
+from sandbox.workspace import child_process, exposed_files, rules
 from sandbox.workspace.attributes import secret_filters
 from sandbox.workspace.baseline import Baseline
 from sandbox.workspace.blob_store import BlobStore
-from sandbox.workspace.exposed_files import (
-    ATTRIBUTES_FILE,
-    IGNORE_FILE,
-    Changes,
-    exposed,
-    unfiltered,
-)
+from sandbox.workspace.exposed_files import ATTRIBUTES_FILE, IGNORE_FILE, Changes
 from sandbox.workspace.folder import Folder
 from sandbox.workspace.hostgit import GitFailed
 from sandbox.workspace.listing import Checkout, list_checkout
@@ -106,7 +100,7 @@ def _named(path: str, name: str) -> bool:
 
 
 def _check_ignored(checkout: Checkout, changes: Changes, policy: Policy) -> None:
-    paths = exposed(checkout, changes)
+    paths = exposed_files.exposed(checkout, changes)
     if paths := [shown(path) for path in paths if not policy.paths.unhide.match(path)]:
         raise Refused(
             f"The patch may not change {some(list(changes), 3)} in this way: git would no longer "
@@ -126,7 +120,7 @@ def _check_filtered(
     by_content = {sources[path]: filters[path] for path in sources.keys() & filters.keys()}
     wanted = {path: name for path, name in filters.items() if baseline.entry(path, changes)}
     wanted |= {path: by_content[sha256] for path, sha256 in copies.items() if sha256 in by_content}
-    paths = unfiltered(checkout, rule_files, wanted)
+    paths = exposed_files.unfiltered(checkout, rule_files, wanted)
     if paths := [path for path in paths if not policy.paths.unhide.match(path)]:
         raise Refused(
             f"The patch may not take {some([shown(path) for path in paths], 5)} out of the filter "

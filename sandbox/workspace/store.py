@@ -22,7 +22,7 @@ from sandbox.workspace.folder import storing
 from sandbox.workspace.listing import Listing, list_checkout
 from sandbox.workspace.names import is_inside, join
 from sandbox.workspace.reconciling import Reconciled, reconcile
-from sandbox.workspace.snapshot import Content, Entry, Snapshot, digest
+from sandbox.workspace.snapshot import Content, Snapshot, digest
 from sandbox.workspace.swap import Swap, locked
 
 AnyPath = str | os.PathLike[str]
@@ -42,6 +42,7 @@ class Store:
     def __init__(self, home: AnyPath | None = None) -> None:
         self.home = jev_home(home)
         self.blob_store = BlobStore(self.home)
+        self.keep, self.content = self.blob_store.keep, self.blob_store.content
         self._loaded: WeakValueDictionary[str, Baseline] = WeakValueDictionary()
 
     def capture(self, workspace: AnyPath, policy: Policy) -> Baseline:
@@ -88,12 +89,6 @@ class Store:
 
     def blob(self, sha256: str) -> bytes:
         return self.blob_store.get("blobs", sha256)
-
-    def keep(self, content: Content) -> Entry:
-        return self.blob_store.keep(content)
-
-    def content(self, baseline: Baseline, snapshot: Snapshot, path: str) -> Content | None:
-        return self.blob_store.content(baseline, snapshot, path)
 
     def read(self, baseline: Baseline | str, snapshot: Snapshot | str, path: str) -> bytes | None:
         content = self.content(self.baseline(baseline), self.snapshot(snapshot), path)

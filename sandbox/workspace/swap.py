@@ -71,7 +71,7 @@ class Swap:
         """`folders` are those around the changes, as they are before the swap."""
         found = checkout.stat()
         self._checkout = Folder(checkout, None if os.geteuid() else (found.st_uid, found.st_gid))
-        self.changes = changes
+        self.checkout, self.changes = checkout, changes
         self._steps = [_Step(n, path, *changes[path]) for n, path in enumerate(changes)]
         self._journal = journal
         self._work = f".jevbox-{journal.stem}"
@@ -99,10 +99,6 @@ class Swap:
         swap = cls(Path(checkout), pairs, found, journal)
         swap.parents.wanted = wanted
         return swap
-
-    @property
-    def checkout(self) -> Path:
-        return Path(self._checkout.root)
 
     @contextmanager
     def drafted(

@@ -91,7 +91,7 @@ def test_an_audit_after_no_change_looks_at_no_file(store, tmp_path, monkeypatch)
         if not stage._inventory._notifier.drain()[1]:
             pytest.skip("this user has no inotify instance to spare")
         read_tree(stage.tree.root)
-        monkeypatch.delattr(inventory, "survey")
+        monkeypatch.delattr(inventory, "scan")
         monkeypatch.delattr(inventory, "Folder")
         assert stage.audit().changed == ()
 
