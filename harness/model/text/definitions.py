@@ -6,19 +6,17 @@ lines that try it out. Text is only parsed here, never run.
 
 import ast
 import textwrap
-import threading
-import warnings
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from harness.model.errors import Malformed
+from sandbox.python_source import parse
 
 _DEFINITION = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 _IMPORT = ast.Import | ast.ImportFrom
 _ASSIGNMENT = ast.Assign | ast.AnnAssign
 _LARGEST = 200_000
-_parsing = threading.Lock()  # Python 3.11 shares the depth count of ast.parse between threads
 
 Splice = tuple[int, int, list[str]]  # a range of the old lines, and its replacement
 
@@ -48,11 +46,7 @@ def read(text: str) -> Source | None:
     if len(text) > _LARGEST or "\r" in text:
         return None
     text = textwrap.dedent(text) if text.lstrip("\n")[:1].isspace() else text
-    try:
-        with _parsing, warnings.catch_warnings(action="ignore"):  # bad escapes would be printed
-            return Source(text.split("\n"), ast.parse(text, "<reply>").body)
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return None
+    return Source(text.split("\n"), tree.body) if (tree := parse(text)) else None
 
 
 def has_definitions(source: Source) -> bool:

@@ -3,9 +3,10 @@
 import ast
 import doctest
 import re
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+
+from sandbox.python_source import parse
 
 _FENCE = re.compile(r"(`{3,}|~{3,})(.*)")
 _RUSTDOC_TAGS = re.compile(r"rust|should_panic|no_run|compile_fail|test_harness|edition\d+|E\d+")
@@ -119,10 +120,7 @@ class _Effects:
 
     @classmethod
     def of(cls, code: str) -> "_Effects":
-        try:
-            with warnings.catch_warnings(action="ignore"):
-                tree = ast.parse(code)
-        except (SyntaxError, ValueError, RecursionError, MemoryError):
+        if (tree := parse(code)) is None:
             return cls(read=set(re.findall(r"\w+", code)), unbounded=True)
         does = cls(is_expression=any(isinstance(node, ast.Expr) for node in tree.body))
         for node in ast.walk(tree):

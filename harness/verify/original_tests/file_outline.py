@@ -2,7 +2,6 @@
 
 import ast
 import re
-import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -10,6 +9,7 @@ from tree_sitter import Node
 
 from harness.verify.original_tests.doc_examples import Example, code_blocks, doctests
 from harness.verify.syntax import text, walk
+from sandbox.python_source import quietly
 
 ANYTHING = "*"  # among the names that an item binds, if there is no telling which they are
 _DEPTH = 40
@@ -100,11 +100,9 @@ def _python_member(node: Node, depth: int) -> Item | None:
 def _read_string(item: Item, node: Node) -> None:
     if node.type not in ("string", "concatenated_string"):
         return
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            value = ast.literal_eval(f"({text(node)})")
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return
+    value = None
+    with quietly():
+        value = ast.literal_eval(f"({text(node)})")
     if isinstance(value, str):
         item.doc, item.examples = [node], doctests(value)
 

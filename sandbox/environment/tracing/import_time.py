@@ -9,8 +9,6 @@ import ast
 import posixpath
 import re
 import sys
-import threading
-import warnings
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import lru_cache
@@ -18,6 +16,7 @@ from functools import lru_cache
 from sandbox.environment.tracing.computed import Values, called
 from sandbox.environment.tracing.names import ANY, is_prose, join, select
 from sandbox.environment.trees import ListedTree
+from sandbox.python_source import parse
 
 # Decorators that do not call the function which they are given.
 _WRAPPERS = {
@@ -36,8 +35,7 @@ _MAY_START = {"run", "call"}
 _COMMAND = re.compile(r"\[(sys\.executable|'(python3?|sh|bash|node|make|npm)'),")
 _READS = {"open", "read_text", "read_bytes", "glob", "iglob", "rglob", "iterdir"}
 _MOST_MATCHES = 30  # a pattern with more says too little to tell the files that run
-# Two threads inside `catch_warnings` at once would leave the host's warnings turned off.
-_FILTERS = threading.Lock()
+_parse = lru_cache(maxsize=1024)(parse)  # each file is read before and after a patch
 
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
 
@@ -302,12 +300,3 @@ def _is_plain_method(node: _Function) -> bool:
 def _is_inert(code: ast.AST) -> bool:
     effects = (ast.Call, ast.NamedExpr, ast.comprehension)
     return not any(isinstance(node, effects) for node in ast.walk(code))
-
-
-@lru_cache(maxsize=1024)  # each file is read before and after a patch
-def _parse(source: bytes) -> ast.Module | None:
-    try:
-        with _FILTERS, warnings.catch_warnings(action="ignore"):
-            return ast.parse(source)
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return None

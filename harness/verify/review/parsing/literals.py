@@ -1,7 +1,8 @@
 """The values of numbers and strings, as any of the languages writes them."""
 
-import warnings
 from contextlib import suppress
+
+from sandbox.python_source import quietly
 
 _WIDTHS = tuple(sign + bits for sign in "iuf" for bits in ("8", "16", "32", "64", "128", "size"))
 
@@ -18,10 +19,7 @@ def number(written: str) -> int | float | None:
 
 
 def unescaped(string: str) -> str:
-    if "\\" not in string:
-        return string
-    try:
-        with warnings.catch_warnings(action="ignore"):
+    if "\\" in string:
+        with quietly():
             return string.encode("latin-1", "backslashreplace").decode("unicode_escape")
-    except UnicodeError:
-        return string
+    return string
