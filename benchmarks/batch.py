@@ -97,7 +97,10 @@ class Trial:
 
     def left_over(self) -> int:
         runs = {run.id for run in self.store.runs()}
-        return sum(container.run_id in runs for container in engine.containers())
+        engine.settle()
+        with engine.session("list containers") as api:
+            rows = api.containers(all=True, filters={"label": engine.RUN_LABEL})
+        return sum(row["Labels"][engine.RUN_LABEL] in runs for row in rows)
 
     def exec_seconds(self) -> float:
         """Time in ACTING and COMPLETING, less the waits. The baseline's check is left out."""

@@ -13,7 +13,7 @@ import pytest
 import harness
 from harness.model.scripted import ScriptedServer, calls
 from sandbox import InputError, Policy
-from sandbox.runtime.engine import containers
+from tests.containers import containers
 from tests.rig import BUGGY, FILES, FINISH, FIX, FIXED, sh, spec, task_file, until, write
 
 EXAMPLES = Path(__file__).parents[1] / "examples"

@@ -14,7 +14,7 @@ from inspect_ai.util import SandboxUserUnsupportedError
 from inspect_ai.util._sandbox import self_check
 
 from sandbox.inspect_provider import JevboxEnvironment
-from sandbox.runtime.engine import containers
+from tests.containers import containers
 from tests.rig import BUGGY, until, write
 
 NEED_ROOT = {"test_exec_as_user", "test_read_file_as_user", "test_write_file_as_user"}

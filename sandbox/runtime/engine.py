@@ -32,14 +32,6 @@ _CONTROLLERS = {"memory": "MemoryLimit", "pids": "PidsLimit", "cpu": "CpuCfsQuot
 
 
 @dataclass(frozen=True)
-class Container:
-    id: str
-    run_id: str
-    state: str
-    owner: str
-
-
-@dataclass(frozen=True)
 class Traits:
     rootless: bool
     cpus: int
@@ -144,28 +136,16 @@ def traits(api: APIClient) -> Traits:
     )
 
 
-def containers(run_id: str | None = None) -> list[Container]:
-    """The containers of one run, or of all, in any state. Those closed here are gone first."""
-    settle()
-    return _list(RUN_LABEL if run_id is None else f"{RUN_LABEL}={run_id}")
-
-
-def remove(run_id: str) -> int:
-    """Kills and removes the containers of a run. Returns how many there were."""
-    found = containers(run_id)
-    for container in found:
-        discard(container.id)
-    return len(found)
-
-
 def sweep() -> int:
     """Removes the containers whose owning process is dead. Returns how many there were.
 
     A started container goes by itself when its owner dies. One that was only created does not.
     """
-    orphans = [container for container in _list(OWNER_LABEL) if _is_dead(container.owner)]
-    for container in orphans:
-        discard(container.id)
+    with session("list containers") as api:
+        rows = api.containers(all=True, filters={"label": OWNER_LABEL})
+    orphans = [row["Id"] for row in rows if _is_dead(row["Labels"].get(OWNER_LABEL, ""))]
+    for orphan in orphans:
+        discard(orphan)
     return len(orphans)
 
 
@@ -216,22 +196,8 @@ def settle() -> None:
 
 
 def labels(run_id: str) -> dict[str, str]:
-    """What every container must carry, so that `remove` and `sweep` find it."""
+    """What every container must carry: its run, and the owner that `sweep` looks for."""
     return {RUN_LABEL: run_id, OWNER_LABEL: f"{os.getpid()}@{_pid_space()}"}
-
-
-def _list(label: str) -> list[Container]:
-    with session("list containers") as api:
-        rows = api.containers(all=True, filters={"label": label})
-    return [
-        Container(
-            id=row["Id"],
-            run_id=row["Labels"].get(RUN_LABEL, ""),
-            state=row["State"],
-            owner=row["Labels"].get(OWNER_LABEL, ""),
-        )
-        for row in rows
-    ]
 
 
 def _pid_space() -> str:

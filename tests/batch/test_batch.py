@@ -17,7 +17,7 @@ from harness.task.definition import Budget
 from harness.task.loading import Flags
 from sandbox.environment import installer
 from sandbox.environment.cache import forget
-from sandbox.runtime.engine import OWNER_LABEL, containers, labels
+from sandbox.runtime.engine import OWNER_LABEL, labels
 from tests.batch.tasks import (
     at_once,
     batch,
@@ -31,6 +31,7 @@ from tests.batch.tasks import (
     using,
     write_own_file,
 )
+from tests.containers import containers
 from tests.rig import FINISH, events, jevbox, launched, sh, until
 
 

@@ -15,7 +15,6 @@ import pytest
 from harness.eventlog import open_store
 from harness.eventlog.events import Replied
 from harness.model.scripted import ScriptedServer, hang
-from sandbox.runtime.engine import containers
 from tests.batch.tasks import (
     by_task,
     in_two_turns,
@@ -26,6 +25,7 @@ from tests.batch.tasks import (
     turn_of,
     using,
 )
+from tests.containers import containers
 from tests.rig import events, jevbox, launched, until, write
 
 pytestmark = pytest.mark.skipif(

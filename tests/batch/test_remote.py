@@ -16,8 +16,8 @@ from harness.eventlog.events import Applied, Asked, Faulted, Replied
 from harness.model.scripted import ScriptedServer, call, calls, hang, status
 from harness.task.definition import Budget
 from harness.task.loading import Flags
-from sandbox.runtime.engine import containers
 from tests.batch.tasks import lines_file
+from tests.containers import containers
 from tests.rig import BUGGY, FINISH, FIX, FIXED, events, jevbox, spec, until
 
 

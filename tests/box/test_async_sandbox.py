@@ -7,8 +7,8 @@ import anyio
 import pytest
 
 from sandbox import AsyncSandbox, Sandbox, SandboxLost
-from sandbox.runtime.engine import containers
 from sandbox.workspace import Store
+from tests.containers import containers
 
 DOCS = Path(__file__).parents[2] / "docs/workspace.md"
 

@@ -6,8 +6,8 @@ import pytest
 
 from sandbox import Conflict, InputError, NeedsApproval, Refused, Sandbox, SandboxLost, Snapshot
 from sandbox.environment import Environment
-from sandbox.runtime.engine import remove
 from sandbox.workspace import Store
+from tests.containers import remove
 from tests.workspace.trees import Link, policy, read_tree, snapshot_of, write_tree
 
 

@@ -20,7 +20,7 @@ from sandbox.environment.cache import forget
 from sandbox.environment.credentials.certificates import Authority
 from sandbox.environment.credentials.host_settings import host_settings
 from sandbox.environment.credentials.proxy import CredentialProxy
-from sandbox.runtime.engine import containers
+from tests.containers import containers
 
 SECRET = "hunter2-" + "swordfish"
 BASIC = "Basic " + b64encode(f"me:{SECRET}".encode()).decode()

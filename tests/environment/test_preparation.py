@@ -15,7 +15,7 @@ import pytest
 from sandbox import EngineError, InputError, Sandbox, SandboxLost
 from sandbox.environment import Environment, prepare
 from sandbox.environment.cache import forget, unused
-from sandbox.runtime.engine import containers
+from tests.containers import containers
 from tests.runtime.stages import eventually
 
 SECRET = "hunter2-" + "swordfish"

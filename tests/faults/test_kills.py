@@ -16,7 +16,7 @@ from harness.eventlog import open_store
 from harness.eventlog.record import Queued
 from harness.model.scripted import ScriptedServer, call, calls
 from harness.runs.run import ActiveRun
-from sandbox.runtime import engine
+from tests.containers import containers
 from tests.rig import FILES, FINISH, FIX, events, play, sh, task_file, tree, until, write
 
 SCRIPT = [
@@ -88,4 +88,4 @@ def test_a_killed_run_resumes_to_the_same_end(seed, unbroken, forker, project, t
     assert tree(project) == files
     assert len(events(row.id, ev.Replied)) == len(SCRIPT)
     assert spoken(server.requests) == prompts
-    until(lambda: not engine.containers(row.id))
+    until(lambda: not containers(row.id))

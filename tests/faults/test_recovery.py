@@ -14,8 +14,8 @@ from harness.eventlog import open_store
 from harness.model.scripted import ScriptedServer, call, calls, hang
 from harness.runs.run import ActiveRun
 from harness.task.loading import load_task
-from sandbox.runtime import engine
 from sandbox.workspace import Store
+from tests.containers import containers, remove
 from tests.rig import (
     BUGGY,
     FINISH,
@@ -164,7 +164,7 @@ def test_a_stop_is_clean_and_keeps_what_the_command_had_edited(project, how):
     assert "+half" in jevbox("diff", run_id).stdout
     assert jevbox("apply", run_id).exit_code == 0
     assert (project / "src/half").read_text() == "half\n"
-    assert not engine.containers(run_id)
+    assert not containers(run_id)
 
 
 def test_a_cancel_ends_a_model_call(project, tmp_path):
@@ -183,9 +183,9 @@ def test_a_removed_container_is_replaced_before_the_next_model_call(project):
 
     def script(_):
         run_id = open_store().find("last").id
-        counts.append(sum(c.state == "running" for c in engine.containers(run_id)))
+        counts.append(sum(c["State"] == "running" for c in containers(run_id)))
         if len(counts) == 2:
-            engine.remove(run_id)
+            remove(run_id)
         return [sh("echo kept > src/kept"), sh("cat src/kept"), calls(FIX, FINISH)][len(counts) - 1]
 
     played = play(project, script)

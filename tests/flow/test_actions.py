@@ -11,7 +11,7 @@ from harness.model.scripted import call, calls, hang
 from harness.task.loading import Flags
 from sandbox import Policy
 from sandbox.errors import InputError
-from sandbox.runtime.engine import containers
+from tests.containers import containers
 from tests.flow.cases import BUILD, CI_TRIAGE, patient, route, triage
 from tests.rig import FINISH, FIX, FIXED, VERIFY, events, jevbox, launched, sh, until, write
 

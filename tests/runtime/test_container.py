@@ -9,7 +9,8 @@ from sandbox import runtime
 from sandbox.errors import EngineError, SandboxLost
 from sandbox.policy import Limits
 from sandbox.runtime import container, container_defaults
-from sandbox.runtime.engine import OWNER_LABEL, Traits, containers, endpoint, labels, remove, sweep
+from sandbox.runtime.engine import OWNER_LABEL, Traits, endpoint, labels, sweep
+from tests.containers import containers, remove
 from tests.runtime.stages import eventually, sh, spec_in
 
 pytestmark = pytest.mark.usefixtures("image")
@@ -23,7 +24,7 @@ def test_the_container_is_hardened_labelled_and_gone_after_close(engine, tmp_pat
     spec = spec_in(tmp_path, "docker", limits=Limits(cpus=0.5), env={"KEY": "hunter2"})
     with docker.start(spec):
         [found] = containers(spec.run_id)
-        seen = engine.api.inspect_container(found.id)
+        seen = engine.api.inspect_container(found["Id"])
     host = seen["HostConfig"]
     assert seen["Config"]["Labels"]["jevbox.run"] == spec.run_id
     assert (host["NetworkMode"], host["CapDrop"], host["ReadonlyRootfs"]) == ("none", ["ALL"], True)
@@ -55,7 +56,7 @@ def test_a_sweep_takes_only_containers_whose_owner_is_known_to_be_dead(engine, i
         for owner in (ours, elsewhere, f"{dead}@{ours.partition('@')[2]}"):
             engine.api.create_container(image, "true", labels=labels(run_id) | {OWNER_LABEL: owner})
         sweep()
-        assert {found.owner for found in containers(run_id)} == {ours, elsewhere}
+        assert {row["Labels"][OWNER_LABEL] for row in containers(run_id)} == {ours, elsewhere}
     finally:
         remove(run_id)
 

@@ -12,6 +12,7 @@ import pytest
 from sandbox import runtime
 from sandbox.errors import SandboxLost
 from sandbox.runtime import engine
+from tests.containers import containers
 from tests.runtime.stages import LINGER, LONG, eventually, holds_lock, sh, spec_in, start
 
 
@@ -188,9 +189,9 @@ runtime.backend(sys.argv[2]).start(spec).run(
         try:
             run_id = host.stdout.readline().decode().strip()
             assert holds_lock(tmp_path / "stage/src/lock")
-            assert backend != "docker" or len(engine.containers(run_id)) == 1
+            assert backend != "docker" or len(containers(run_id)) == 1
         finally:
             host.send_signal(signal.SIGKILL)
         # Not yet reaped, the host is not "dead" to a sweep: the guest has to end by itself.
         eventually(lambda: not holds_lock(tmp_path / "stage/src/lock"))
-        eventually(lambda: backend != "docker" or not engine.containers(run_id))
+        eventually(lambda: backend != "docker" or not containers(run_id))

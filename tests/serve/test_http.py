@@ -15,7 +15,7 @@ from harness.model.scripted import ScriptedServer
 from harness.runs.run import ActiveRun
 from harness.serve.app import MAX_BODY
 from harness.task.loading import Flags, load_task
-from sandbox.runtime.engine import containers
+from tests.containers import containers
 from tests.rig import (
     BUGGY,
     FINISH,

@@ -14,7 +14,7 @@ from harness.agent.tools import TOOLS
 from harness.eventlog.events import Acted
 from harness.serve.mcp import STATE, Tools
 from harness.serve.pool import Pool
-from sandbox.runtime.engine import containers
+from tests.containers import containers
 from tests.rig import FIXED, events, jevbox, launched, outside, task_file, until, write
 from tests.serve.service import ASKING, EDIT, serving
 
