@@ -7,7 +7,7 @@ import functools
 import os
 import socket
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -39,7 +39,7 @@ def start(spec: Spec) -> Channel:
             # Under rootless Docker only the container's uid 0 is this user on the host.
             user = (0, 0) if traits.rootless and os.getuid() else stage_owner()
             folder = container_defaults.write_files(spec, *user)
-            guest = _Attached.launch(api, _create(api, spec, _config(spec, image, folder, user)))
+            guest = _Attached(api, _create(api, spec, _config(spec, image, folder, user)))
         channel = Channel(guest, spec, cgroups=True)
         channel.handshake(folder, rlimits={})
         if traits.rootless:
@@ -145,25 +145,19 @@ def _diagnose(error: EngineError, image: str, folder: Path) -> str | None:
 class _Attached:
     """A running container's stream, in which the engine interleaves stdout and stderr."""
 
-    def __init__(self, container_id: str, stream: Any) -> None:
-        self._id, self._stream = container_id, stream
-        self.socket: socket.socket = getattr(stream, "_sock", stream)
+    def __init__(self, api: APIClient, container_id: str) -> None:
+        """Start the container. If that fails, it is removed."""
+        self._id = container_id
         self._received = bytearray()
         self._stderr = bytearray()
-
-    @classmethod
-    def launch(cls, api: APIClient, container_id: str) -> _Attached:
-        guest = None
-        try:
+        with ExitStack() as undo:
+            undo.callback(engine.discard, container_id)
             wanted = {"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1}
-            guest = cls(container_id, api.attach_socket(container_id, params=wanted))
+            self._stream: Any = api.attach_socket(container_id, params=wanted)
+            self.socket: socket.socket = getattr(self._stream, "_sock", self._stream)
+            undo.callback(self._hang_up)
             api.start(container_id)
-        except BaseException:
-            if guest:
-                guest._hang_up()
-            engine.discard(container_id)
-            raise
-        return guest
+            undo.pop_all()
 
     def unwrap(self, received: bytes) -> bytes:
         self._received += received

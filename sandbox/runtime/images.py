@@ -20,11 +20,7 @@ from sandbox.runtime import engine
 from sandbox.runtime.spec import Progress
 
 # As build arguments, these reach every RUN step and stay out of the image's history.
-_PROXIES = tuple(
-    spelling
-    for name in ("http_proxy", "https_proxy", "all_proxy", "no_proxy")
-    for spelling in (name, name.upper())
-)
+_PROXIES = ("http_proxy", "https_proxy", "all_proxy", "no_proxy")
 
 _SUITE = "bookworm"
 
@@ -76,7 +72,8 @@ def pull(image: str, progress: Progress | None = None) -> None:
 
 
 def host_proxies() -> dict[str, str]:
-    return {name: os.environ[name] for name in _PROXIES if os.environ.get(name)}
+    names = (spelling for name in _PROXIES for spelling in (name, name.upper()))
+    return {name: os.environ[name] for name in names if os.environ.get(name)}
 
 
 def failure(event: Mapping[str, Any]) -> str | None:
@@ -109,15 +106,13 @@ def build_lock(
         lock = os.open(path, os.O_RDONLY | os.O_CREAT | os.O_NOFOLLOW, 0o600)
     except OSError as error:
         raise EngineError(f"Cannot lock {path}: {error.strerror}. Set TMPDIR.") from error
-    try:
+    with os.fdopen(lock, "rb"):
         if not try_lock(lock, fcntl.LOCK_EX):
             on_wait()
             while not try_lock(lock, fcntl.LOCK_EX):
                 if cancelled.wait(0.05):
                     raise SandboxLost("The sandbox was closed during its set-up.")
         yield
-    finally:
-        os.close(lock)
 
 
 def _base(say: Progress) -> str:
