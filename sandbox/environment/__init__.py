@@ -3,6 +3,6 @@
 from sandbox.environment.cache import collect
 from sandbox.environment.detection import detect
 from sandbox.environment.preparation import prepare
-from sandbox.environment.project import Environment, Project
+from sandbox.environment.project import Environment
 
-__all__ = ["Environment", "Project", "collect", "detect", "prepare"]
+__all__ = ["Environment", "collect", "detect", "prepare"]

@@ -15,7 +15,7 @@ from sandbox.environment.extensions import Extensions
 from sandbox.environment.plan import Dockerfile, Plan
 from sandbox.environment.project import Environment
 from sandbox.environment.tracing import fingerprints
-from sandbox.environment.trees import FolderTree
+from sandbox.environment.trees import FolderTree, WatchedTree
 from sandbox.errors import StorageError
 from sandbox.runtime import images
 
@@ -48,7 +48,8 @@ class Builder:
             raise StorageError(f"Cannot set the project up in {self.home}: {error}") from error
 
     def build(self, plan: Plan, copy: Path) -> Environment:
-        entry = self._entry(plan, copy, fingerprints.of_copy(plan, copy, generated.listing(copy)))
+        traced = fingerprints.of_tree(plan, WatchedTree(copy, generated.listing(copy)))
+        entry = self._entry(plan, copy, traced)
         waiting = partial(self.progress, "Waiting for another run to set up the same environment.")
         with images.build_lock(f"env-{entry.key}", waiting, self.cancelled):
             deadline = time.monotonic() + self.timeout

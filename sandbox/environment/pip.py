@@ -3,7 +3,7 @@
 import re
 import shlex
 
-from sandbox.environment.extensions import COMPILED, RUST
+from sandbox.environment.extensions import COMPILED, PYTHON_SCRIPTS, RUST
 from sandbox.environment.manifests import Manifests, strings, table
 from sandbox.environment.python import import_roots
 from sandbox.environment.requirements import Declarations, Needs
@@ -29,7 +29,7 @@ _VERSION_FILES = ("__init__.py", "__about__.py", "version.py", "_version.py", "_
 def pip_commands(files: Manifests) -> tuple[str, ...]:
     """The install commands: none if the default image can run the tests. May raise InputError."""
     declared, roots = Declarations(files), import_roots(files)
-    texts = "\n".join(map(files.text, ("pyproject.toml", "setup.py", "setup.cfg")))
+    texts = "\n".join(map(files.text, PYTHON_SCRIPTS))
     installable = _installable(files, declared, roots)
     needs = declared.needs(installable)
     plugins, versions = _pytest_needs(Manifests(files.tree))  # read apart, to key no cache

@@ -47,6 +47,7 @@ def make_plan(
     files, project = Manifests(folder), detect(folder)
     declared = dependencies(project, folder) if project else Dependencies()
     env = dict(project.env) if project else {}
+    detected = project.test_command if project else ""
     base: str | Dockerfile | None = None
     if image:
         base = _named_dockerfile(files, image) if is_dockerfile(image) else image
@@ -58,7 +59,6 @@ def make_plan(
         commands, refusal = list(declared.commands), declared.refusal
         env |= declared.env
     if base is None and (commands or setup is None):
-        detected = project.test_command if project else ""
         commands[:0] = toolchains([*commands, detected, test_command or ""])
 
     own = "\n".join(setup or ())
@@ -67,7 +67,7 @@ def make_plan(
     inputs = {*declared.manifests, *_files_named(files, own)}
     compiled = built_by(commands, files)
     if prebuilt := _compiled(files, own):
-        prebuilt -= _compiled(files, test_command or (project.test_command if project else ""))
+        prebuilt -= _compiled(files, test_command or detected)
     endings = tuple(sorted(prebuilt))
     return Plan(base, tuple(commands), tuple(sorted(inputs)), env, compiled, refusal, endings)
 
@@ -93,9 +93,8 @@ def _named_dockerfile(files: Manifests, path: str) -> Dockerfile:
     root = files.tree.root if isinstance(files.tree, FolderTree) else None
     if not files.is_file(path):
         raise InputError(f"image: there is no file {path} in the workspace {root}.")
-    return _dockerfile(
-        files, os.path.relpath(root / path, root) if root else os.path.normpath(path)
-    )
+    relative = os.path.relpath(root / path, root) if root else os.path.normpath(path)
+    return _dockerfile(files, relative)
 
 
 def _dockerfile_for_tests(files: Manifests) -> Dockerfile | None:

@@ -94,9 +94,8 @@ class Sources:
                 f"for file in {folder}/*; do "
                 f"printf '%s @ file://%s\\n' {shlex.quote(package)} $file; done >>{_CONSTRAINTS}"
             )
-        exports = (
-            f"export PIP_CONSTRAINT={_CONSTRAINTS} {_only(self._default) if self._default else ''}"
-        )
+        only_default = _only(self._default) if self._default else ""
+        exports = f"export PIP_CONSTRAINT={_CONSTRAINTS} {only_default}"
         yield f"touch {_CONSTRAINTS}; printf '%s\\n' {shlex.quote(exports)} >{_VARIABLES}"
 
     def _of_uv(self, project: dict[str, Any], folder: str) -> Iterator[_Source]:
@@ -123,9 +122,8 @@ class Sources:
         if "path" in details:
             path = posixpath.normpath(posixpath.join(folder, str(details["path"])))
             inside = not path.startswith(("/", ".."))
-            url = (
-                _local(path) if inside and (self._files.has(path) or self._is_project(path)) else ""
-            )
+            exists = inside and (self._files.has(path) or self._is_project(path))
+            url = _local(path) if exists else ""
         yield _Source(_normal(name), self._urls.get(index, "") if index else "", url, marker)
 
     def _is_project(self, folder: str) -> bool:

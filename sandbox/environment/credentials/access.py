@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING
 
 from sandbox.environment.credentials import dialer
 from sandbox.environment.credentials.host_settings import CA_VARIABLES, WRITTEN, HostSettings
-from sandbox.environment.credentials.logins import Upstream
 from sandbox.environment.credentials.proxy import CredentialProxy
 from sandbox.runtime import engine, relay
 
@@ -85,7 +84,7 @@ def _point_at(proxy: CredentialProxy, folder: Path) -> None:
     env, proxies, indexes = settings.env, settings.proxies, settings.logins.indexes
     for scheme in ("http", "https"):
         names = (f"{scheme}_proxy", f"{scheme.upper()}_PROXY", "all_proxy", "ALL_PROXY")
-        upstream: Upstream | None = next((proxies[n] for n in names if n in proxies), None)
+        upstream = next((proxies[name] for name in names if name in proxies), None)
         if upstream or any(origin.scheme == scheme for origin in indexes):
             env |= dict.fromkeys(names[:2], proxy.url(upstream))
     env |= {name: proxy.url(upstream) for name, upstream in proxies.items()}

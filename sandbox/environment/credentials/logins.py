@@ -34,11 +34,11 @@ class Origin(NamedTuple):
         """None unless it is a well-formed HTTP or HTTPS URL."""
         try:
             parts = urlsplit(url)
-            port = parts.port or _PORTS.get(parts.scheme)
-        except ValueError:
+            default_port = _PORTS[parts.scheme]
+            port = parts.port or default_port
+        except (KeyError, ValueError):
             return None
-        is_web = parts.scheme in _PORTS and parts.hostname and port
-        return cls(parts.scheme, parts.hostname or "", port or 0) if is_web else None
+        return cls(parts.scheme, parts.hostname, port) if parts.hostname else None
 
     @property
     def authority(self) -> str:

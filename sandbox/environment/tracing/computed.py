@@ -26,8 +26,9 @@ _MODULES = {"os", "osp", "op", "posixpath", "pathlib", "io", "codecs", "glob", "
 _FIELD = re.compile(r"%(?:\(\w+\))?[sdr]|\{[^{}]*\}")
 
 
-def called(call: ast.Call) -> str:
-    return _last_name(call.func)
+def last_name(node: ast.expr) -> str:
+    """`c` for `a.b.c`, and empty for what is not a name."""
+    return str(getattr(node, "id", getattr(node, "attr", "")))
 
 
 class Values:
@@ -40,7 +41,7 @@ class Values:
         self.aliases = {n.asname: n.name for n in nodes if isinstance(n, ast.alias) and n.asname}
         calls = defaultdict(list)
         for call in (node for node in nodes if isinstance(node, ast.Call)):
-            calls[called(call)].append(call)
+            calls[last_name(call.func)].append(call)
         for node in nodes:
             match node:
                 case ast.Assign(targets, value):
@@ -164,7 +165,7 @@ class Values:
         return self._joined([ast.Constant(start), *(part for pair in pairs for part in pair)], "")
 
     def _call(self, call: ast.Call) -> set[str]:
-        name, arguments = called(call), operands(call)
+        name, arguments = last_name(call.func), operands(call)
         if name in self._returned and isinstance(call.func, ast.Name):
             return self._any_of(self._returned[name])
         if name in ("getcwd", "cwd"):
@@ -194,14 +195,10 @@ def operands(call: ast.Call) -> list[ast.expr]:
     if isinstance(call.func, ast.Attribute):
         owner = call.func.value
         # `path` is a variable as often as it is `os.path`, whose functions no `Path` has.
-        is_os_path = _last_name(owner) == "path" and hasattr(posixpath, called(call))
-        if not (is_os_path or _last_name(owner) in _MODULES):
+        is_os_path = last_name(owner) == "path" and hasattr(posixpath, last_name(call.func))
+        if not (is_os_path or last_name(owner) in _MODULES):
             return [owner, *call.args]
     return call.args
-
-
-def _last_name(node: ast.expr) -> str:
-    return str(getattr(node, "id", getattr(node, "attr", "")))
 
 
 def _parent(path: str, levels: int = 1) -> str:

@@ -13,7 +13,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import lru_cache
 
-from sandbox.environment.tracing.computed import Values, called
+from sandbox.environment.tracing.computed import Values, last_name
 from sandbox.environment.tracing.names import ANY, is_prose, join, select
 from sandbox.environment.trees import ListedTree
 from sandbox.python_source import parse
@@ -47,12 +47,12 @@ class ImportTime:
         self.suspected: dict[str, str] = {}  # with the module that may run each
         self.started: set[tuple[str, str]] = set()  # each module's command lines
         self.read: set[tuple[str, str]] = set()  # patterns of the files that each opens
+        self.strings: dict[str, set[str]] = defaultdict(set)  # the literals in what runs of each
         self.roots = list(roots)  # the code may add to them, or move to another
         self._tree, self._suspects = tree, suspects
         self._used: set[str] = set(_CALLED_BY_PYTHON)
         self._waiting: dict[str, list[tuple[str, ast.AST]]] = defaultdict(list)
         self._pending: list[tuple[str, ast.AST]] = []
-        self._strings: dict[str, set[str]] = defaultdict(set)
         self._values: dict[str, Values] = {}
         self._imported: set[str] = set()
 
@@ -79,10 +79,6 @@ class ImportTime:
         if not paths or not all(_is_literal(_parse(self._tree.read(p)), name) for p in paths):
             self.run_reference(reference)
 
-    def strings(self, path: str) -> set[str]:
-        """The string literals in the part of a module that runs."""
-        return self._strings[path]
-
     def _settle(self) -> None:
         while self._pending:
             self._run(*self._pending.pop())
@@ -95,7 +91,7 @@ class ImportTime:
     def _call(self, path: str, call: ast.Call) -> None:
         """Follow a call that runs or reads something whose name may be computed."""
         values = self._values_in(path)
-        name = values.aliases.get(called(call), called(call))
+        name = values.aliases.get(last_name(call.func), last_name(call.func))
         owner = ast.unparse(call.func.value) if isinstance(call.func, ast.Attribute) else ""
         owner = values.aliases.get(owner, owner)
         arguments = [*call.args, *(each.value for each in call.keywords)]
@@ -218,7 +214,7 @@ class ImportTime:
                 case ast.Call():
                     self._call(path, node)
                 case ast.Constant(str(text)) if len(text) < 300:
-                    self._strings[path].add(text)
+                    self.strings[path].add(text)
                     self._use([text])  # as in `about["__version__"]`
                 case ast.Import() | ast.ImportFrom():
                     self._follow(path, node)
@@ -287,7 +283,7 @@ def _has_inert_head(node: _Function | ast.ClassDef) -> bool:
         if isinstance(decorator, ast.Call):
             head += [*decorator.args, *decorator.keywords]
             decorator = decorator.func
-        if getattr(decorator, "id", getattr(decorator, "attr", None)) not in _WRAPPERS:
+        if last_name(decorator) not in _WRAPPERS:
             return False
         head.append(decorator)
     return all(map(_is_inert, head))

@@ -30,6 +30,7 @@ INSTALLER_MODULES = {
     *("pip", "setuptools", "pkg_resources", "_distutils_hack", "distutils", "wheel", "packaging"),
     *("keyring", "socks", "tomli", *_OPTIONAL_MODULES, *sys.stdlib_module_names),
 } - {"test", "this"}
+_VERSION = re.compile(r"(?im)^\W*version\W*=.*")
 
 
 def follow_project(trace: TraceState, folder: str) -> None:
@@ -79,12 +80,8 @@ def _follow_build(
         elif "version" in where and trace.tree.is_file(
             file := join(folder, value.removeprefix("file:").strip())
         ):
-            trace.note_data(
-                file,
-                re.findall(r"(?im)^\W*version\W*=.*", trace.files.peek(file))
-                if is_source(file)
-                else None,
-            )
+            lines = _VERSION.findall(trace.files.peek(file)) if is_source(file) else None
+            trace.note_data(file, lines)
         elif re.search(r"dependencies|require|sources|members|files?$", " ".join(keys)):
             _declared(trace, value, keys, folder, toml)
     for requirement in strings(system.get("requires")):
@@ -144,7 +141,7 @@ def follow_scripts(
             if name.startswith(stem) and name.endswith(".so"):
                 trace.note(join(beside, name), f"Set-up would import it in place of {path}.")
         starts_programs = starts_anything or any(path == each for each, _ in running.started)
-        _named_by_module(trace, path, running.strings(path), folder, starts_programs)
+        _named_by_module(trace, path, running.strings[path], folder, starts_programs)
 
 
 def follow_requirements(trace: TraceState, path: str, text: str) -> None:

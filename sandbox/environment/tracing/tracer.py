@@ -160,11 +160,8 @@ class Tracer:
         if programs & _PYTHON_TOOLS:
             python.follow_project(self.trace, folder)
         if "cargo" in programs:
-            native.follow_crates(
-                self.trace,
-                folder,
-                builds=bool(words & {"build", "test", "check", "install", "run"}),
-            )
+            builds = bool(words & {"build", "test", "check", "install", "run"})
+            native.follow_crates(self.trace, folder, builds)
         if "make" in programs:
             for name in ("GNUmakefile", "makefile", "Makefile"):
                 native.follow_makefile(self.trace, join(folder, name), words)
