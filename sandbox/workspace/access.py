@@ -3,11 +3,11 @@
 import errno
 import os
 import stat
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from typing import Any, NamedTuple
 
-from sandbox.workspace.folder import OPEN_FILE, Folder, opened
+from sandbox.workspace.folder import OPEN_FILE, Folder, ignoring, opened
 
 ACL = "system.posix_acl_access"
 _SET_ID = stat.S_ISUID | stat.S_ISGID
@@ -82,9 +82,9 @@ def from_json(known: Mapping[str, list[Any]]) -> dict[str, Access]:
 def _attributes(file: int) -> dict[str, str]:
     found = {}
     if hasattr(os, "listxattr"):  # Python has it on Linux only
-        with _if_allowed():
+        with ignoring(_NOT_OURS_TO_SET):
             for name in os.listxattr(file):
-                with _if_allowed():
+                with ignoring(_NOT_OURS_TO_SET):
                     found[name] = os.getxattr(file, name).hex()
     return found
 
@@ -94,17 +94,8 @@ def _set_attributes(file: int, wanted: Mapping[str, str]) -> None:
     # The ACL comes last: it can take away the write permission that the others need.
     for name in sorted(inherited.keys() | wanted.keys(), key=lambda name: name == ACL):
         # Without its ACL, a file would give its group what the ACL's mask allows.
-        with _if_allowed(required=name == ACL):
+        with ignoring(() if name == ACL else _NOT_OURS_TO_SET):
             if name not in wanted:
                 os.removexattr(file, name)
             elif wanted[name] != inherited.get(name):
                 os.setxattr(file, name, bytes.fromhex(wanted[name]))
-
-
-@contextmanager
-def _if_allowed(*, required: bool = False) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        if required or error.errno not in _NOT_OURS_TO_SET:
-            raise

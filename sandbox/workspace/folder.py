@@ -4,7 +4,7 @@ import errno
 import os
 import stat
 import uuid
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
@@ -48,7 +48,7 @@ class Folder:
             os.close(at)
 
     def stat(self, path: str) -> os.stat_result | None:
-        with _unless_absent(), self.beside(path) as (at, name):
+        with ignoring(_ABSENT), self.beside(path) as (at, name):
             return os.lstat(name, dir_fd=at)
         return None
 
@@ -58,7 +58,7 @@ class Folder:
 
     def read(self, path: str) -> Content | None:
         """A file or a link's target. None for anything else, or nothing."""
-        with _unless_absent(), self.beside(path) as (at, name):
+        with ignoring(_ABSENT), self.beside(path) as (at, name):
             return read_at(at, name, path)
         return None
 
@@ -68,7 +68,7 @@ class Folder:
 
     def chmod(self, path: str, bits: int) -> None:
         """Set the mode of a plain file. Anything else is left alone."""
-        with _unless_absent(), self.beside(path) as (at, name):
+        with ignoring(_ABSENT), self.beside(path) as (at, name):
             if stat.S_ISREG(os.lstat(name, dir_fd=at).st_mode):
                 os.chmod(name, bits, dir_fd=at)
 
@@ -94,7 +94,7 @@ class Folder:
         if self.is_folder(path):
             remove_tree(f"{self.root}/{path}")
         else:
-            with _unless_absent(), self.beside(path) as (at, name):
+            with ignoring(_ABSENT), self.beside(path) as (at, name):
                 os.unlink(name, dir_fd=at)
 
     def remove_if_empty(self, folder: str) -> None:
@@ -185,11 +185,12 @@ def _open_up(folder: str, at: int | None) -> AbstractContextManager[int]:
 
 
 @contextmanager
-def _unless_absent() -> Iterator[None]:
+def ignoring(codes: Container[int | None]) -> Iterator[None]:
+    """Like `suppress`, for an OSError with one of these numbers."""
     try:
         yield
     except OSError as error:
-        if error.errno not in _ABSENT:
+        if error.errno not in codes:
             raise
 
 

@@ -18,7 +18,7 @@ from sandbox.workspace.applying import exchange
 from sandbox.workspace.baseline import Baseline
 from sandbox.workspace.blob_store import BlobStore, Collected
 from sandbox.workspace.capture import Captured, capture
-from sandbox.workspace.folder import storing
+from sandbox.workspace.folder import ignoring, storing
 from sandbox.workspace.listing import Listing, list_checkout
 from sandbox.workspace.names import is_inside, join
 from sandbox.workspace.reconciling import Reconciled, reconcile
@@ -237,10 +237,7 @@ class Store:
 
     def _add_baseline(self, draft: Path, name: str) -> Baseline:
         with self.blob_store.writing():
-            try:
+            with ignoring((errno.ENOTEMPTY, errno.EEXIST)):
                 draft.rename(self.blob_store.folder("baselines") / name)
-            except OSError as error:
-                if error.errno not in (errno.ENOTEMPTY, errno.EEXIST):
-                    raise
             self.blob_store.renew("baselines", name)
         return self.baseline(name)
