@@ -9,9 +9,8 @@ from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 from sandbox.errors import StorageError
-from sandbox.workspace import packcheck
 from sandbox.workspace.folder import storing
-from sandbox.workspace.gitpack import PACK, PackWriter
+from sandbox.workspace.gitpack import PACK, PackWriter, is_whole
 from sandbox.workspace.ignore import Ignore
 from sandbox.workspace.listing import Listing, Origin
 from sandbox.workspace.names import folders_of
@@ -36,7 +35,7 @@ class Baseline:
             manifest = json.loads((folder / "manifest.json").read_bytes())
         except (OSError, ValueError) as error:
             raise self._damaged() from error
-        if not packcheck.is_whole(folder):
+        if not is_whole(folder):
             raise self._damaged()
         self.commit: str = manifest["commit"]
         self.ignore = Ignore(manifest["rules"], manifest["prefix"])

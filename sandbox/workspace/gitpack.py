@@ -17,6 +17,7 @@ from typing import NamedTuple
 
 _KINDS = {b"commit": 1, b"tree": 2, b"blob": 3}
 _SIGNATURE = b"jevbox <jevbox@localhost> 1700000000 +0000"
+_CHECKSUM = 20  # bytes of SHA-1
 PACK = "objects/pack/pack-baseline"
 
 
@@ -103,6 +104,17 @@ class PackWriter(AbstractContextManager["PackWriter"]):
         self._stem.with_suffix(".idx").write_bytes(_with_checksum(parts))
 
 
+def is_whole(folder: Path) -> bool:
+    """Whether neither the pack nor its index was cut short. Only their ends are read."""
+    # A pack ends with its checksum, and its index with that same checksum and then its own.
+    try:
+        pack = _end(folder / f"{PACK}.pack", _CHECKSUM)
+        index = _end(folder / f"{PACK}.idx", 2 * _CHECKSUM)
+    except OSError:  # missing, or shorter than its checksums
+        return False
+    return pack == index[:_CHECKSUM]
+
+
 def staging_index(files: Iterable[tuple[str, int, str, os.stat_result]]) -> bytes:
     """`.git/index` for these (path, mode, oid, stat), so `git status` need not read them."""
     rows = []
@@ -124,6 +136,12 @@ def staging_index(files: Iterable[tuple[str, int, str, os.stat_result]]) -> byte
         rows.append((name, fixed + name + bytes(8 - (len(fixed) + len(name)) % 8)))
     header = b"DIRC" + struct.pack(">II", 2, len(rows))
     return _with_checksum([header, *(row for _, row in sorted(rows))])
+
+
+def _end(path: Path, count: int) -> bytes:
+    with path.open("rb", buffering=0) as file:
+        file.seek(-count, os.SEEK_END)
+        return file.read(count)
 
 
 def _header(kind: int, size: int) -> bytes:

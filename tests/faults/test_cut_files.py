@@ -16,7 +16,7 @@ from harness.eventlog.store import RunRow
 from harness.task.definition import Task
 from sandbox.errors import StorageError
 from sandbox.policy import Policy
-from sandbox.workspace import Snapshot, Store, packcheck
+from sandbox.workspace import Snapshot, Store, gitpack
 from sandbox.workspace.snapshot import Content
 from tests.rig import jevbox, write
 
@@ -104,9 +104,9 @@ def test_a_run_may_be_named_after_a_file_that_is_not_utf8():
 @pytest.mark.parametrize("suffix", ["pack", "idx"])
 def test_a_cut_pack_is_noticed(tmp_path, suffix, cut):
     folder = Store().capture(write(tmp_path, {"a": "x" * 9000}), Policy.default()).folder
-    assert packcheck.is_whole(folder)
+    assert gitpack.is_whole(folder)
     shorten(next(folder.rglob(f"*.{suffix}")), cut)
-    assert not packcheck.is_whole(folder)
+    assert not gitpack.is_whole(folder)
 
 
 def test_gc_spares_the_contents_of_a_cut_snapshot():
