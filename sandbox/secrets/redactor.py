@@ -28,14 +28,13 @@ class Redactor:
 
     def __init__(self, known: Iterable[str] = ()) -> None:
         """`known` are more of the host's secrets, which have no variable of their own."""
-        variables = {
+        self._variables = {
             form: name
             for name, value in os.environ.items()
             if _SECRET_NAME.search(name) and _is_secret(key := value.strip())
             for form in (key, json.dumps(key)[1:-1])
         }
-        self._variables = variables
-        self._host = sorted({*variables, *filter(None, known)}, key=len, reverse=True)
+        self._host = sorted({*self._variables, *filter(None, known)}, key=len, reverse=True)
         self._found: dict[str, str] = {}
         self._keys = KnownKeys()
         self._unread: deque[Iterable[bytes]] = deque()

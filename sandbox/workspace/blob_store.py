@@ -115,9 +115,10 @@ class BlobStore:
                 raise
 
     def collect(
-        self, baselines: Iterable[str], snapshots: Iterable[str], grace: float
+        self, keep_baselines: Iterable[str], keep_snapshots: Iterable[str], *, grace: float = 60
     ) -> Collected:
-        snapshots = set(snapshots)
+        """Remove dead stages, and all that is not kept, in use, or newer than `grace` seconds."""
+        snapshots = set(keep_snapshots)
         with self.writing(fcntl.LOCK_EX):
             for path in self.folder("snapshots").iterdir():
                 if path.name in snapshots:
@@ -125,7 +126,7 @@ class BlobStore:
             # Whatever a live stage uses, it has written or renewed since it was made.
             stages = {stage: _live_since(stage) for stage in self.folder("stages").iterdir()}
             cutoff = min([time.time() - grace, *filter(None, stages.values())])
-            old_baselines = self._unused("baselines", set(baselines), cutoff)
+            old_baselines = self._unused("baselines", set(keep_baselines), cutoff)
             old_snapshots = self._unused("snapshots", snapshots, cutoff)
             blobs: set[str] = set()
             for path in set(self.folder("snapshots").iterdir()) - old_snapshots:

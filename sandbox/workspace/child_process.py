@@ -13,25 +13,25 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, ParamSpec, TypeVar
+from typing import IO, TypeVar, TypeVarTuple
 
 from sandbox.errors import JevboxError, StorageError
 
 MANY = 300
 """Below this many files, the work is done before a child would have started."""
 
-_P = ParamSpec("_P")
+_Args = TypeVarTuple("_Args")
 _T = TypeVar("_T")
 _CHILD = (
     "import sys; sys.path += sys.argv[1:]; import sandbox.workspace.child_process as b; b.serve()"
 )
 
 
-def run(files: int, work: Callable[_P, _T], *args: _P.args, **kwargs: _P.kwargs) -> _T:
+def run(files: int, work: Callable[[*_Args], _T], *args: *_Args) -> _T:
     """Call `work`, whose arguments and result must be fit to pickle."""
     if files < MANY:
-        return work(*args, **kwargs)
-    with _request(work, args, kwargs) as exchange:
+        return work(*args)
+    with _request(work, *args) as exchange:
         child = _start(exchange, stderr=subprocess.PIPE)
         try:
             complaint = child.communicate()[1]
@@ -49,7 +49,7 @@ def run(files: int, work: Callable[_P, _T], *args: _P.args, **kwargs: _P.kwargs)
 
 def detach(work: Callable[[str], None], argument: str, *, holding: IO[bytes]) -> None:
     """Start `work` in a child that may outlive us, and that keeps `holding` open meanwhile."""
-    with _request(work, (argument,), {}) as exchange:
+    with _request(work, argument) as exchange:
         child = _start(exchange, stderr=subprocess.DEVNULL, keep=(holding.fileno(),))
     threading.Thread(target=child.wait, daemon=True).start()
 
@@ -79,9 +79,9 @@ def _start(exchange: IO[bytes], stderr: int, keep: tuple[int, ...] = ()) -> subp
 def serve() -> None:
     gc.disable()  # the work makes many objects and no cycles
     with open(0, "r+b") as exchange:
-        work, args, kwargs = pickle.loads(exchange.read())
+        work, *args = pickle.loads(exchange.read())
         try:
-            outcome = work(*args, **kwargs)
+            outcome = work(*args)
         except (OSError, JevboxError) as error:
             outcome = error
         exchange.seek(0)

@@ -10,8 +10,6 @@ from sandbox.workspace.names import ancestors, is_inside
 from sandbox.workspace.snapshot import EXECUTABLE, LINK, PLAIN, Content, Entry, Snapshot
 from sandbox.workspace.store import Store
 
-_Tree = dict[str, tuple[int, str]]  # mode and object id, by path
-
 
 def resolve(checkout: Path, ref: str) -> str | None:
     """The id of the commit that `ref` names, if there is one."""
@@ -54,7 +52,7 @@ def _changes(
     baseline: Baseline, checkout: Path, policy: Policy, commit: str
 ) -> dict[str, tuple[int, str] | None]:
     """What would have to be written or deleted to make the baseline that commit."""
-    tree: _Tree = {}
+    tree: dict[str, tuple[int, str]] = {}  # mode and object id, by path
     for line in filter(None, os.fsdecode(git(checkout, "ls-tree", "-rz", commit)).split("\0")):
         facts, _, path = line.partition("\t")
         mode, _, oid = facts.split()

@@ -130,7 +130,7 @@ class Ignore:
         lines = []
         for folder in reversed([*ancestors(self.prefix), ""]):
             names = _names(self.prefix, folder)
-            for pattern in self._patterns(folder) if folder in self.rules else ():
+            for pattern in self._patterns(folder):
                 if not (pattern.ignores and pattern.matches([*names, _ANY_NAME])):
                     lines += pattern.below(names)
         return "".join(f"{line}\n" for line in lines)
@@ -155,7 +155,7 @@ class Ignore:
 
     def _patterns(self, folder: str) -> list[_Pattern]:
         if folder not in self._parsed:
-            lines = re.split(r"\r?\n", self.rules[folder])
+            lines = re.split(r"\r?\n", self.rules.get(folder, ""))
             lines = [re.sub(r"(?<!\\) +$", "", line) for line in lines if not line.startswith("#")]
             self._parsed[folder] = [_Pattern(line) for line in lines if line]
         return self._parsed[folder]

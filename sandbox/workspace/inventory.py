@@ -95,13 +95,14 @@ class Inventory:
     def update(self, *, full: bool = False) -> dict[str, int]:
         """Each path that may have changed since the last call, with its growth in bytes."""
         touched, complete, unlinked = self._notifier.drain()
-        if complete and not touched and not full:
+        complete = complete and not full
+        if complete and not touched:
             return {}
         folder = Folder(self._root)
         now = {}
-        if complete and not full:
+        if complete:
             now = {path: Seen.of(found) for path in touched if (found := folder.stat(path))}
-        if full or not complete or any(each.links > 1 for each in now.values()):
+        if not complete or any(each.links > 1 for each in now.values()):
             now = scan(self._root, self._tops)
             touched |= {path for path, each in now.items() if self.seen.get(path) != each}
             touched |= self._recent | (self.seen.keys() - now.keys())

@@ -1,7 +1,7 @@
 """Listing a checkout's files with git, and keeping those that the policy lets commands read."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -23,7 +23,7 @@ class Listing(NamedTuple):
     """All of a baseline but its contents."""
 
     files: dict[str, Origin]
-    rules: dict[str, str]
+    rules: Mapping[str, str]
     prefix: str
     restrictions: Restrictions
 
@@ -103,7 +103,7 @@ def list_checkout(checkout: Path, policy: Policy, home: Path) -> Checkout:
         found = _list(repository, with_ignored)
         rules, prefix = _outer_rules(repository), repository.prefix
         seen = (p for p, origin in found.files.items() if origin != "ignored")
-        if prefix and not any(not path.endswith(".gitignore") for path in seen):
+        if prefix and all(path.endswith(".gitignore") for path in seen):
             outer = Ignore(rules, prefix)
             if outer.ignores_everything() and "tracked" not in found.files.values():
                 rules, prefix = {"": outer.inherited()}, ""

@@ -40,17 +40,18 @@ def parse(baseline: Baseline, patch: bytes) -> dict[str, Content | None]:
         except GitFailed as error:
             said = re.sub(r": @@.*", "", str(error))  # a hunk's header quotes a line of the file
             raise InputError(f"The patch does not apply to the workspace:\n{said}") from error
-        fields = _git(folder, "diff-index", "--cached", "-z", baseline.commit).split(b"\0")[:-1]
+        listed = _git(folder, "diff-index", "--cached", "-z", baseline.commit)
+        fields = os.fsdecode(listed).split("\0")[:-1]
         changes: dict[str, Content | None] = {}
         wanted = {}
-        for line, name in zip(fields[::2], fields[1::2], strict=True):
+        for line, path in zip(fields[::2], fields[1::2], strict=True):
             _, mode, _, oid, status = line.split()
-            if status == b"D":
-                changes[os.fsdecode(name)] = None
+            if status == "D":
+                changes[path] = None
             elif int(mode, 8) == _SUBMODULE:
-                changes[os.fsdecode(name)] = Content(b"", _SUBMODULE)
+                changes[path] = Content(b"", _SUBMODULE)
             else:
-                wanted[os.fsdecode(name)] = oid.decode(), int(mode, 8)
+                wanted[path] = oid, int(mode, 8)
         blobs = read_blobs(folder, [oid for oid, _ in wanted.values()], f"--git-dir={folder}")
         for (path, (_, bits)), data in zip(wanted.items(), blobs, strict=True):
             changes[path] = Content(data, bits)

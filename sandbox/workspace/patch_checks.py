@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from posixpath import basename
 
 from sandbox.errors import InputError, Refused
 from sandbox.policy import Policy
@@ -50,7 +51,7 @@ def check(
             now.check_write(path, policy.paths, baseline.tracked(path))
             if path in links:
                 now.check_link(path, policy.paths)
-    ignore_files = [path for path in changes if _named(path, IGNORE_FILE)]
+    ignore_files = [path for path in changes if basename(path) == IGNORE_FILE]
     deleted = {path for path, entry in changes.items() if not entry}
     if checkout.is_whitelisted() and (
         ignore_files or all(p in deleted or p.endswith(IGNORE_FILE) for p in checkout.files)
@@ -61,7 +62,7 @@ def check(
         )
 
     def contents(name: str) -> Changes:
-        return {p: store.content(baseline, changes, p) for p in changes if _named(p, name)}
+        return {p: store.content(baseline, changes, p) for p in changes if basename(p) == name}
 
     try:
         _check_ignored(checkout, contents(IGNORE_FILE), policy)
@@ -93,10 +94,6 @@ def check_git_folders(
     for path in written:
         with _changing(path):
             rules.check_git_folder(path, exists, policy)
-
-
-def _named(path: str, name: str) -> bool:
-    return path.rpartition("/")[2] == name
 
 
 def _check_ignored(checkout: Checkout, changes: Changes, policy: Policy) -> None:

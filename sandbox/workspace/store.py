@@ -16,7 +16,7 @@ from sandbox.workspace import baseline as baselines
 from sandbox.workspace import child_process, patch, patch_checks
 from sandbox.workspace.applying import exchange
 from sandbox.workspace.baseline import Baseline
-from sandbox.workspace.blob_store import BlobStore, Collected
+from sandbox.workspace.blob_store import BlobStore
 from sandbox.workspace.capture import Captured, capture
 from sandbox.workspace.folder import ignoring, storing
 from sandbox.workspace.listing import Listing, list_checkout
@@ -43,6 +43,7 @@ class Store:
         self.home = jev_home(home)
         self.blob_store = BlobStore(self.home)
         self.keep, self.content = self.blob_store.keep, self.blob_store.content
+        self.collect = self.blob_store.collect
         self._loaded: WeakValueDictionary[str, Baseline] = WeakValueDictionary()
 
     def capture(self, workspace: AnyPath, policy: Policy) -> Baseline:
@@ -195,10 +196,8 @@ class Store:
             origins = {path: row.origin for path, row in base.rows.items()}
             with storing(self.home), base.open_pack() as pack:
                 files = {p: Content(base.unpack(pack, p), row.mode) for p, row in base.rows.items()}
-            packed = (
-                Listing(origins, dict(base.ignore.rules), base.ignore.prefix, base.restrictions),
-                files,
-            )
+            listing = Listing(origins, base.ignore.rules, base.ignore.prefix, base.restrictions)
+            packed = listing, files
         loaded = tuple(map(self.snapshot, snapshots))
         blobs = {entry.sha256 for each in loaded for entry in each.values() if entry}
         return Parcel(packed, loaded, tuple(map(self.blob, sorted(blobs))))
@@ -219,12 +218,6 @@ class Store:
         listing, files = parcel.baseline
         with self._draft() as draft:
             return self._add_baseline(draft, baselines.write(files.items(), listing, draft))
-
-    def collect(
-        self, keep_baselines: Iterable[str], keep_snapshots: Iterable[str], *, grace: float = 60
-    ) -> Collected:
-        """Remove dead stages, and all that is not kept, in use, or newer than `grace` seconds."""
-        return self.blob_store.collect(keep_baselines, keep_snapshots, grace)
 
     @contextmanager
     def _draft(self) -> Iterator[Path]:

@@ -10,8 +10,7 @@ from typing import NamedTuple
 import sandbox
 from sandbox import Policy, Snapshot
 from sandbox.document import Document
-from sandbox.workspace import EXECUTABLE, LINK, PLAIN
-from sandbox.workspace.snapshot import Content
+from sandbox.workspace.snapshot import EXECUTABLE, LINK, PLAIN, Content
 from sandbox.workspace.stage import Stage
 
 
