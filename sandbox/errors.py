@@ -38,8 +38,8 @@ class NeedsApproval(Refused):
 class Conflict(JevboxError):
     """A compare-and-swap found other content than it expected, and wrote nothing."""
 
-    def __init__(self, message: str, paths: Iterable[str]) -> None:
-        super().__init__(message)
+    def __init__(self, message: str, paths: Iterable[str] = ()) -> None:
+        super().__init__(message)  # pickle passes only this, and sets `paths` afterwards
         self.paths = tuple(paths)
 
 

@@ -1,5 +1,6 @@
 import itertools
 import os
+import pickle
 import signal
 from concurrent.futures import ThreadPoolExecutor
 
@@ -49,6 +50,11 @@ def test_an_edit_made_after_the_comparison_is_not_lost(store, change, tmp_path, 
         store.apply(*change)
     assert conflict.value.paths == ("edit",)
     assert read_tree(tmp_path) == BEFORE | {"edit": b"mine"}
+
+
+def test_a_conflict_can_be_sent_to_another_process():
+    received = pickle.loads(pickle.dumps(Conflict("It has changed.", ["edit"])))
+    assert (str(received), received.paths) == ("It has changed.", ("edit",))
 
 
 def test_undo_keeps_an_edit_made_since_the_apply(store, change, tmp_path):
