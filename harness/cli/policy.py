@@ -5,6 +5,7 @@ import os
 import shlex
 import sys
 from collections.abc import Iterator
+from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -175,8 +176,6 @@ def init(file: Path | None, workspace: Path | None) -> None:
 @json_option
 def suggest(run: str, as_json: bool) -> None:
     """Propose the narrowest additions that would have let a run's refused actions through."""
-    from contextlib import closing
-
     import yaml
 
     from harness.eventlog.events import Acted, Created, Status
@@ -189,8 +188,7 @@ def suggest(run: str, as_json: bool) -> None:
         raise InputError(f"{run} is not an agent's run, so it has no policy of its own.")
     loaded = Policy.from_json(events[0].task.policy)
     refused = [e for e in events if isinstance(e, Acted) and e.status is Status.REFUSED]
-    verdicts = [_judge_again(loaded, event) for event in refused]
-    suggestion = suggest(verdicts)
+    suggestion = suggest(_judge_again(loaded, event) for event in refused)
     if as_json:
         emit(suggestion)
         return

@@ -1,7 +1,7 @@
 """Policies: the rules for what a run may read, change and execute. No I/O past loading."""
 
 from sandbox.policy.policy import Policy
-from sandbox.policy.rules import Limits, Network, Rule
-from sandbox.policy.verdict import Decision, Finding, Verdict
+from sandbox.policy.rules import Limits, Network
+from sandbox.policy.verdict import Decision, Verdict
 
-__all__ = ["Decision", "Finding", "Limits", "Network", "Policy", "Rule", "Verdict"]
+__all__ = ["Decision", "Limits", "Network", "Policy", "Verdict"]

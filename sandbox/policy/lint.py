@@ -7,7 +7,6 @@ from sandbox.policy.globs import Globs, literal_prefix
 from sandbox.policy.matching import Matcher, Matchers
 from sandbox.policy.paths import Paths
 from sandbox.policy.rules import FOR_THIS_RUN, Rule, Rules
-from sandbox.shell.programs import PROGRAMS
 
 
 class Remark(NamedTuple):
@@ -63,11 +62,10 @@ def _arbitrary(rules: Rules) -> Iterator[Remark]:
                 yield Remark(rule.source, "arbitrary", message)
         elif matcher.pattern:
             call = matcher.pattern.call
-            entry = PROGRAMS.get(call.name)
             # With a subcommand, module or script named, it no longer runs just anything.
             open_ended = not call.operands and not any(value for _, value in call.options)
-            judged = entry and entry.runs == "shell" and call.has("-c")
-            risky = call.name == "*" or (entry and entry.arbitrary and open_ended)
+            judged = call.entry.runs == "shell" and call.has("-c")
+            risky = call.name == "*" or (call.entry.arbitrary and open_ended)
             if risky and not judged and not call.has("--version --help"):
                 message = f"`{rule.text}` can run any code, which no command rule sees."
                 yield Remark(rule.source, "arbitrary", message)

@@ -17,7 +17,7 @@ from sandbox.policy.paths import WORKSPACE, under
 from sandbox.policy.rules import Rule
 from sandbox.shell.calls import MORE, UNKNOWN, Invocation, read_call, shown
 from sandbox.shell.effects import Runs, locate
-from sandbox.shell.programs import PROGRAMS, SYSTEM_FOLDERS
+from sandbox.shell.programs import SYSTEM_FOLDERS
 from sandbox.shell.scanner import parse
 from sandbox.shell.syntax import Command, ShellError, text_of
 from sandbox.shell.trace import trace
@@ -36,9 +36,8 @@ class Subject:
     @cached_property
     def spellings(self) -> list[tuple[str, ...]]:
         """Its arguments as written and, if it has harmless leading options, without those."""
-        call = self.call
-        entry = PROGRAMS.get(call.name)
-        if not entry or not entry.harmless:
+        call, entry = self.call, self.call.entry
+        if not entry.harmless:
             return [call.argv[1:]]
         kept: list[str] = []
         for name, value in call.leading if entry.subcommands else call.options:
@@ -84,10 +83,7 @@ class Matcher:
 
     def permits(self, subject: Subject) -> bool:
         if self.regex:
-            try:
-                return self._search([subject.program], subject.spellings)
-            except TimeoutError:
-                return False
+            return self._search([subject.program], subject, on_timeout=False)
         if not self.pattern:
             return True
         wanted = self.words[1:]
@@ -101,10 +97,7 @@ class Matcher:
     def forbids(self, subject: Subject, wary: bool = True) -> bool:
         """If `wary`, an argument that is known only at run time may be any option."""
         if self.regex:
-            try:
-                return self._search({subject.call.argv[0], subject.call.name}, subject.spellings)
-            except TimeoutError:
-                return True
+            return self._search({subject.call.argv[0], subject.call.name}, subject, on_timeout=True)
         if not self.pattern:
             return True
         if "/" in self.pattern.program and "*" in self.pattern.program:
@@ -117,9 +110,12 @@ class Matcher:
             for call in subject.calls
         )
 
-    def _search(self, programs: Iterable[str], spellings: list[tuple[str, ...]]) -> bool:
-        texts = {shown(" ".join((name, *words))) for name in programs for words in spellings}
-        return any(self.regex.search(text, timeout=REGEX_SECONDS) for text in texts)
+    def _search(self, programs: Iterable[str], subject: Subject, on_timeout: bool) -> bool:
+        texts = {shown(" ".join((p, *words))) for p in programs for words in subject.spellings}
+        try:
+            return any(self.regex.search(text, timeout=REGEX_SECONDS) for text in texts)
+        except TimeoutError:
+            return on_timeout
 
 
 def _words(text: str) -> tuple[str, ...]:

@@ -152,13 +152,6 @@ class Paths:
     def readable(self, path: str, tracked: bool) -> bool:
         return self.read.match(path) is not None and self.hiding(path, tracked) is None
 
-    def writable(self, path: str, tracked: bool) -> bool:
-        return (
-            self.write.match(path) is not None
-            and self.protecting(path) is None
-            and self.readable(path, tracked)
-        )
-
     def judge_read(self, given: str, tracked: bool) -> Finding:
         if (path := relative(given)) is None:
             return _outside("read", given)

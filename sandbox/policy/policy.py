@@ -38,13 +38,9 @@ class Policy:
         from sandbox.policy.loading import find
 
         document = find(file_or_preset, folder, confine)
-        return Policy.from_document(
-            document,
-            (),
-            folder=Path(document.name).parent,
-            workspace=Path(workspace) if workspace else None,
-            confine=confine,
-        )
+        beside = Path(document.name).parent
+        root = Path(workspace) if workspace else None
+        return Policy.from_document(document, (), folder=beside, workspace=root, confine=confine)
 
     @staticmethod
     @cache
@@ -131,7 +127,9 @@ class Policy:
 
     def writable(self, path: str, tracked: bool = False) -> bool:
         """Whether a change to `path` may last. Scratch paths are a question of their own."""
-        return self.paths.writable(path, tracked)
+        paths = self.paths
+        unprotected = paths.write.match(path) is not None and paths.protecting(path) is None
+        return unprotected and paths.readable(path, tracked)
 
     def is_scratch(self, path: str) -> bool:
         return self.paths.scratch.match(path) is not None and not self.paths.protect.match(path)

@@ -10,7 +10,6 @@ from sandbox.policy.globs import WILDCARD
 from sandbox.policy.paths import relative
 from sandbox.policy.verdict import Decision, Finding, Verdict
 from sandbox.shell.calls import read_call
-from sandbox.shell.programs import PROGRAMS
 
 
 @dataclass
@@ -59,14 +58,14 @@ def _addition(finding: Finding) -> tuple[str, str] | None:
 def _prefix(argv: tuple[str, ...]) -> str:
     """The program and what picks its job: a subcommand, a module, a script or a target."""
     call = read_call(argv)
-    entry = PROGRAMS.get(call.name)
+    entry = call.entry
     if "*" in argv[0] or not argv[0]:
         return ""
     if call.name == "python" and call.has("-m -c"):
         words = [argv[0], *(["-m", *call.values("-m")] if call.has("-m") else ["-c"])]
-    elif entry and entry.runs == "shell" and call.has("-c"):
+    elif entry.runs == "shell" and call.has("-c"):
         words = [argv[0], "-c"]
-    elif entry and (entry.subcommands or entry.arbitrary) and not entry.writes:
+    elif (entry.subcommands or entry.arbitrary) and not entry.writes:
         harmless = entry.harmless.split()
         skip = entry.subcommands and all(name in harmless for name, _ in call.leading)
         words = [argv[0], *argv[call.start if skip else 1 : call.start + 1]]

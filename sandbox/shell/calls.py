@@ -30,6 +30,7 @@ class Operand(NamedTuple):
 class Invocation:
     argv: tuple[str, ...]
     name: str  # with no folder and no version
+    entry: Program  # the program's own
     program: Program  # the subcommand's entry, if it has one
     operands: list[Operand] = field(default_factory=list)  # a subcommand is the first
     options: list[tuple[str, str | None]] = field(default_factory=list)  # by first name
@@ -60,7 +61,7 @@ def read_call(argv: tuple[str, ...]) -> Invocation:
     name = posixpath.basename(argv[0]) or argv[0]
     name = found[1] if (found := _VERSIONED.fullmatch(name)) else SAME_AS.get(name, name)
     program = PROGRAMS.get(name, _PLAIN)
-    call = Invocation(argv, name, program)
+    call = Invocation(argv, name, entry=program, program=program)
     if not program.subcommands:
         call.start = call.rest = _read(call, 1, program)
         return call

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from sandbox.shell.calls import MORE, UNKNOWN, Invocation, shown
-from sandbox.shell.programs import FIND_OUTPUTS, FIND_RUNS, FIND_VALUED, PROGRAMS
+from sandbox.shell.programs import FIND_OUTPUTS, FIND_RUNS, FIND_VALUED
 from sandbox.shell.syntax import MAX_LENGTH, MAX_PATH, ShellError
 
 
@@ -83,7 +83,7 @@ def writing(cwd: str, path: str, how: str = "file") -> Writes | Unresolved:
 def consequences(call: Invocation, cwd: str, stdin: str) -> Iterator[Effect | Wrapped | ShellText]:
     """What a call writes, and what else it runs. `stdin` is a heredoc's text, or UNKNOWN."""
     program = call.program
-    for folder in call.values(program.folder or PROGRAMS.get(call.name, program).folder):
+    for folder in call.values(program.folder or call.entry.folder):
         cwd = locate(cwd, folder)
     for writer in (call, *call.modules):
         yield from _written(writer, cwd)

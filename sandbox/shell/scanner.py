@@ -5,6 +5,7 @@ Everything that bashlex misreads or lacks is dealt with here: quotes, comments, 
 """
 
 import re
+from collections.abc import Iterator
 
 from sandbox.shell.grammar import CLOSERS, OPENERS, Keyword, Token, arrange
 from sandbox.shell.syntax import (
@@ -124,8 +125,7 @@ class _Scanner:
             raise ShellError(f"`{written}` closes nothing")
         self.end_command()
         self.tokens.append(Keyword("fi" if written == "esac" else written, compound))
-        while self.redirect(compound.redirects):
-            pass
+        compound.redirects += self.redirects()
 
     def parenthesis(self) -> None:
         reader = self.reader
@@ -139,8 +139,7 @@ class _Scanner:
     def command(self) -> None:
         reader, command = self.reader, Command()
         while True:
-            if self.redirect(command.redirects):
-                continue
+            command.redirects += self.redirects()
             if not (word := reader.word()):
                 break
             first = not (command.words or command.assignments or command.redirects)
@@ -195,12 +194,14 @@ class _Scanner:
             raise ShellError(f"a word is missing after `{after}`")
         return word
 
-    def redirect(self, redirects: list[Redirect]) -> bool:
-        reader = self.reader
-        reader.take(_BLANK)
-        if not (written := reader.take(_REDIRECT)):
-            return False
-        if reader.peek(2) == "\\\n":
+    def redirects(self) -> Iterator[Redirect]:
+        self.reader.take(_BLANK)
+        while written := self.reader.take(_REDIRECT):
+            yield self.redirect(written)
+            self.reader.take(_BLANK)
+
+    def redirect(self, written: str) -> Redirect:
+        if self.reader.peek(2) == "\\\n":
             raise ShellError(f"a line is continued straight after {written}")
         variable, _, operator = written.lstrip("{0123456789").rpartition("}")
         redirect = Redirect(operator, self.expect_word(written), variable)
@@ -209,8 +210,7 @@ class _Scanner:
                 raise ShellError("a heredoc's delimiter holds an expansion")
             self.heredocs.append((redirect, redirect.target))
             redirect.target = ()
-        redirects.append(redirect)
-        return True
+        return redirect
 
     def heredoc(self, operator: str, delimiter: Word) -> Word:
         reader, end, expands = self.reader, text_of(delimiter), bool(_bare(delimiter))
@@ -294,7 +294,4 @@ class _Scanner:
         self.test(words)
 
     def test(self, words: list[Word]) -> None:
-        command = Command(expands=words)
-        while self.redirect(command.redirects):
-            pass
-        self.add(command)
+        self.add(Command(expands=words, redirects=list(self.redirects())))
