@@ -109,6 +109,7 @@ def _sandbox(backend: str, image: str | None) -> str:
 
 def _model(name: str | None) -> str:
     settings = ModelSettings.resolve(name)
-    probe = Model(settings).probe()
-    window = f"{probe.window:,} tokens" if probe.window else "unknown"
-    return f"{settings.name} answered in {probe.seconds:.1f} s; its window is {window}"
+    model = Model(settings)
+    reply = model.complete([{"role": "user", "content": "Say OK."}], max_tokens=16, timeout=30)
+    window = f"{tokens:,} tokens" if (tokens := model.window()) else "unknown"
+    return f"{settings.name} answered in {reply.seconds:.1f} s; its window is {window}"

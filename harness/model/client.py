@@ -41,14 +41,6 @@ class Retry:
     status: int | None = None
 
 
-@dataclass(frozen=True)
-class Probe:
-    """The result of a test call: how long the model took, and its context window."""
-
-    seconds: float
-    window: int | None
-
-
 class Model:
     """A thread-safe client for one model. Its first use waits for litellm's import."""
 
@@ -71,7 +63,7 @@ class Model:
 
     def has_price(self) -> bool:
         """Whether replies will come with a cost."""
-        return payloads.has_price(self._route)
+        return payloads.cost(self._route, load().Usage(1, 1, 2)) is not None
 
     def window(self) -> int | None:
         """The model's context window in tokens, if known. An overflow error can lower it."""
@@ -86,12 +78,6 @@ class Model:
         """Whether the server or litellm's table says that the model supports tool calls."""
         said = self._ask_server().takes_tools
         return self._route.model_info.get("supports_function_calling") if said is None else said
-
-    def probe(self, timeout: float = 30) -> Probe:
-        """Make one very small call. Raises ModelError with the cause if that fails."""
-        hello = [{"role": "user", "content": "Say OK."}]
-        reply = self.complete(hello, max_tokens=16, timeout=timeout)
-        return Probe(reply.seconds, self.window())
 
     def complete(
         self,

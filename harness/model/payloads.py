@@ -124,7 +124,7 @@ def read_reply(route: Route, request: dict[str, Any], response: Any, seconds: fl
         prompt_tokens=prompt,
         completion_tokens=completion,
         estimated=estimated,
-        cost=_cost(route, usage),
+        cost=cost(route, usage),
         seconds=seconds,
         tools_dropped=dropped,
     )
@@ -161,19 +161,15 @@ def _tools_dropped(route: Route, request: dict[str, Any], prompt_tokens: int) ->
     return text < 4 * tools and prompt_tokens < text / 4.5 + tools / 8
 
 
-def has_price(route: Route) -> bool:
-    return _cost(route, load().Usage(1, 1, 2)) is not None
-
-
-def _cost(route: Route, usage: Any) -> float | None:
+def cost(route: Route, usage: Any) -> float | None:
     if "input_cost_per_token" in route.model_info:
         with suppress(Exception):  # litellm raises a bare Exception for a price that it lacks
-            cost = load().cost_per_token(
+            parts = load().cost_per_token(
                 model=route.model,
                 custom_llm_provider=route.provider,
                 prompt_tokens=usage.prompt_tokens,
                 completion_tokens=usage.completion_tokens,
                 usage_object=usage,
             )
-            return float(sum(cost)) or None
+            return float(sum(parts)) or None
     return None

@@ -5,11 +5,9 @@ from types import MappingProxyType
 
 from harness.model.errors import Malformed
 from harness.model.jsontext import arguments_in
-from harness.model.reply import Parsed, ParsedCall, Reply, ToolCall, ToolSpec, estimate_tokens
+from harness.model.reply import Parsed, ParsedCall, Reply, ToolCall, ToolSpec
 from harness.model.text.reader import read_text
 from sandbox.wording import advice
-
-__all__ = ["ToolSpec", "estimate_tokens", "instructions", "parse"]
 
 MAX_CALLS = 64
 

@@ -151,7 +151,7 @@ def test_a_server_that_is_not_running_is_named():
         model = Model(ModelSettings("scripted", url))
         assert model.window() is None
         with pytest.raises(ModelError, match=f"cannot reach scripted at {url}"):
-            model.probe()
+            model.complete(HELLO, timeout=30)
 
 
 @pytest.mark.parametrize("fault", [hang(), trickle(), slow(300, say("late"))])
@@ -213,9 +213,9 @@ def test_an_overflow_teaches_the_window(body, window):
 
 def test_the_window_comes_from_settings_then_server_then_table():
     props = {"default_generation_settings": {"n_ctx": 8192}, "chat_template": "{{ messages }}"}
-    with ScriptedServer([say("OK")], pages={"/props": props}) as llama:
+    with ScriptedServer([], pages={"/props": props}) as llama:
         model = model_for(llama)
-        assert (model.probe().window, model.takes_tools()) == (8192, False)
+        assert (model.window(), model.takes_tools()) == (8192, False)
     with ScriptedServer([], window=32768) as vllm:
         assert model_for(vllm, "gpt-4o").window() == 32768
         assert model_for(vllm, context_window=100).window() == 100
@@ -342,7 +342,7 @@ if sys.argv[1] == "call":
         model = Model(ModelSettings("scripted", server.base_url))
         assert model.complete([{"role": "user", "content": "hi"}], timeout=60).text == "ok"
         try:
-            model.probe(0.1)
+            model.complete([{"role": "user", "content": "hi"}], timeout=0.1)
         except ModelTimeout:
             pass
     assert "PLANTED" not in os.environ

@@ -15,8 +15,9 @@ from harness.eventlog.patches import snapshot_of
 from harness.eventlog.record import encode
 from harness.eventlog.reducer import KEPT_TURNS
 from harness.eventlog.state import RunState, Turn
-from harness.model import Message
-from harness.model.protocol import ToolSpec, estimate_tokens, instructions
+from harness.model import Message, ToolSpec
+from harness.model.protocol import instructions
+from harness.model.reply import estimate_tokens
 from sandbox.workspace import Snapshot
 
 _LARGEST_FILE = 2 * TokenBudget.within(None).file  # in bytes; no prompt could show a larger one

@@ -12,7 +12,7 @@ from harness.eventlog.events import Status, View
 from harness.eventlog.executor import Call
 from harness.eventlog.record import Event, Record, check_unicode
 from harness.eventlog.state import RunState
-from harness.model.protocol import ToolSpec
+from harness.model import ToolSpec
 from harness.verify.tester import Tester
 from sandbox import CommandResult, Sandbox
 from sandbox.errors import InputError

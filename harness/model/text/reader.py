@@ -26,6 +26,10 @@ _OUTPUT_LEAD = re.compile(r"\b(?:output|outputs|prints?|should see)\W{0,4}\Z", r
 _MAX_BLOCKS, _MAX_EDITS = 64, 256
 
 _NAME_IT = "open the block with ```<language> path=<path> and put the whole file in it"
+_CUT_OFF = (
+    "Your reply was cut off by the token limit, so nothing was done. Send less: only the "
+    f"function that changes, or {edits.HOW_TO_EDIT}."
+)
 
 
 def read_text(
@@ -87,7 +91,7 @@ class _Reader:
         if "give_up" in used and used & {"finish", "complete_step"}:
             raise Malformed("Your reply both finishes and gives up. Send only the one you mean.")
         if not calls and self.cut_off:
-            raise _cut_off()
+            raise Malformed(_CUT_OFF)
         claims_a_lost_change = self.unplaced and used <= {"finish", "complete_step"}
         if self.skip_reason and (not calls or claims_a_lost_change):
             raise Malformed(self.skip_reason)
@@ -124,7 +128,7 @@ class _Reader:
             if path or not self.actions:
                 raise Malformed("A block was never closed, so nothing was done. End it with ```.")
         elif path and path not in self.offered:
-            raise _cut_off()
+            raise Malformed(_CUT_OFF)
 
     def _is_script(self, block: Block, name: Name) -> bool:
         """Whether a shell block is a file to write. `bash run.sh` alone could mean either."""
@@ -205,7 +209,7 @@ class _Reader:
                 raise Malformed(f"That code fits both {' and '.join(matches[:2])}; {_NAME_IT}.")
             path = matches[0] if matches else path
         if path is None:
-            self.unplaced = self.unplaced or versions.defines_something(code)
+            self.unplaced = self.unplaced or bool(versions.declared(code))
             self.skip_reason = (
                 f"It is not clear which file your code is for. To change one, {_NAME_IT}."
             )
@@ -262,10 +266,3 @@ def _may_be_truncated(piece: str | Block | Json) -> bool:
 
 def _plain(text: str) -> str:
     return text.removeprefix("\ufeff").replace("\r\n", "\n")
-
-
-def _cut_off() -> Malformed:
-    return Malformed(
-        "Your reply was cut off by the token limit, so nothing was done. Send less: only the "
-        f"function that changes, or {edits.HOW_TO_EDIT}."
-    )

@@ -59,17 +59,13 @@ def resolve(path: str, old: str, offered: list[Version]) -> str:
     return new
 
 
-def defines_something(code: str) -> bool:
-    return bool(_declared(code))
-
-
 def resembles(path: str, old: str, code: str) -> bool:
     """Whether `code` is plainly a version of the file, or of a part of it."""
     was, now = _sources(path, old, code)
     if was and now:
         if definitions.related(was, now):
             return True
-    elif _declared(old) & _declared(code):
+    elif declared(old) & declared(code):
         return True
     before, after = _lines(old), _lines(code)
     return 2 * len(before & after) > max(len(before), len(after))
@@ -101,7 +97,7 @@ def _revise(path: str, old: str, code: str, *, named: bool) -> str:
     size, kept = len(_lines(old)), len(_lines(code))
     # A model that names the file has claimed that this is all of it, and is trusted further.
     shrunk = (size >= _SHORT_FILE and kept < size * 2 / 3) if named else kept < size * 0.9
-    if shrunk or _declared(old) - _declared(code):
+    if shrunk or declared(old) - declared(code):
         raise _partial(path)
     return code
 
@@ -146,7 +142,7 @@ def _sources(
     return definitions.read(old), definitions.read(code)
 
 
-def _declared(text: str) -> set[str]:
+def declared(text: str) -> set[str]:
     return set(_DECLARED.findall(text))
 
 
