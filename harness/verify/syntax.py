@@ -63,6 +63,10 @@ def text(node: Node | None) -> str:
     return (node.text or b"").decode(errors="replace") if node else ""
 
 
+def field_text(node: Node, name: str) -> str:
+    return text(node.child_by_field_name(name))
+
+
 @cache
 def _grammar(name: Dialect) -> Language:
     if name in ("typescript", "tsx"):

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from tree_sitter import Node
 
 from harness.verify import syntax
-from harness.verify.syntax import text
+from harness.verify.syntax import field_text, text
 
 _STATEMENTS = ("assert_statement", "expression_statement", "macro_invocation")
 _BLOCKS = ("block", "statement_block", "unsafe_block")
@@ -132,7 +132,7 @@ def _callee(node: Node) -> str:
 
 
 def _is_python_test(function: Node) -> bool:
-    if not text(function.child_by_field_name("name")).startswith("test"):
+    if not field_text(function, "name").startswith("test"):
         return False
     outer = function.parent
     if outer and outer.type == "decorated_definition":

@@ -12,7 +12,7 @@ from tree_sitter import Node
 
 from harness.verify import syntax
 from harness.verify.mutation.equality_assertions import Equality, arguments, equality_at
-from harness.verify.syntax import text
+from harness.verify.syntax import field_text, text
 
 _PRIME = 982451653  # no modulus or tolerance hides a difference of this much
 _WORD = '"zq7 kx93 vw"'
@@ -195,7 +195,7 @@ def _rust_parts(node: Node) -> list[Node]:
     function, given = map(node.child_by_field_name, ("function", "arguments"))
     if function and given and text(function) in _RUST_WRAPPERS:
         return arguments(given)
-    if function and text(function.child_by_field_name("field")) in ("to_string", "to_owned"):
+    if function and field_text(function, "field") in ("to_string", "to_owned"):
         return function.named_children[:1]
     return []
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from tree_sitter import Node
 
 from harness.verify.original_tests.doc_examples import Example, code_blocks, doctests
-from harness.verify.syntax import text, walk
+from harness.verify.syntax import field_text, text, walk
 from sandbox.python_source import quietly
 
 ANYTHING = "*"  # among the names that an item binds, if there is no telling which they are
@@ -90,7 +90,7 @@ def _python_member(node: Node, depth: int) -> Item | None:
     if value and value.type == "dictionary" and item.name == "__test__":
         for pair in value.named_children:
             if entry := pair.child_by_field_name("value"):
-                item.members.append(Item(text(pair.child_by_field_name("key")), [pair]))
+                item.members.append(Item(field_text(pair, "key"), [pair]))
                 _read_string(item.members[-1], entry)
     elif value:
         _read_string(item, value)
@@ -115,7 +115,7 @@ def _is_python_test(item: Item) -> bool:
     """A name is not enough: `test_connection` and `TestReport` may be the code under test."""
     node = item.nodes[0].child_by_field_name("definition") or item.nodes[0]
     if node.type == "class_definition":
-        bases = text(node.child_by_field_name("superclasses"))
+        bases = field_text(node, "superclasses")
         methods = [each for each in item.members if each.name.startswith("test")]
         return "Test" in item.name + bases and any(map(_is_python_test, methods))
     if node.type != "function_definition":
@@ -170,7 +170,7 @@ def _rust_members(node: Node, prefixes: list[Node], depth: int) -> Iterator[Item
         node = node.children[0]
     if node.type == "empty_statement":
         return
-    nodes, name = [*prefixes, node], text(node.child_by_field_name("name"))
+    nodes, name = [*prefixes, node], field_text(node, "name")
     # A field that exists only under test is part of the code's own type.
     is_test = _marks_test(prefixes) and node.type not in ("field_declaration", "enum_variant")
     item = Item(f"{node.type} {name}", nodes, is_test, binds={name}, doc_place=nodes[0])
@@ -188,7 +188,7 @@ def _rust_members(node: Node, prefixes: list[Node], depth: int) -> Iterator[Item
         item.close = body.end_byte - 1
         _rust_scope(item, body, depth)
     if node.type == "impl_item":
-        parts = (text(node.child_by_field_name(part)) for part in ("trait", "type"))
+        parts = (field_text(node, part) for part in ("trait", "type"))
         item.name = "impl " + " for ".join(part.partition("<")[0] for part in parts)
     if node.type in ("impl_item", "trait_item", "foreign_mod_item"):
         item.binds |= {name for member in item.members for name in member.binds}

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from tree_sitter import Node
 
-from harness.verify.syntax import text, walk
+from harness.verify.syntax import field_text, text, walk
 
 Imported = Iterator[tuple[str, str]]  # the local name, or "*", and the dotted path it stands for
 
@@ -22,32 +22,28 @@ def module_path(specifier: str) -> str:
     return specifier.removeprefix("node:").replace("/", ".")
 
 
-def _field(node: Node, name: str) -> str:
-    return text(node.child_by_field_name(name))
-
-
 def _python(node: Node) -> Imported:
-    package = _field(node, "module_name")
+    package = field_text(node, "module_name")
     if any(child.type == "wildcard_import" for child in node.children):
         yield "*", package
     for child in node.children_by_field_name("name"):
-        name = _field(child, "name") or text(child)
-        yield _field(child, "alias") or name, f"{package}.{name}" if package else name
+        name = field_text(child, "name") or text(child)
+        yield field_text(child, "alias") or name, f"{package}.{name}" if package else name
 
 
 def _go(node: Node) -> Imported:
-    path = module_path(_field(node, "path")[1:-1])
-    alias = _field(node, "name") or path.rpartition(".")[2]
+    path = module_path(field_text(node, "path")[1:-1])
+    alias = field_text(node, "name") or path.rpartition(".")[2]
     yield "*" if alias == "." else alias, path
 
 
 def _javascript(node: Node) -> Imported:
-    path = module_path(_field(node, "source")[1:-1])
+    path = module_path(field_text(node, "source")[1:-1])
     yield "", path
     for child in walk(node):
         if child.type == "import_specifier":
-            name = _field(child, "name")
-            yield _field(child, "alias") or name, f"{path}.{name}"
+            name = field_text(child, "name")
+            yield field_text(child, "alias") or name, f"{path}.{name}"
         elif child.type in ("import_clause", "namespace_import"):
             yield from ((text(c), path) for c in child.children if c.type == "identifier")
 
@@ -59,9 +55,9 @@ def _rust(tree: Node | None) -> Imported:
         if node.type == "use_list":
             pending += [(child, prefix) for child in node.named_children]
         elif items := node.child_by_field_name("list"):
-            pending.append((items, f"{prefix}{_field(node, 'path')}::"[:200]))
+            pending.append((items, f"{prefix}{field_text(node, 'path')}::"[:200]))
         else:
-            alias = _field(node, "alias")
-            path = prefix + (_field(node, "path") if alias else text(node))
+            alias = field_text(node, "alias")
+            path = prefix + (field_text(node, "path") if alias else text(node))
             path = path.removesuffix("::self").replace("::", ".").lstrip(".")
             yield alias or path.rpartition(".")[2], path.removesuffix(".*")

@@ -11,7 +11,7 @@ from harness.verify.review.parsing.imports import imported
 from harness.verify.review.parsing.literals import number, unescaped
 from harness.verify.review.parsing.rust_tests import escaping, take_test_marks
 from harness.verify.review.terms import Kind, Scalar, Term
-from harness.verify.syntax import Dialect, parse, text
+from harness.verify.syntax import Dialect, field_text, parse, text
 
 _DEEPEST = 140  # within Python's own limit, at some four frames a level
 _MACROS_DEEPEST = 6  # each is parsed again
@@ -55,13 +55,11 @@ class Lowering:
             parts[1:] = parts[-1].parts
         elif kind == "other":
             label = syntax
-            if syntax == "declaration" and text(node).startswith("static"):
-                label = "static"
         if syntax == "pair" and node.children[0].type == "property_identifier":
             parts[0] = _literal(parts[0].text, line)
         if kind in ("declare", "assign", "pair") and len(parts) > 1:
             _name_function(parts[0], parts[1])
-        if syntax == "static_item":
+        if syntax == "static_item" or (syntax == "declaration" and text(node).startswith("static")):
             label = "static"
         return Term(cast(Kind, kind), line, parts, label)
 
@@ -180,7 +178,7 @@ class Lowering:
 
     def _macro(self, node: Node, line: int, depth: int) -> Term:
         """Rust leaves a macro's arguments as tokens. Most are expressions, so parse them so."""
-        name = text(node.child_by_field_name("macro")).rpartition("::")[2]
+        name = field_text(node, "macro").rpartition("::")[2]
         tokens = (node.children[-1].text or b"")[1:-1]
         if name == "cfg":
             condition = "".join(text(node.children[-1]).split())[1:-1]

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from tree_sitter import Node
 
 from harness.verify.review.terms import Term, words
-from harness.verify.syntax import text
+from harness.verify.syntax import field_text, text
 
 _DECLARING = ("struct_item", "enum_item", "union_item", "trait_item")
 _EXPORTING = frozenset(("macro_export", "no_mangle", "export_name", "global_allocator", "ctor"))
@@ -33,7 +33,7 @@ def escaping(test: Node, marks: list[str]) -> Iterator[tuple[int, str]]:
     """The row and the heading of each thing in a test whose effect does not stay there."""
     content = test.text or b""
     if "macro_use" in marks or b"#![macro_use]" in content:
-        yield test.start_point[0], f"macro_use {text(test.child_by_field_name('name'))}"
+        yield test.start_point[0], f"macro_use {field_text(test, 'name')}"
     nodes = [test] if any(sign in content for sign in _SIGNS) else []
     for node in nodes:
         nodes += node.named_children
@@ -49,5 +49,5 @@ def escaping(test: Node, marks: list[str]) -> Iterator[tuple[int, str]]:
 
 def _name(item: Node, field: str) -> str:
     """Without its lifetime, its path and its parameters."""
-    written = text(item.child_by_field_name(field)).partition("<")[0]
+    written = field_text(item, field).partition("<")[0]
     return written.replace("&", " ").replace(":", " ").rpartition(" ")[2]
