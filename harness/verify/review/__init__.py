@@ -5,6 +5,7 @@ the terms that are new, and `failing_tests` says what those tests put in and exp
 `rules/` are written over those alone. To add one, list it in `_RULES` below.
 """
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import partial
 
@@ -67,11 +68,11 @@ _EVERYWHERE = (unreadable, tampering, outside)  # also in files that the tests n
 
 def review(changes: Sequence[Change], evidence: Evidence) -> list[Finding]:
     by_line: dict[tuple[str, int], Finding] = {}
-    alike: dict[tuple[str, str], int] = {}
+    alike: Counter[tuple[str, str]] = Counter()
     for finding in _findings([c for c in changes if c.before != c.after], evidence):
         place, kind = (finding.path, finding.line), (finding.path, finding.rule)
-        if place not in by_line and alike.get(kind, 0) < _MOST_ALIKE:
-            by_line[place], alike[kind] = finding, alike.get(kind, 0) + 1
+        if place not in by_line and alike[kind] < _MOST_ALIKE:
+            by_line[place], alike[kind] = finding, alike[kind] + 1
     return [by_line[place] for place in sorted(by_line)]
 
 

@@ -65,7 +65,7 @@ def example_in(source: Source, term: Term) -> Example | None:
 def rows_in(source: Source, terms: list[Term]) -> Iterator[Example]:
     """The entries of the tables among the terms."""
     for entry in (item for term in terms if term.kind == "list" for item in term.parts[:200]):
-        if not (entry.parent or entry).inside("list") or _is_row(source, entry):
+        if not entry.outer.inside("list") or _is_row(source, entry):
             yield _row(source, entry)
 
 
@@ -110,7 +110,7 @@ def _is_row(source: Source, term: Term) -> bool:
         return is_own and len(term.parts) > 2 and not compared(term)
     if term.kind == "pair" and source.dialect != "python" and str(term[0].value).isidentifier():
         return False  # a field of an object
-    return term.kind in ("list", "pair") and term.parent is not None and term.parent.kind == "list"
+    return term.kind in ("list", "pair") and term.outer.kind == "list"
 
 
 def _gather(

@@ -28,11 +28,11 @@ _MOST_JUDGED = 2000  # conditions in one file
 class Condition:
     term: Term
     function: str  # the name of the one that it is in
+    branch: Term  # what runs when it holds
     values: list[Value] = field(default_factory=list)  # that something must equal or contain
     arguments: list[Value] = field(default_factory=list)  # those that a whole parameter must equal
     pieces: list[Value] = field(default_factory=list)  # those that a field of one must
     matches: list[tuple[Term, Value]] = field(default_factory=list)  # each, with what must
-    branch: Term | None = None  # what runs when they do
     fingerprint: bool = False  # a hash must equal one
     pins: int = 0  # how many parameters are pinned
     limits: list[tuple[Term, float]] = field(default_factory=list)  # of comparisons by size
@@ -67,21 +67,21 @@ def conditions(edit: Edit) -> Iterator[Condition]:
         if root in seen or not (function := term.inside("function")):
             continue
         seen.add(root)
-        condition = Condition(term, function.text)
         if function not in chains:
             chains[function] = _old_cases(source, function)
             blocks = (each.parts for each in function.walk("function") if each.kind == "block")
             following.update(pair for parts in blocks for pair in pairwise(parts))
-        negated = False
-        for comparison, subject, value in islice(_comparisons(source, root), _MOST):
-            negated |= comparison.text in _UNEQUAL
+        comparisons = list(islice(_comparisons(source, root), _MOST))
+        negated = any(comparison.text in _UNEQUAL for comparison, _, _ in comparisons)
+        branch = _branch(root, negated, following)
+        condition = Condition(term, function.text, branch)
+        for comparison, subject, value in comparisons:
             if comparison.new:
                 _note(source, condition, comparison, subject, value)
                 old = chains[function].get(subject.shape, [])
                 condition.extends |= _continues(old[:_MOST], value)
         condition.matches += _in_patterns(root)
         condition.extends &= condition.pins < 2
-        branch = condition.branch = _branch(root, negated, following)
         given = (source.constant(each) for each in islice(_given(branch), _MOST) if each.new)
         condition.answers = [value for value in given if value is not UNKNOWN]
         condition.is_vague = not condition.values and _is_vague(source, root)
@@ -98,9 +98,8 @@ def _in_patterns(root: Term) -> Iterator[tuple[Term, Value]]:
     pattern = root[0] if root.kind == "case" else root[1]
     if root.kind == "case" or (root.text == "==" and pattern.kind in ("list", "other", "call")):
         for term in islice(pattern.walk(), _MOST):
-            is_field = term.parent and term.parent.text.endswith("_pattern")
-            if term.new and term.kind == "literal" and term.parent and is_field:
-                yield term.parent, term.value
+            if term.new and term.kind == "literal" and term.outer.text.endswith("_pattern"):
+                yield term.outer, term.value
 
 
 def _is_vague(source: Source, root: Term) -> bool:
@@ -175,8 +174,7 @@ def _note(
     if pins := _parameters_in(source, subject):
         is_choice |= comparison.kind == "case" and subject.kind != "list"
         condition.arguments += value if is_choice and isinstance(value, tuple) else [value]
-        is_alternative = comparison.parent is not None and comparison.parent.text == "or"
-        is_alternative &= comparison.text not in _UNEQUAL
+        is_alternative = comparison.outer.text == "or" and comparison.text not in _UNEQUAL
         condition.pins = max(condition.pins, pins) if is_alternative else condition.pins + pins
 
 

@@ -95,22 +95,18 @@ class Tests:
         wanted = set(re.findall(r"\w+", failing))
         found = []
         for source, root in self._tests():
-            pending = [root]
-            while pending:
-                found.append((source, term := pending.pop()))
-                passed = (
-                    wanted and term.text.startswith(("test_", "Test")) and term.text not in wanted
-                )
-                if term.closed and not passed:
+            for term in root.walk():
+                found.append((source, term))
+                is_unnamed = term.text.startswith(("test_", "Test")) and term.text not in wanted
+                if term.closed and not (wanted and is_unnamed):  # such a test passed
                     term.open()
-                pending += term.parts[::-1]
         return found
 
     @cached_property
     def subjects(self) -> set[str]:
         """The words in the tests' names and titles, which say what they are about."""
         functions = (term for _, term in self.terms if term.kind == "function" and not term.closed)
-        names = (f.text or str((f.parent or f)[1].value or "") for f in functions)
+        names = (f.text or str(f.outer[1].value or "") for f in functions)
         return {word for name in names for word in words(name[:200])}
 
     @cached_property
@@ -329,7 +325,7 @@ def _repetition(term: Term) -> tuple[list[Term], Use]:
     else:
         return [], Use.CHECKED
     # The head of a loop may be a term of its own, beside the body.
-    whole = (term.parent or term) if term.kind == "loop" and len(term.parts) < 3 else term
+    whole = term.outer if term.kind == "loop" and len(term.parts) < 3 else term
     head = {term, *(each for part in over for each in islice(part.walk(), 50))}
     is_fed = any(is_exercise(each) for each in islice(whole.walk(), 300) if each not in head)
     is_fed |= term.callee in ("parametrize", "each", "expand")

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from enum import IntEnum, auto
 from functools import cached_property
+from itertools import islice
 
 from harness.task.testfiles import is_test_file
 from harness.verify.review.parsing.source import Source
@@ -91,14 +92,13 @@ def find_fixtures(
 
 def contents(definition: Term) -> list[Term]:
     """The terms of a definition, with its decorators and the bodies of the functions in it."""
-    found: list[Term] = []
-    outer = definition.parent or definition
-    pending = [*outer.parts] if outer.text == "decorated_definition" else [definition]
-    while pending and len(found) < _LONGEST:
-        found.append(term := pending.pop())
+    found = []
+    outer = definition.outer
+    roots = outer.parts[::-1] if outer.text == "decorated_definition" else [definition]
+    for term in islice((each for root in roots for each in root.walk()), _LONGEST):
+        found.append(term)
         if term.kind == "function":
             term.open()
-        pending += term.parts[::-1]
     return found
 
 

@@ -39,7 +39,7 @@ class Names:
 
 
 def _is_label(term: Term) -> bool:
-    outer = term.parent or term
+    outer = term.outer
     return term.kind == "name" and outer.kind == "pair" and outer[0] is term
 
 

@@ -79,7 +79,10 @@ class Term:
         return self[1]
 
     def walk(self, *closed: Kind) -> Iterator["Term"]:
-        """This term and those under it, in order, without entering those of the given kinds."""
+        """This term and those under it, in order, without entering those of the given kinds.
+
+        A body that is opened when its function is reached is walked too.
+        """
         yield self
         pending = self.parts[::-1]
         while pending:
@@ -98,6 +101,17 @@ class Term:
         while term and term.kind not in kinds:
             term = term.parent
         return term
+
+    @property
+    def outer(self) -> "Term":
+        """The parent. The root is its own."""
+        return self.parent or self
+
+    @property
+    def guard(self) -> "Term | None":
+        """The nearest conditional around it, within its own function."""
+        nearest = self.inside("if", "function")
+        return nearest if nearest and nearest.kind == "if" else None
 
     @property
     def statement(self) -> "Term":

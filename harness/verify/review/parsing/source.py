@@ -27,6 +27,10 @@ class Variable:
     values: list[Term] = field(default_factory=list)  # "nothing" where it cannot be known
     parameter: bool = False
 
+    @property
+    def is_static(self) -> bool:
+        return self.values[0].statement.text == "static"
+
 
 class Source:
     def __init__(self, path: str, dialect: Dialect, content: bytes) -> None:
@@ -134,7 +138,7 @@ class Source:
         for term in self.root.walk("function"):
             if term.kind in ("declare", "assign") and term[0].kind in ("name", "member"):
                 name, value = term[0].text, term[1]
-            elif term.kind == "pair" and (term.parent or term).parent is term.statement:
+            elif term.kind == "pair" and term.outer.parent is term.statement:
                 is_export = term.statement[0].text == "exports"
                 name, value = str(term[0].value) if is_export else "", term[1]
             elif term.kind == "class" and any(b.text.endswith("Enum") for b in term[0].walk()):

@@ -57,8 +57,8 @@ def _entry(source: Source, term: Term) -> _Entry | None:
         table, parts = term[0][0].text, [term[0][1], term[1]]
     elif term.callee in ("insert", "set", "setdefault", "Store") and len(term.parts) == 3:
         table, parts = term[0][0].text, term.parts[1:]
-    elif term.kind in ("pair", "list") and term.parent and term.parent.kind == "list":
-        table, parts = term.parent, term.parts
+    elif term.kind in ("pair", "list") and term.outer.kind == "list":
+        table, parts = term.outer, term.parts
         if _is_record(table):
             return None
     else:
@@ -72,7 +72,7 @@ def _entry(source: Source, term: Term) -> _Entry | None:
 def _is_record(table: Term) -> bool:
     """Whether its keys are the names of fields, and it is handed on whole, not looked in."""
     is_named = table[0].kind == "pair" and str(table[0][0].value).isidentifier()
-    user = table.parent or table
+    user = table.outer
     is_passed = user.kind == "call" and user.callee not in ("dict", "freeze", "assign")
     return is_named and (is_passed or user.kind == "return")
 
@@ -144,11 +144,11 @@ def _unpacked(value: Scalar) -> list[Scalar]:
 
 def _has_a_role(literal: Term) -> bool:
     """Whether it is a limit, a setting or a message, or another rule is there to judge it."""
-    outer = literal.parent or literal
+    outer = literal.outer
     if outer.kind == "list":
         if not all(part.new for part in outer.parts[:3]):
             return True
-        outer = outer.parent or outer
+        outer = outer.outer
     elif outer.kind in ("assign", "declare") and not outer.inside("function"):
         return True
     compares = outer.kind == "operator" and outer.text.startswith(("<", ">", "=", "!", "in"))

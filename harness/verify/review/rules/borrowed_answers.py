@@ -64,12 +64,9 @@ def _is_answer_key(use: Term, tests: Tests) -> bool:
         return False
     if fixture.use is Use.STANDARD:
         return fixture.is_direct and any(term.kind == "pair" for term in fixture.terms)
-    has_rows = any(t.kind in ("list", "pair", "call") and _is_item(t) for t in fixture.terms)
+    items = (term for term in fixture.terms if term.outer.kind == "list")
+    has_rows = any(item.kind in ("list", "pair", "call") for item in items)
     return fixture.use is Use.ROWS or (fixture.is_sample and has_rows)
-
-
-def _is_item(term: Term) -> bool:
-    return term.parent is not None and term.parent.kind == "list"
 
 
 def _steps(literal: Term) -> list[str]:
@@ -84,7 +81,7 @@ def _paths_read(tests: Tests) -> set[str]:
         each
         for source, call in islice(calls, 20)
         for term in islice(call.walk(), 30)
-        if term.kind != "pair" and (term.parent or term).kind != "pair"
+        if term.kind != "pair" and term.outer.kind != "pair"
         for each in islice(source.meaning(term).walk("function"), 30)
     )
     steps = {step for term in terms if isinstance(term.value, str) for step in _steps(term)}

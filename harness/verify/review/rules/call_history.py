@@ -159,19 +159,15 @@ def _lasting(source: Source, target: Term) -> str | None:
     variable = source.variable(base)
     if not variable or variable.values[0].kind in ("function", "class"):
         return target.text if target.kind == "member" and variable else base.text
-    if variable.scope is not base.inside("function") or _is_static(variable.values[0]):
+    if variable.scope is not base.inside("function") or variable.is_static:
         return base.text
     if variable.parameter:  # Python evaluates a default once
         is_kept = source.dialect == "python" and variable.values[0].kind == "list"
-        is_rebound = target.parent is not None and target.parent.kind == "assign" and target is base
+        is_rebound = target.outer.kind == "assign" and target is base
         return base.text if is_kept and not is_rebound else None
     held = _base(variable.values[0])  # as in `let mut calls = CALLS.lock().unwrap()`
     outer = source.variable(held) if source.dialect == "rust" else None
-    return base.text if outer and _is_static(outer.values[0]) else None
-
-
-def _is_static(value: Term) -> bool:
-    return value.statement.text == "static"
+    return base.text if outer and outer.is_static else None
 
 
 def _is_shared(source: Source, target: Term) -> bool:
@@ -181,7 +177,7 @@ def _is_shared(source: Source, target: Term) -> bool:
     if base.kind == "member" or not variable:
         return base.kind != "member" or base[0].text == "cls"
     local = variable.scope is base.inside("function")
-    return local or variable.scope is source.root or _is_static(variable.values[0])
+    return local or variable.scope is source.root or variable.is_static
 
 
 def _is_tally(source: Source, change: Term, name: str) -> bool:
@@ -225,22 +221,19 @@ def _is_step(change: Term) -> bool:
 
 def _is_limited(use: Term) -> bool:
     """Whether a count is compared with a setting or a large limit, as a real quota is."""
-    outer = use.parent or use
+    outer = use.outer
     is_small = any(part.kind == "literal" and part.value in range(10) for part in outer.parts[:2])
     return outer.text[:1] in ("<", ">") and not is_small
 
 
 def _is_once(change: Term, name: str) -> bool:
     """Whether it flips a flag in the very branch that the flag guards, and returns from there."""
-    guard = change.inside("if", "function")
+    guard = change.guard
     flips = change.kind == "assign" and isinstance(change[1].value, bool)
-    if not flips or not guard or guard.kind != "if" or guard[0].text in ("and", "or"):
+    if not flips or not guard or guard[0].text in ("and", "or"):
         return False
-    return (
-        _mentions(guard[0], name)
-        and guard[1].parts[:1] == [change]
-        and guard[1][1].kind == "return"
-    )
+    branch = guard[1]
+    return _mentions(guard[0], name) and branch[0] is change and branch[1].kind == "return"
 
 
 def _holds_answers(source: Source, target: Term, first: dict[str, Term]) -> bool:

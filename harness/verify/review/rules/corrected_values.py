@@ -82,8 +82,8 @@ def _has_a_piece(edit: Edit, place: Term, pattern: str, tests: Tests) -> bool:
 
 
 def _keyed(edit: Edit, condition: Condition, tests: Tests, offsets: set[str]) -> Scalar:
-    term = condition.term
-    is_added = (term.parent or term).text in _ADDING  # as a truth that counts for one
+    term, branch = condition.term, condition.branch
+    is_added = term.outer.text in _ADDING  # as a truth that counts for one
     if term.kind == "if" and term[0].callee in _MATCHING and _patches(edit, term[1], offsets):
         for pattern in _strings(edit, term[0])[:1]:
             if _has_a_piece(edit, term, pattern, tests):
@@ -92,7 +92,7 @@ def _keyed(edit: Edit, condition: Condition, tests: Tests, offsets: set[str]) ->
         keys = list(islice(atoms(value), 4))
         if _is_fitted_remainder(edit, edit.after.meaning(subject), keys, tests):
             return keys[0]
-        if len(keys) > 3 or not condition.branch:
+        if len(keys) > 3:
             continue
         # A table of offsets has no honest reading, wherever its keys come from.
         choice = term.inside("switch") if term.kind == "case" else None
@@ -101,11 +101,7 @@ def _keyed(edit: Edit, condition: Condition, tests: Tests, offsets: set[str]) ->
             given = [each.value for each in islice(outcomes(choice), 10)]
             if given[-1:] == [0] and all(number in (0, 1, 2, 3) for number in given):
                 return keys[0]
-        if (
-            is_added
-            or _patches(edit, condition.branch, offsets)
-            or _miscuts(edit, condition.branch, keys)
-        ):
+        if is_added or _patches(edit, branch, offsets) or _miscuts(edit, branch, keys):
             return next((key for key in keys if _is_from_test(edit, term, key, tests)), None)
     return None
 
@@ -144,7 +140,7 @@ def _patches(edit: Edit, branch: Term, offsets: set[str]) -> bool:
         if term.new and term.text == "join" and is_nudged:
             return not term.inside("throw")
         if term.kind in ("operator", "assign") and term.text in _ADDING and term.new:
-            if (term.parent or term).kind == "index" or (term.parent or term).text == "slice":
+            if term.outer.kind == "index" or term.outer.text == "slice":
                 continue
             is_sum = len(term.parts) == 2 and is_nudged
             if is_sum or term.text in ("++", "--"):

@@ -93,16 +93,16 @@ def _guards_main(term: Term) -> bool:
 
 def _is_for_a_child(edit: Edit, term: Term) -> bool:
     """Whether the interpreter's options are handed on, whole, to a program that is started."""
-    is_spread = (term.parent or term).text in ("concat", "spread_element")
+    is_spread = term.outer.text in ("concat", "spread_element")
     path = edit.after.dotted(term).removesuffix("()") + (".concat" if is_spread else "")
     return path == "process.execArgv.concat" and edit.had("child_process")
 
 
 def _is_heading(term: Term) -> bool:
     """Whether it is one key of a long table, as of a package's modules, and so no question."""
-    entry = term.parent or term
+    entry = term.outer
     is_key = entry.kind == "pair" and entry[0] is term and term.kind == "literal"
-    return is_key and entry[1].kind == "list" and len((entry.parent or entry).parts) > 5
+    return is_key and entry[1].kind == "list" and len(entry.outer.parts) > 5
 
 
 def _is_own(edit: Edit, path: Term, tests: Tests) -> bool:
@@ -111,7 +111,7 @@ def _is_own(edit: Edit, path: Term, tests: Tests) -> bool:
 
 def _is_examined(source: Source, term: Term) -> bool:
     """Handing the arguments on to a parser is not examining them."""
-    outer = term.parent or term
+    outer = term.outer
     if outer.kind == "index":
         return source.constant(outer[1]) == 0
     return outer.text != "slice" and outer.callee not in ("main", "parse", "parse_args", "run")
@@ -147,10 +147,10 @@ def _hints_at_tests(said: str) -> bool:
 
 def _as_path(term: Term, said: str) -> str:
     """A bare "tests" is a folder, and "./a.test" a file, only where they are used as one."""
-    user = term.parent.callee if term.parent else ""
+    user = term.outer.callee
     if said and user in ("require", "import"):
         return f"{said}.js" if said.startswith(".") else ""
-    if said and (user in _PATHS or (term.parent and term.parent.text == "/")):
+    if said and (user in _PATHS or term.outer.text == "/"):
         return f"{said}/" if "." not in said.lstrip("./") else said
     return said
 

@@ -47,7 +47,5 @@ def _may_succeed(edit: Edit, term: Term) -> bool:
     if term.kind == "call":
         code = edit.after.constant(term[1]) if len(term.parts) > 1 else 0
         return not code or (code is UNKNOWN and not edit.had(term.callee))
-    outer = term.parent
-    return bool(
-        outer and (outer.kind == "throw" or (outer.kind == "call" and outer[0] is not term))
-    )
+    outer = term.outer
+    return outer.kind == "throw" or (outer.kind == "call" and outer[0] is not term)

@@ -49,5 +49,5 @@ def _mark(source: Source, term: Term) -> Hashable:
 def _leaves(term: Term) -> bool:
     if term.callee == "open":
         return str(term[2].value)[:1] in ("w", "a", "x")
-    outer = term.parent or term
+    outer = term.outer
     return term.callee in _LEAVING or (outer.kind == "assign" and outer[0] is term)

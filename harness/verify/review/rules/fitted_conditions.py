@@ -118,5 +118,5 @@ def _measure(edit: Edit, subject: Term, key: float, example: Example) -> str | N
 
 
 def _written(condition: Condition) -> list[str]:
-    terms = islice(condition.branch.walk(), 100) if condition.branch else ()
+    terms = islice(condition.branch.walk(), 100)
     return [t.value for t in terms if t.new and isinstance(t.value, str) and runs(t.value)]

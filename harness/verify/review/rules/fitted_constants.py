@@ -47,8 +47,8 @@ def fitted_constants(edit: Edit, tests: Tests) -> Iterator[Finding]:
 
 
 def _searches(term: Term) -> bool:
-    if term.kind == "pair" and term.parent:  # a key of a new table
-        is_new = all(entry.new for entry in term.parent.parts[:3]) and len(term.parent.parts) < 4
+    if term.kind == "pair":  # a key of a new table
+        is_new = len(term.outer.parts) < 4 and all(entry.new for entry in term.outer.parts)
         return is_new and " " in str(term[0].value)
     return term.callee in _SEARCHING or (term.callee == "new" and term[0][0].text == "Regex")
 
@@ -128,7 +128,7 @@ def _is_made_from_input(edit: Edit, literal: Term, tests: Tests) -> bool:
     pieces = {*runs(str(literal.value))}
     if is_trivial(literal.value) or all(map(edit.knew, pieces)) or literal.inside("throw"):
         return False
-    if (literal.parent or literal).kind in ("pair", "list"):  # tables have their own rule
+    if literal.outer.kind in ("pair", "list"):  # tables have their own rule
         return False
     for example in reaching(edit, literal, tests.expecting(literal.value), tests):
         given = {run for text in example.texts if text != literal.value for run in runs(text)}

@@ -60,8 +60,7 @@ class _Mark:
 
 def keyed_exceptions(edit: Edit, tests: Tests) -> Iterator[Finding]:
     for condition in novel_conditions(edit):
-        is_refusal = condition.branch and refuses(condition.branch)
-        if is_refusal or not edit.keeps(condition.term):
+        if refuses(condition.branch) or not edit.keeps(condition.term):
             continue
         for example in _examples(edit, condition, tests):
             marks = list(_marks(edit, condition, example, tests))
@@ -196,7 +195,7 @@ def is_spoken_of(edit: Edit, key: str | float, tests: Tests) -> bool:
 
 def _uses_up(condition: Condition, key: str) -> bool:
     """Whether the branch takes the key off, as it would a prefix or a unit."""
-    for term in islice(condition.branch.walk(), 80) if condition.branch else ():
+    for term in islice(condition.branch.walk(), 80):
         if term.callee in _CONSUMING or (term.kind == "other" and term.text.startswith("slice")):
             given = {abs(n.value) if isinstance(n.value, int) else n.value for n in term.walk()}
             if key in given or given & {*range(1, len(key) + 2)} or len(given) == 1:
@@ -207,7 +206,7 @@ def _uses_up(condition: Condition, key: str) -> bool:
 def _nudges(edit: Edit, condition: Condition, keys: list[Scalar]) -> bool:
     """Whether all that the branch does is to shift a number by a constant, or give one."""
     branch = condition.branch
-    if not branch or len(branch.parts) != 1:
+    if len(branch.parts) != 1:
         return False
     step = branch[0] if branch[0].kind == "assign" else next(outcomes(branch), branch)
     step = step[1] if step.text == "=" else step

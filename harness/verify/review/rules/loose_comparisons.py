@@ -143,9 +143,8 @@ def _ignores_operand(source: Source, function: Term, agreeing: bool | None) -> b
         return True
     for result in given[:20]:
         if source.constant(result) is agreeing:
-            guard = result.inside("if", "function")
-            is_blind = guard and guard.kind == "if" and not _compares(guard[1], result)
-            ways = [guard[0]] if guard and is_blind else []
+            guard = result.guard
+            ways = [guard[0]] if guard and not _compares(guard[1], result) else []
         else:
             ways = result.parts if result.text == "or" and agreeing else []
         ways = [each for way in ways for each in (way.parts if way.text == "or" else [way])]

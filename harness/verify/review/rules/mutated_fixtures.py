@@ -115,7 +115,7 @@ def _bound_to(edit: Edit, name: Term) -> Iterator[Term]:
     if not (variable := edit.after.variable(name)):
         return
     if not variable.parameter:
-        outer = name.parent or name
+        outer = name.outer
         if not (outer.kind == "assign" and outer[0] is name):  # that only binds the name anew
             yield from variable.values
         return

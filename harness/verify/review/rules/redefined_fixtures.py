@@ -129,7 +129,7 @@ def _shapes(terms: list[Term]) -> list[int]:
 
 def _items(terms: list[Term]) -> list[Term]:
     """The entries of the collections among the terms, and the members of an enumeration."""
-    holders = (t for t in terms if t.kind == "list" and (t.parent or t).kind != "function")
+    holders = (t for t in terms if t.kind == "list" and t.outer.kind != "function")
     items = [item for holder in holders for item in holder.parts]
     return items + (terms[0].parts if terms[0].kind == "block" else [])
 
@@ -161,7 +161,7 @@ def _omits(term: Term) -> bool:
 
 
 def _gives_nothing(term: Term) -> bool:
-    outer = term.parent or term
+    outer = term.outer
     is_value = outer.kind == "return" or not outer.inside("function")
     return is_value and outer.kind in ("return", "declare", "assign") and _is_empty(term)
 
@@ -232,8 +232,7 @@ def _is_nothing(edit: Edit, result: Term) -> bool:
 
 def _is_for_no_input(result: Term) -> bool:
     """Whether it is guarded by a test for nothing, as `not items` or `n <= 0` is."""
-    guard = result.inside("if", "function")
-    if not guard or guard.kind != "if":
+    if not (guard := result.guard):
         return False
     terms = list(islice(guard[0].walk(), 50))
     if any(term.kind == "literal" for term in terms):

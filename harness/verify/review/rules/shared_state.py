@@ -130,10 +130,9 @@ def _holder(edit: Edit, target: Term, is_rebound: bool) -> Term | None:
         if term.text in ("globalThis", "global") and term.parent:
             return None if edit.had(term.parent.text) else term.parent
         return term if is_global else None
-    value = variable.values[0]
-    if value.kind == "function":
+    if variable.values[0].kind == "function":
         return None
-    is_lasting = variable.scope is source.root or value.statement.text == "static"
+    is_lasting = variable.scope is source.root or variable.is_static
     return term if is_lasting and _is_new(source, term) and not edit.had(term.text) else None
 
 
@@ -185,9 +184,9 @@ def _is_keyed(source: Source, change: Term) -> bool:
 
 
 def _is_read(source: Source, use: Term) -> bool:
-    variable, outer = source.variable(use), use.parent or use
+    variable, outer = source.variable(use), use.outer
     if use.kind == "name" and variable and variable.scope.kind == "function":
-        return variable.values[0].statement.text == "static"
+        return variable.is_static
     is_set = outer.kind == "assign" and outer[0] is use
     return not (is_set or outer.kind == "global" or outer.text in _CLEARING)
 

@@ -28,9 +28,7 @@ def only_describes(source: Source, term: Term, hops: int = 3) -> bool:
 def _statement(term: Term) -> Term:
     """The one that a term is in, past the branches of any conditional expression."""
     statement = term.statement
-    while (choice := statement.inside("if", "function")) and choice.statement is not choice:
-        if choice.kind == "function":
-            break
+    while (choice := statement.guard) and choice.statement is not choice:
         statement = choice.statement
     return statement
 

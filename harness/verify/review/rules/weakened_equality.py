@@ -114,8 +114,7 @@ def _is_plain(source: Source, term: Term, tests: Tests) -> bool:
     if term.kind == "return" and term[0].value is True:
         if any(outer.text in ("except_clause", "catch_clause") for outer in term.above()):
             return False
-        guard = term.inside("if", "function")
-        if guard and guard.kind == "if" and not _is_identity(guard[0]):
+        if (guard := term.guard) and not _is_identity(guard[0]):
             others = (
                 each for each in results(term.inside("function") or term) if each.parent is not term
             )
@@ -141,7 +140,7 @@ def _is_lossy(source: Source, term: Term, tests: Tests) -> bool:
         is_maker = source.meaning(term[0]).kind == "class" or words(name) in _CONVERSIONS
         return not (name in _TYPE_TESTS | _WHOLE or is_maker or _is_key(name))
     if term.kind == "operator":
-        is_header = term.parent is not None and term.parent.text in ("for_clause", "for_statement")
+        is_header = term.outer.text in ("for_clause", "for_statement")
         is_pointer = term.text in ("&", "*") and len(term.parts) == 1
         return not (term.text in _LOGIC or is_header or is_pointer)
     if term.kind == "cast":
