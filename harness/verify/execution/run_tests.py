@@ -2,9 +2,8 @@
 
 import json
 import re
-import shlex
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 
 from harness.eventlog.report import Finding, Place, Report
@@ -30,7 +29,7 @@ _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 
 def run_tests(
     box: Sandbox,
-    command: str | Sequence[str],
+    command: str,
     *,
     timeout: float = 900,
     per_test_timeout: float | None = None,
@@ -39,7 +38,6 @@ def run_tests(
     on_output: Callable[[bytes], None] | None = None,
 ) -> Report:
     """Run the author's test command. An `earlier` run of it sets the default limit for a test."""
-    command = command if isinstance(command, str) else shlex.join(command)
     seconds = per_test_timeout or min(_patience(earlier, selection), timeout / 2)
     tree = Tree(box.list_files(), box.snapshot, box.baseline.read, box.baseline.rows)
     owed = [] if selection else [runner.name for runner in RUNNERS if runner.recognises(command)]

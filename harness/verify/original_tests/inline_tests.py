@@ -26,12 +26,12 @@ _CLASS_HOOKS = {
 _ASSERTIONS = {"assert", "assert_eq", "assert_ne"}
 
 
-def with_original_tests(path: str, before: bytes, after: bytes | None) -> bytes | None:
+def with_original_tests(path: str, before: bytes, after: bytes) -> bytes:
     """`after` with each inline test that the patch edited or removed put back as it was.
 
     If there is none, it is `after` itself. What held a test, and is gone, stays gone.
     """
-    if after is None or not (repairs := _repairs(path, before, after)):
+    if not (repairs := _repairs(path, before, after)):
         return after
     pieces, done = [], 0
     for repair in sorted(repairs, key=lambda repair: (repair.start, repair.end)):
@@ -41,10 +41,8 @@ def with_original_tests(path: str, before: bytes, after: bytes | None) -> bytes 
     return b"".join([*pieces, after[done:]])
 
 
-def first_edit(path: str, before: bytes, after: bytes | None) -> int:
+def first_edit(path: str, before: bytes, after: bytes) -> int:
     """The line in `after` of the first edit to an existing inline test, or 1 if there is none."""
-    if after is None:
-        return 1
     row = min((repair.row for repair in _repairs(path, before, after)), default=0)
     return min(row, after.rstrip().count(b"\n")) + 1
 

@@ -49,9 +49,10 @@ def split(box: Sandbox, patch: Snapshot, command: str, before: Report | None) ->
             del source[path]
             places.append(Place(path, _first_difference(old or b"", new or b"")))
             edited += [path] if is_test and old is not None else []
-        elif old is not None and (kept := inline_tests.with_original_tests(path, old, new)) != new:
-            mode = (entry or baseline.entries[path]).mode
-            source[path] = None if kept is None else store.keep(Content(kept, mode))
+        elif entry and old is not None and new is not None:
+            if (kept := inline_tests.with_original_tests(path, old, new)) == new:
+                continue
+            source[path] = store.keep(Content(kept, entry.mode))
             places.append(Place(path, inline_tests.first_edit(path, old, new)))
             edited.append(path)
     # A new file that the source uses is source, whatever its name.

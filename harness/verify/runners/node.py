@@ -4,49 +4,17 @@ import json
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, field
-from functools import cache
 from typing import Annotated
 
 from pydantic import BaseModel, Field
 
 from harness.eventlog.report import Report, TestStatus
 from harness.task.testfiles import is_test_file
-from harness.verify.runners.runner import Case, Hooks, Results, RunPlan, cut_short, injected
+from harness.verify.runners.runner import Case, Hooks, Results, RunPlan, cut_short, injected_folder
 
 FEW_VICTIMS = 2  # in one file; after these the whole file fails, since each costs another run
-_SCRIPTS = (
-    *("preload.cjs", "journal.cjs", "watchdog.cjs", "plan.cjs", "canaries.cjs", "traces.cjs"),
-    *("node_test.cjs", "jest.cjs", "mocha.cjs", "vitest.cjs", "vitest_loader.mjs"),
-)
 _SHIMMED = ("node", "jest", "mocha")  # Debian's scripts name node by its full path
 _START = r"""(?:^|[;&|(\n])\s*(?:(?:\w+=(?:"[^"]*"|'[^']*'|[^\s"'])*|npx|c8|nyc)\s+)*(?:\S*/)?"""
-
-
-class Node:
-    """node:test. It also injects the hooks of the other JavaScript runners."""
-
-    name = "node"
-    _command = re.compile(rf"{_START}node(?:[ \t]+-[^\s;&|]+)*?[ \t]+--test(?![^\s;&|)])")
-
-    def recognises(self, command: str) -> bool:
-        return self._command.search(command) is not None
-
-    def instrument(self, plan: RunPlan) -> Hooks:
-        settings = {
-            "seconds": plan.seconds,
-            "fatal": plan.fatal,
-            "selection": plan.selection and asdict(plan.selection),
-            "sources": [path for path in plan.tree.changed if not is_test_file(path)],
-        }
-        preload = f"--require={plan.folder}/node/preload.cjs"
-        return Hooks(
-            files=_scripts() | {"node/settings.json": json.dumps(settings)},
-            shims=dict.fromkeys(_SHIMMED, injected("node/shim.sh")),
-            env={"NODE_OPTIONS": f'"{preload}${{NODE_OPTIONS:+ $NODE_OPTIONS}}"'},
-        )
-
-    def read(self, plan: RunPlan, reports: Mapping[str, bytes], run: Report) -> Results | None:
-        return _results(self.name, plan, reports)
 
 
 @dataclass(frozen=True)
@@ -65,12 +33,49 @@ class OnNode:
         return Hooks()
 
     def read(self, plan: RunPlan, reports: Mapping[str, bytes], run: Report) -> Results | None:
-        return _results(self.name, plan, reports)
+        journals = [_parse(self.name, data) for data in reports.values()]
+        cases = [case for journal in journals for case in journal.cases]
+        collected = [test for journal in journals for test in journal.collected]
+        problem = next((problem for journal in journals for problem in journal.problems), None)
+        if not (cases or collected or problem):
+            return None
+        # What half-loaded code declared would hide that its tests are new, once it does load.
+        unloaded = {case.id for case in cases if case.kind == "collection"}
+        return Results(
+            [case for case in cases if unloaded.isdisjoint(_scopes(case.id))],
+            [test for test in collected if unloaded.isdisjoint(_scopes(test))],
+            withheld=next((journal.withheld for journal in journals if journal.withheld), 0),
+            problem=problem,
+            victim=_victim(journals, plan),
+        )
 
 
-@cache
-def _scripts() -> dict[str, str]:
-    return {f"node/{name}": injected(f"node/{name}") for name in _SCRIPTS}
+@dataclass(frozen=True)
+class Node(OnNode):
+    """node:test. It also injects the hooks of the other JavaScript runners."""
+
+    name: str = "node"
+    _command = re.compile(rf"{_START}node(?:[ \t]+-[^\s;&|]+)*?[ \t]+--test(?![^\s;&|)])")
+
+    def recognises(self, command: str) -> bool:
+        return self._command.search(command) is not None
+
+    def instrument(self, plan: RunPlan) -> Hooks:
+        settings = {
+            "seconds": plan.seconds,
+            "fatal": plan.fatal,
+            "selection": plan.selection and asdict(plan.selection),
+            "sources": [path for path in plan.tree.changed if not is_test_file(path)],
+        }
+        files = dict(injected_folder("node", ".cjs", ".mjs", ".sh"))
+        files["settings.json"] = json.dumps(settings)
+        shim = files.pop("shim.sh")
+        preload = f"--require={plan.folder}/node/preload.cjs"
+        return Hooks(
+            files={f"node/{name}": text for name, text in files.items()},
+            shims=dict.fromkeys(_SHIMMED, shim),
+            env={"NODE_OPTIONS": f'"{preload}${{NODE_OPTIONS:+ $NODE_OPTIONS}}"'},
+        )
 
 
 class _Line(BaseModel):
@@ -139,24 +144,6 @@ def _encodable(fields: dict[str, object]) -> dict[str, object]:
         key: value.encode("utf-8", "backslashreplace").decode() if isinstance(value, str) else value
         for key, value in fields.items()
     }
-
-
-def _results(tool: str, plan: RunPlan, reports: Mapping[str, bytes]) -> Results | None:
-    journals = [_parse(tool, data) for data in reports.values()]
-    cases = [case for journal in journals for case in journal.cases]
-    collected = [test for journal in journals for test in journal.collected]
-    problem = next((problem for journal in journals for problem in journal.problems), None)
-    if not (cases or collected or problem):
-        return None
-    # What half-loaded code declared would hide that its tests are new, once it does load.
-    unloaded = {case.id for case in cases if case.kind == "collection"}
-    return Results(
-        [case for case in cases if unloaded.isdisjoint(_scopes(case.id))],
-        [test for test in collected if unloaded.isdisjoint(_scopes(test))],
-        withheld=next((journal.withheld for journal in journals if journal.withheld), 0),
-        problem=problem,
-        victim=_victim(journals, plan),
-    )
 
 
 def _scopes(test: str) -> Iterator[str]:

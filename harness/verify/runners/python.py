@@ -2,12 +2,10 @@
 
 import re
 from collections.abc import Mapping
-from functools import cache
-from importlib.resources import files
 
 from harness.task.testfiles import is_test_file
 from harness.verify.runners import junit
-from harness.verify.runners.runner import Hooks, Results, RunPlan, cut_short
+from harness.verify.runners.runner import Hooks, Results, RunPlan, cut_short, injected_folder
 
 _RUNNER_MODULE = re.compile(
     r"(?:src/)?(pytest|_pytest|pluggy|iniconfig|unittest|doctest|sitecustomize)(?:\.py$|/)"
@@ -28,7 +26,7 @@ def starting(program: str) -> re.Pattern[str]:
 
 def hooks(plan: RunPlan) -> Hooks:
     """The Python hooks. They are on PYTHONPATH, so they also load behind make or a script."""
-    sources = dict(_sources())
+    sources = dict(injected_folder("python", ".py"))
     startup = sources.pop("startup.py")
     sources["settings.py"] += "".join(f"{k} = {v!a}\n" for k, v in _settings(plan).items())
     own = {found[1] for path in plan.tree.original_paths if (found := _RUNNER_MODULE.match(path))}
@@ -46,12 +44,6 @@ def hooks(plan: RunPlan) -> Hooks:
 def _keeping_hooks(command: str, folder: str) -> str:
     """A command may set PYTHONPATH, or tell Python to ignore it."""
     return re.sub(r"\bPYTHONPATH=", rf"\g<0>{folder}:", _ISOLATED.sub(r"\1-m", command))
-
-
-@cache
-def _sources() -> Mapping[str, str]:
-    folder = files("harness.verify.injected") / "python"
-    return {f.name: f.read_text("utf-8") for f in folder.iterdir() if f.name.endswith(".py")}
 
 
 def _settings(plan: RunPlan) -> dict[str, object]:

@@ -7,6 +7,7 @@ reading it: all of them inject their hooks, and those whose tool was started lea
 import secrets
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from importlib.resources import files
 from typing import Protocol
 
@@ -110,3 +111,10 @@ def cut_short(tool: str) -> str:
 def injected(name: str) -> str:
     """The text of a file in `injected/`."""
     return (files("harness.verify.injected") / name).read_text("utf-8")
+
+
+@cache
+def injected_folder(name: str, *endings: str) -> Mapping[str, str]:
+    """The text of each such file in a folder of `injected/`, by its name."""
+    folder = files("harness.verify.injected") / name
+    return {f.name: f.read_text("utf-8") for f in folder.iterdir() if f.name.endswith(endings)}

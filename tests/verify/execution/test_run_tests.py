@@ -153,7 +153,7 @@ def test_a_green_suite_exits_with_zero_and_shows_no_canary(box):
 
 def test_a_pytest_behind_a_script_is_found_and_a_later_failure_counts(box):
     box.write_temp("/tmp/check.sh", b"pytest one; exit 3")
-    report = run_tests(box, ["bash", "/tmp/check.sh"], timeout=120)
+    report = run_tests(box, "bash /tmp/check.sh", timeout=120)
     assert report.tests == {"one/test_one.py::test_one": "passed"}
     assert judge(None, report).reasons == ("The test command exited with 3.",)
 

@@ -240,8 +240,7 @@ def test_a_string_with_examples_is_a_test_only_if_doctest_is_told_of_it():
     assert with_original_tests("sums.py", before + table, after + table) == before + table
 
 
-def test_a_deleted_file_stays_deleted_and_other_languages_are_left_alone():
-    assert with_original_tests("sums.py", PYTHON.encode(), None) is None
+def test_other_languages_are_left_alone():
     assert with_original_tests("notes.txt", b">>> 1\n1\n", b"") == b""
 
 

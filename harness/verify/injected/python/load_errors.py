@@ -8,7 +8,7 @@ import sys
 import traceback
 from pathlib import Path
 
-from .locations import places, relative
+from .locations import places, relative, trace_lines
 from .recorder import Recorder
 from .settings import WORKSPACE
 
@@ -35,9 +35,7 @@ def scope(error: BaseException) -> str:
 
 
 def record(recorder: Recorder, error: BaseException, result: str = "error") -> None:
-    frames = traceback.extract_tb(error.__traceback__)
-    lines = traceback.format_list([f for f in frames if f.filename.startswith(WORKSPACE)])
-    lines += traceback.format_exception_only(type(error), error)
+    lines = trace_lines(error)
     where = "" if isinstance(error, SyntaxError) else places(error)
     message = lines[-1].strip()
     recorder.case(scope(error), result, "".join(lines), where, type="collection", message=message)

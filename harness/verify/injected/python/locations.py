@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
-from traceback import walk_tb
+from traceback import extract_tb, format_exception_only, format_list, walk_tb
 from types import FunctionType, ModuleType
 
 from .settings import WORKSPACE
@@ -14,6 +14,12 @@ def relative(path: str) -> str:
     """The path as a test's id has it."""
     path = os.path.abspath(path)
     return path[len(WORKSPACE) :] if path.startswith(WORKSPACE) else path
+
+
+def trace_lines(error: BaseException) -> list[str]:
+    """The error as Python prints it, but with only the workspace's frames."""
+    frames = [f for f in extract_tb(error.__traceback__) if f.filename.startswith(WORKSPACE)]
+    return format_list(frames) + format_exception_only(type(error), error)
 
 
 def places(error: BaseException | None, function: object = None) -> str:

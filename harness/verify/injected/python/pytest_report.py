@@ -6,7 +6,6 @@ PYTEST_DONT_REWRITE
 from __future__ import annotations
 
 import os
-import traceback
 from collections.abc import Generator
 from contextlib import ExitStack
 from reprlib import Repr
@@ -15,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 from . import activation, doctest_skips, pytest_canaries, selection, settings, timeouts
-from .locations import places
+from .locations import places, trace_lines
 from .pytest_ids import identify, start_from
 from .recorder import Recorder
 from .settings import WORKSPACE
@@ -40,10 +39,7 @@ def pytest_load_initial_conftests(early_config: Any) -> Wrapper:
         outcome = yield
     error = outcome.excinfo and outcome.excinfo[1]
     if type(error).__name__ == "ConftestImportFailure" and not WORKER:
-        cause = error.__cause__ or error
-        frames = traceback.extract_tb(cause.__traceback__)
-        lines = traceback.format_list([f for f in frames if f.filename.startswith(WORKSPACE)])
-        lines += traceback.format_exception_only(type(cause), cause)
+        lines = trace_lines(error.__cause__ or error)
         folder = os.path.relpath(os.path.dirname(error.path), WORKSPACE)
         recorder.case(folder, "error", "".join(lines), type="collection", message=lines[-1].strip())
         recorder.end()
