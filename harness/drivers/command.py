@@ -15,6 +15,10 @@ Sink = Callable[[threading.Event, bytes], None]
 """Takes output as it comes. Once the event is set, it must not wait for its reader."""
 
 _KEPT_OUTPUT = 1 << 20  # bytes
+_UNKNOWN_INPUT = (
+    "An earlier jevbox did not log whether the command had standard input, and it was run again "
+    "with none. Its patch is kept, and is not verified."
+)
 
 
 class CommandDriver(Driver):
@@ -23,6 +27,11 @@ class CommandDriver(Driver):
         self._sinks = sinks
         self.result: CommandResult | None = None  # if the command ended in this process
 
+    def check(self, context: Context) -> None:
+        state = context.state
+        if not state.latest_results and (state.pending or not state.snapshot):
+            read_input(context.log)  # a rollback cannot bring it back
+
     def next_move(self, context: Context) -> Move:
         state = context.state
         if not (state.latest_results or state.snapshot):
@@ -30,6 +39,8 @@ class CommandDriver(Driver):
         forget_input(context.log)
         # There is no result if a rollback took back the action, but not its edits.
         if not (failed := [result for result in state.latest_results[-1:] if not result.ok]):
+            if state.task.command is None and self.result and state.snapshot:
+                return stop(Outcome.NEEDS_REVIEW, _UNKNOWN_INPUT)
             return propose(state, "finish", automatic=True)
         if failed[0].action.tool == "run_command" and failed[0].exit_code is not None:
             return stop(Outcome.FAILED, f"The command failed: {failed[0].problem}.")

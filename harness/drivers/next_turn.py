@@ -20,7 +20,7 @@ def next_turn(context: Context) -> Move:
     if state.gave_up:
         return _fail(context, state.gave_up)
     by_batch = context.shared.spent()
-    spent = by_batch or _overall(state) or _this_attempt(state)
+    spent = by_batch or spent_budget(state) or _this_attempt(state)
     if tool := _automatic(state, ending=spent is not None):
         return propose(state, tool, automatic=True)
     return _fail(context, spent, by_batch=bool(by_batch)) if spent else Move(Signal.THINK)
@@ -50,7 +50,8 @@ def _automatic(state: RunState, ending: bool) -> str | None:
     return "finish" if done else None
 
 
-def _overall(state: RunState) -> str | None:
+def spent_budget(state: RunState) -> str | None:
+    """Which limit on the whole run is reached, if any is."""
     budget = state.task.budget
     spent = state.spent(budget)
     if "tokens" in spent:
@@ -80,7 +81,7 @@ def _fail(context: Context, reason: str, by_batch: bool = False) -> Move:
         return for_review(state)
     checked = state.checked
     why = " ".join([reason, *(checked.reasons if checked else ())])
-    if state.attempt >= state.task.attempts or context.shared.spent() or _overall(state):
+    if state.attempt >= state.task.attempts or context.shared.spent() or spent_budget(state):
         return stop(Outcome.FAILED, why, by_batch=by_batch)
     tried = patch(state, context.files).decode(errors="replace")
     gist = f"{checked.report.summary}.\n" if checked else ""

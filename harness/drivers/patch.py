@@ -3,21 +3,26 @@
 from harness.agent.context import Context, Driver
 from harness.agent.move import Move, propose, stop
 from harness.drivers.inputs import read_input
+from harness.drivers.next_turn import spent_budget
 from harness.eventlog.events import Changed
 from harness.eventlog.outcome import Outcome
 from harness.eventlog.patches import name
+from harness.machine.agent import Phase
 from sandbox.errors import InputError, Refused
 
 
 class PatchDriver(Driver):
     def next_move(self, context: Context) -> Move:
         state, box = context.state, context.box
-        if state.latest_results:  # it was handed in, and rejected
+        # It was handed in, and rejected. After a resume, the checkout may judge it otherwise.
+        if state.latest_results and state.phase == Phase.OBSERVING:
             before, after = state.before, state.verification
             if before and before.report.broken and after and after.report.broken:
                 return stop(Outcome.ERROR, f"The tests cannot run. {after.report.broken}")
             return stop(Outcome.FAILED, state.latest_results[-1].output)
-        if state.snapshot:  # a rollback has left the patch in place
+        if spent := spent_budget(state):
+            return stop(Outcome.FAILED, spent)
+        if state.snapshot:
             return propose(state, "finish")
         patch = read_input(context.log)
         try:

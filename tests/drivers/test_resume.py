@@ -5,10 +5,11 @@ from dataclasses import replace
 
 import pytest
 
+from harness.eventlog.events import Action, Proposed
 from harness.fix import verify_task
 from harness.runs.run import ActiveRun
 from harness.task.loading import Flags, load_task
-from tests.rig import FIXED, VERIFY, diff, jevbox, spec
+from tests.rig import BUGGY, FIXED, VERIFY, diff, jevbox, spec, write
 
 STOPS = ["created", "staged", "tested", "intended"]
 
@@ -42,7 +43,7 @@ def test_lost_input_is_not_replaced_by_none(project):
     run = stopped(exec_task(project), FIXED.encode(), "created")
     (run.log.folder / "input").unlink()
     done = jevbox("resume", run.id)
-    assert (done.exit_code, "no longer has its input" in done.stdout) == (1, True)
+    assert (done.exit_code, "no longer has its input" in done.stdout) == (3, True)
     assert jevbox("diff", run.id).stdout == ""
 
 
@@ -51,3 +52,26 @@ def test_a_patch_resumes(project, kind):
     patch = diff(project, {"src/calc.py": FIXED}).encode()
     assert resumed(stopped(verify_task(VERIFY, Flags(project)), patch, kind)) == "verified"
     assert (project / "src/calc.py").read_text() == FIXED
+
+
+def test_a_command_in_format_1_may_have_had_input_so_its_second_try_is_not_applied(project):
+    task = replace(exec_task(project), command=None, verify=None, apply=True)
+    with ActiveRun.create(task) as run:
+        run.log.record(Proposed((Action("1", "run_command", {"command": "cat > src/calc.py"}),)))
+        run.cancel()
+    assert resumed(run) == "needs_review"
+    assert (project / "src/calc.py").read_text() == BUGGY
+
+
+def test_a_patch_that_met_a_broken_environment_is_judged_again_on_resume(project):
+    patch, words = diff(project, {"src/calc.py": FIXED}), ("--workspace", project)
+    assert jevbox("verify", "-", *words, "--", "bash check.sh", stdin=patch).exit_code == 3
+    write(project, {"check.sh": VERIFY})
+    assert jevbox("resume", "last").exit_code == 0
+    assert (project / "src/calc.py").read_text() == FIXED
+
+
+def test_a_patch_is_not_verified_once_the_budget_is_spent(project):
+    patch, words = diff(project, {"src/calc.py": FIXED}), ("--workspace", project)
+    done = jevbox("verify", "-", *words, "--max-seconds", "0.001", "--", VERIFY, stdin=patch)
+    assert (done.exit_code, "seconds is spent" in done.stdout) == (1, True)

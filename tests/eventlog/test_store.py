@@ -60,8 +60,11 @@ def test_a_replay_gives_the_writers_state_with_or_without_checkpoints(jev_home):
     assert store.checkpoint(log.run.id, log.state.seq)
     assert AGENT_RUN.replay(store, log.run) == log.state
     with closing(sqlite3.connect(jev_home / "runs.db")) as db, db:
-        db.execute("UPDATE checkpoints SET data = '{'")
+        db.execute("UPDATE checkpoints SET data = substr(data, 1, 9)")
     assert AGENT_RUN.replay(store, log.run) == log.state
+    with closing(sqlite3.connect(jev_home / "runs.db")) as db, db:
+        db.execute("UPDATE checkpoints SET data = '{}'")  # as an older jevbox writes them
+    assert store.checkpoint(log.run.id, log.state.seq) is None
 
 
 def test_a_run_has_one_writer_and_leaves_its_state_for_outside_tools():

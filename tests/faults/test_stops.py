@@ -70,7 +70,7 @@ def test_closed_streams_are_no_error():
     assert subprocess.run(["bash", "-c", script, sys.executable], check=False).returncode == 0
 
 
-@pytest.mark.parametrize("module", ["harness.cli.process", "click", "harness.cli.reading"])
+@pytest.mark.parametrize("module", ["harness.cli.process", "click", "harness.cli.show_runs"])
 def test_ctrl_c_during_an_import_prints_nothing(module):
     code = f"""
 import signal, sys

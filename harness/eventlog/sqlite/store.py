@@ -35,8 +35,8 @@ CREATE TABLE IF NOT EXISTS checkpoints (
 PRAGMA user_version = {FORMAT};
 COMMIT;
 """
-# Events are migrated as they are read. Checkpoints are only a cache, in the old state's shape.
-_UPGRADE = f"BEGIN IMMEDIATE; DELETE FROM checkpoints; PRAGMA user_version = {FORMAT}; COMMIT;"
+# Starts each checkpoint. An older jevbox may still be running, and writing its own shape of state.
+_STAMP = f"{FORMAT}:"
 
 
 class SqliteStore(EventStore):
@@ -58,8 +58,8 @@ class SqliteStore(EventStore):
             self._db.execute("PRAGMA synchronous = NORMAL")
             if found == 0:
                 self._db.executescript("PRAGMA journal_mode = WAL;" + _SCHEMA)
-            elif found < FORMAT:
-                self._db.executescript(_UPGRADE)
+            elif found < FORMAT:  # its events are migrated as they are read
+                self._db.execute(f"PRAGMA user_version = {FORMAT}")
             integrity.check(self.home, self._db)
 
     def runs(self, limit: int = -1) -> list[RunRow]:
@@ -102,7 +102,8 @@ class SqliteStore(EventStore):
 
     def checkpoint(self, run_id: str, upto: int) -> str | None:
         sql = "SELECT data FROM checkpoints WHERE run = ? AND seq <= ? ORDER BY seq DESC LIMIT 1"
-        return next((data for (data,) in self._query(sql, run_id, upto)), None)
+        saved = (data for (data,) in self._query(sql, run_id, upto) if data.startswith(_STAMP))
+        return next((data.removeprefix(_STAMP) for data in saved), None)
 
     def append(
         self,
@@ -129,8 +130,8 @@ class SqliteStore(EventStore):
                 [(run.id, name, data) for name, data in texts.items()],
             )
             if checkpoint:
-                seq = records[-1][0].seq
-                db.execute("INSERT INTO checkpoints VALUES (?,?,?)", (run.id, seq, checkpoint))
+                row = run.id, records[-1][0].seq, _STAMP + checkpoint
+                db.execute("INSERT INTO checkpoints VALUES (?,?,?)", row)
         if records:
             integrity.note_head(self.home, run.id, records[-1][0].seq)
 

@@ -19,7 +19,7 @@ function serviceSource() {
       body: JSON.stringify(body),
     };
     const response = await fetch(path, post ?? { headers }).catch(() => {
-      throw new Error("jevbox is not answering. This page goes on when it is back.");
+      throw new Error("jevbox is not answering. This page continues when it is back.");
     });
     if (response.status === 401) {
       throw new Error("The token is missing or wrong. Open the link that jevbox printed.");

@@ -16,7 +16,7 @@ from sandbox import InputError, Policy
 from tests.containers import containers
 from tests.rig import BUGGY, FILES, FINISH, FIX, FIXED, sh, spec, task_file, until, write
 
-EXAMPLES = Path(__file__).parents[1] / "examples"
+EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
 @pytest.fixture
