@@ -28,6 +28,7 @@ from harness.task.definition import Task
 from harness.task.loading import Flags, load_task
 from harness.task.plugin_files import plugin_files
 from harness.task.policy import policy_of
+from harness.task.schema import TaskSpec
 from sandbox.document import Document, Location
 from sandbox.errors import InputError
 from sandbox.policy.loading import find
@@ -180,12 +181,12 @@ def _task(
 ) -> Task | None:
     """Build a `task` or `fix` action's task. It never applies its patch: `apply` does that."""
     folder, flags = _folder(doc), replace(flags, apply=False)
+    in_flow = replace(flags, workspace=base.workspace)
     if action.task:
         written = Document.load(folder / action.task)
-        task = load_task(written, flags)  # first, so that `written.data` is known to be sound
-        if "workspace" not in written.data:
-            task = load_task(written, replace(flags, workspace=base.workspace))
-        return task if "model" in written.data else replace(task, model=base.model)
+        own = written.validate(TaskSpec).model_fields_set
+        task = load_task(written, flags if "workspace" in own else in_flow)
+        return task if "model" in own else replace(task, model=base.model)
     if not action.fix:
         return None
     keys: dict[str, Any] = spec.model_dump(include={"image", "setup", "backend"}, exclude_none=True)
@@ -193,8 +194,7 @@ def _task(
         keys["workspace"] = str(folder / os.path.expanduser(spec.workspace))  # noqa: PTH111
     if spec.policy and not flags.policy:
         keys["policy"] = str(find(spec.policy, folder, None).path or spec.policy)
-    task = fix_task(action.fix, replace(flags, workspace=base.workspace), keys)
-    return replace(task, model=base.model)
+    return replace(fix_task(action.fix, in_flow, keys), model=base.model)
 
 
 def _flow_files(doc: Document, spec: FlowSpec, base: Task, workspace: Path) -> list[Path]:

@@ -110,6 +110,14 @@ def test_a_killed_task_resumes_its_own_run(store, written, model, project, tmp_p
     assert (project / "src/calc.py").read_text() != FIXED
 
 
+def test_a_task_takes_the_flows_workspace_from_any_folder(written, tmp_path, monkeypatch):
+    write(tmp_path, {"task.yaml": "goal: Go.", "project/app.py": ""})
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.chdir(tmp_path)
+    flow = written(one_action("{task: task.yaml}", "workspace: project", extra=""))
+    assert flow.actions["act"].task.workspace == str(tmp_path / "project")
+
+
 ASKING = """
 workspace: project
 events: {go_on: }
