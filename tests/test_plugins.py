@@ -121,3 +121,9 @@ def test_no_run_may_change_what_a_plugin_imports_from_the_workspace(tmp_path):
     plugin = str(write(tmp_path, files) / "tools")
     policy = policy_of(load_task({"goal": "g", "workspace": str(tmp_path), "plugins": [plugin]}))
     assert [path for path in files if policy.writable(path)] == ["src/app/other.py"]
+
+
+def test_a_plugin_that_is_too_deep_to_parse_says_so(tmp_path):
+    plugin = str(write(tmp_path, {"deep.py": "x = 1" + " + 1" * 50_000}) / "deep.py")
+    stopped = jevbox("run", task_file(tmp_path, tmp_path, model="m"), "--plugin", plugin)
+    assert (stopped.exit_code, "did not load" in stopped.stderr) == (2, True)

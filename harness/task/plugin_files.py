@@ -35,7 +35,7 @@ def plugin_files(name: str, workspace: Path) -> set[Path]:
 def _imported(file: Path, places: Sequence[Path]) -> Iterator[Path]:
     try:
         tree = ast.parse(file.read_bytes())
-    except (OSError, SyntaxError, ValueError):  # loading it will say why
+    except (OSError, SyntaxError, ValueError, RecursionError, MemoryError):  # loading will say why
         return
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):
