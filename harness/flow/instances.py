@@ -2,16 +2,18 @@
 
 import logging
 import secrets
-import threading
 import time
 from collections.abc import Sequence
+from concurrent.futures import wait
 from contextlib import closing, suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from harness.eventlog.log import Log
 from harness.eventlog.record import encode
 from harness.eventlog.store import Busy, EventStore, RunRow
+from harness.eventlog.threads import in_background
 from harness.flow import events as ev
 from harness.flow import json_input
 from harness.flow.definition import SENSOR, Flow
@@ -94,17 +96,10 @@ def fire_due(store: EventStore, supervisor: Supervisor = _UNSUPERVISED, patience
     Work that outlasts `patience` continues in the background, and holds up no other deadline.
     """
     due = [alarm for alarm in Alarms(store).due() if not store.is_live(alarm[1])]
-    count = len({run_id for _, run_id in due})
-    threads = [
-        threading.Thread(target=_wake_due, args=(store, due[n::WAKERS], supervisor), daemon=True)
-        for n in range(min(WAKERS, len(due)))
-    ]
-    give_up = time.monotonic() + patience
-    for thread in threads:
-        thread.start()
-    for thread in threads:
-        thread.join(max(0, give_up - time.monotonic()))
-    return count
+    shares = (due[n::WAKERS] for n in range(min(WAKERS, len(due))))
+    waking = [in_background(partial(_wake_due, store, share, supervisor)) for share in shares]
+    wait(waking, patience)
+    return len({run_id for _, run_id in due})
 
 
 def _wake_due(store: EventStore, due: Sequence[tuple[float, str]], supervisor: Supervisor) -> None:

@@ -192,12 +192,11 @@ class Interpreter:
         self.log.record(judged, ev.Sensed(pending.id, signal))
 
     def _ask_in_background(self) -> None:
+        model, post = self._resources.model, self.executor.post
+
         def ask(question: Question, messages: tuple[d.Json, ...]) -> None:
-            post = self.executor.post
             try:
-                judged = questions.judge(
-                    question, messages, self._resources.model, post, self._ended
-                )
+                judged = questions.judge(question, messages, model, post, self._ended)
             except Exception as error:  # with no verdict, the instance would never rest
                 judged = questions.unusable(question, repr(error))
             post(replace(judged, background=True))
@@ -262,17 +261,13 @@ class Interpreter:
     def _execute(self, action: Action, values: d.Json) -> ev.ActionEnded:
         from harness.flow.actions import Execution
 
-        state = self.state
+        state, store = self.state, self.log.store
+        hooks, observe = self._resources.hooks, self._supervisor.observe
         running: list[Future[None]] = []  # stays empty if the work is cancelled before it starts
 
         def work(call: Call) -> ev.ActionEnded:
             running.append(done := Future[None]())
             try:
-                store, hooks, observe = (
-                    self.log.store,
-                    self._resources.hooks,
-                    self._supervisor.observe,
-                )
                 return Execution(action, values, state, store, hooks, observe, call.abandoned).do()
             finally:
                 done.set_result(None)

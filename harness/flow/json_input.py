@@ -1,7 +1,6 @@
 """Reading the JSON that a flow is given, and checking it against the flow's schemas."""
 
 import codecs
-from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
@@ -78,7 +77,8 @@ def entries(content: bytes, name: str) -> list[Entry]:
     """Split a file into inputs: one object, a list, or one a line. A bad line fails when read."""
     if len(content) > MAX_FILE:
         raise InputError(f"{name} is larger than the limit of {MAX_FILE >> 20} MB.")
-    lines = list(_lines(content))
+    numbered = enumerate(content.removeprefix(codecs.BOM_UTF8).splitlines(), 1)
+    lines = [Entry(number, line) for number, line in numbered if line.strip()]
     if not name.lower().endswith((".jsonl", ".ndjson")):
         try:
             whole = parse(content)
@@ -92,12 +92,6 @@ def entries(content: bytes, name: str) -> list[Entry]:
     if not lines:
         raise InputError(f"{name} holds no input.")
     return lines
-
-
-def _lines(content: bytes) -> Iterator[Entry]:
-    for number, line in enumerate(content.removeprefix(codecs.BOM_UTF8).splitlines(), 1):
-        if line.strip():
-            yield Entry(number, line)
 
 
 def _look_like_json_lines(lines: list[bytes]) -> bool:
