@@ -25,7 +25,7 @@ _RUNS_THE_TESTS = "The test command runs it, so it decides the result; change th
 def fix_task(command: str | None, flags: Flags, keys: Mapping[str, Any] | None = None) -> Task:
     """The task of making `command` pass; with None, the project's own test command.
 
-    `keys` are further keys of a task file, such as `setup`.
+    `keys` are further keys of a task file, such as `setup` or `policy`.
     """
     own = {"task_id": "fix", "goal": FIX_GOAL}
     task = _guarded(own | dict(keys or {}), command, flags)
@@ -44,12 +44,9 @@ def verify_task(command: str | None, flags: Flags, keys: Mapping[str, Any] | Non
 def _guarded(keys: dict[str, Any], command: str | None, flags: Flags) -> Task:
     if command is not None and not command.strip():
         raise InputError("The test command is empty. Leave it out to use the project's own.")
-    if not keys.get("permissions"):
-        keys["policy"] = keys.get("policy") or PRESET
-    named = command or keys.get("verify")
     # Detection needs the workspace, which only loading settles; `holdout` needs some `verify`.
-    task = load_task(keys | {"verify": named or "true"}, flags)
-    command = task.verify if named and task.verify else _detected(task.workspace)
+    task = load_task({"policy": PRESET, **keys, "verify": command or "true"}, flags)
+    command = task.verify if command and task.verify else _detected(task.workspace)
     own = (path for path in scripts(command, task.workspace) if not is_test_file(path))
     policy = Policy.from_json(task.policy).protecting(own, _RUNS_THE_TESTS, literal=True)
     policy = policy.protecting(runner_settings(), _SETS_THE_TESTS_UP)

@@ -8,11 +8,11 @@ from harness.eventlog.outcome import Outcome
 from harness.eventlog.patches import snapshot_of
 from harness.fix.filtered import Filtered
 from harness.fix.job_report import JobReport
-from harness.fix.repository import CommandFailed, Overlap, Repository
+from harness.fix.repository import CommandFailed, Repository
 from harness.runs.run import ActiveRun
 from harness.verify.execution.run_tests import run_tests
 from harness.verify.judge import judge
-from sandbox.errors import Conflict, InputError, Refused
+from sandbox.errors import InputError, Refused
 from sandbox.wording import some
 from sandbox.workspace import Baseline, Snapshot
 from sandbox.workspace.attributes import filters
@@ -59,11 +59,7 @@ class Destination:
             {path: files.content(baseline, side, path) for path in snapshot}
             for side in (Snapshot(), snapshot)
         )
-        try:
-            tree = self.repository.tree_with(before, after)
-        except Overlap as error:
-            advice = "It rests on changes that are not committed; commit those first."
-            raise Conflict(f"{advice} {error}", snapshot) from error
+        tree = self.repository.tree_with(before, after)
         moved = self.repository.git("rev-parse", "HEAD") != self.repository.head
         if self.dirty or moved or (not state.applied and self.repository.is_dirty()):
             self._test(run, tree, baseline, quoting=not filtered)
@@ -84,15 +80,12 @@ class Destination:
         return said.decode(errors="replace").strip().rpartition("\n")[2]
 
     def _check_submodules(self, patch: Snapshot) -> None:
-        repository = self.repository
-        submodules = repository.submodules(repository.head)
+        submodules = self.repository.submodules(self.repository.head)
         for path in patch:
-            if inner := next(
-                (p for p in ancestors(repository.prefix + path) if p in submodules), ""
-            ):
+            if inner := submodules.keys() & ancestors(self.repository.prefix + path):
                 raise Refused(
-                    f"{path} is in the submodule {inner}, and a branch of this repository cannot "
-                    "hold a change to it. Apply the patch and commit it in the submodule."
+                    f"{path} is in the submodule {inner.pop()}, and a branch of this repository "
+                    "cannot hold a change to it. Apply the patch and commit it in the submodule."
                 )
 
     def _test(self, run: ActiveRun, tree: str, baseline: Baseline, *, quoting: bool) -> None:

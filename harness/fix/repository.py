@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from sandbox.errors import InputError, JevboxError
+from sandbox.errors import Conflict, InputError, JevboxError
 from sandbox.workspace import hostgit
 from sandbox.workspace.attributes import attributes
 from sandbox.workspace.snapshot import LINK, Content
@@ -41,10 +41,6 @@ _VERBATIM = _Storing("--no-filters")
 
 class CommandFailed(JevboxError):
     """git or gh, on the host. Holds what it printed."""
-
-
-class Overlap(CommandFailed):
-    """A change does not apply to HEAD."""
 
 
 @dataclass(frozen=True)
@@ -125,7 +121,8 @@ class Repository:
             try:
                 staged.git("apply", "--cached", "--whitespace=nowarn", stdin=patch)
             except CommandFailed as error:
-                raise Overlap(str(error)) from error
+                advice = "It rests on changes that are not committed; commit those first."
+                raise Conflict(f"{advice} {error}", after) from error
             return staged.git("write-tree")
 
     def commit(self, tree: str, message: str) -> str:

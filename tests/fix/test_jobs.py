@@ -36,8 +36,9 @@ def test_the_scripts_that_the_test_command_runs_are_protected(tmp_path, command,
 
 
 def test_keys_and_flags_reach_the_task(tmp_path):
-    keys = {"verify": "make check", "setup": ["make deps"], "permissions": {"write": ["src/**"]}}
-    task = fix_task(None, Flags(workspace=tmp_path, attempts=2), keys)
+    keys = {"setup": ["make deps"], "policy": str(tmp_path / "policy.yaml")}
+    write(tmp_path, {"policy.yaml": "write: [src/**]"})
+    task = fix_task("make check", Flags(workspace=tmp_path, attempts=2), keys)
     assert (task.verify, task.setup, task.attempts) == ("make check", ("make deps",), 2)
     assert task.fixing and task.guard_tests
     assert not policy_of(task).writable("lib/calc.py", True)
