@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
 
 ANY = "*"
 
@@ -28,8 +27,8 @@ class Machine:
 
     def leaving(self, state: str) -> tuple[Transition, ...]:
         """The ways out of a state in order of priority: its own, then those from any state."""
-        shared = () if state in self.final else self._by_source.get(ANY, ())
-        return self._by_source.get(state, ()) + shared
+        sources = (state,) if state in self.final else (state, ANY)
+        return tuple(t for source in sources for t in self.transitions if t.source == source)
 
     def next(
         self, state: str, signal: str, holds: Callable[[Transition], bool] = lambda _: False
@@ -44,10 +43,3 @@ class Machine:
     def states(self) -> tuple[str, ...]:
         ends = (state for t in self.transitions for state in (t.source, t.target))
         return tuple(state for state in dict.fromkeys((self.initial, *ends)) if state != ANY)
-
-    @cached_property
-    def _by_source(self) -> dict[str, tuple[Transition, ...]]:
-        grouped: dict[str, list[Transition]] = {}
-        for transition in self.transitions:
-            grouped.setdefault(transition.source, []).append(transition)
-        return {source: tuple(group) for source, group in grouped.items()}

@@ -2,8 +2,8 @@
 
 import os
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import asdict, dataclass, field
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 from typing import Any, Literal
@@ -12,7 +12,7 @@ from harness.model import ModelSettings
 from harness.task.definition import Budget, DriverName, Step, Task
 from harness.task.plugin_files import plugin_files
 from harness.task.schema import TOOL_NAMES, ModelSpec, StepSpec, TaskSpec, TimeoutsSpec
-from sandbox.document import Document
+from sandbox.document import Document, Location
 from sandbox.errors import InputError
 from sandbox.policy import Policy
 from sandbox.policy.paths import relative
@@ -227,15 +227,15 @@ def _plan(doc: Document, spec: TaskSpec, known_tools: bool) -> tuple[Step, ...]:
     names = {step.name: name for step, name in zip(written, ids, strict=True)} | {i: i for i in ids}
     plan = []
     for index, step in enumerate(written):
-        if ids[index] in ids[:index]:
-            raise doc.error(["plan", index], f"another step already has the id `{ids[index]}`.")
-        _check_names(doc, ["plan", index, "depends_on"], "step", step.depends_on or (), [*names])
+        at, own, earlier = ("plan", index), ids[index], ids[:index]
+        if own in earlier:
+            raise doc.error(at, f"another step already has the id `{own}`.")
+        _check_names(doc, (*at, "depends_on"), "step", step.depends_on or (), names)
         if known_tools:
-            _check_tools(doc, index, step)
-        follows = ids[index - 1 : index] if index else []
-        needs = follows if step.depends_on is None else [names[name] for name in step.depends_on]
-        done = Step(ids[index], step.name, tuple(needs))
-        plan.append(replace(done, tool_hint=step.tool_hint, tools=step.tools, check=step.check))
+            _check_names(doc, (*at, "tool_hint"), "tool", [step.tool_hint], TOOL_NAMES)
+            _check_names(doc, (*at, "tools"), "tool", step.tools or (), TOOL_NAMES)
+        needs = earlier[-1:] if step.depends_on is None else [names[n] for n in step.depends_on]
+        plan.append(Step(own, step.name, tuple(needs), step.tool_hint, step.tools, step.check))
     try:
         TopologicalSorter({step.id: step.depends_on for step in plan}).prepare()
     except CycleError as error:
@@ -249,15 +249,9 @@ def _plan(doc: Document, spec: TaskSpec, known_tools: bool) -> tuple[Step, ...]:
     return tuple(plan)
 
 
-def _check_tools(doc: Document, index: int, step: StepSpec) -> None:
-    hints = [step.tool_hint] if step.tool_hint else []
-    _check_names(doc, ["plan", index, "tool_hint"], "tool", hints, [*TOOL_NAMES])
-    _check_names(doc, ["plan", index, "tools"], "tool", step.tools or (), [*TOOL_NAMES])
-
-
 def _check_names(
-    doc: Document, loc: Sequence[str | int], what: str, names: Sequence[str], known: list[str]
+    doc: Document, loc: Location, what: str, names: Sequence[str | None], known: Collection[str]
 ) -> None:
     for name in names:
-        if name not in known:
+        if name and name not in known:
             raise doc.error(loc, f"there is no {what} `{name}`{advice(name, known)}")
