@@ -54,6 +54,7 @@ def test_a_file_seen_in_part_can_be_edited_but_not_replaced(run):
     part = run.execute("read_file", {"path": "src/long.txt", "start_line": 5, "end_line": 6})
     assert part.output == "[lines 5 to 6 of 10000]\nline 5\nline 6"
     assert [put(run, "src/long.txt").status for _ in range(2)] == ["conflict", "conflict"]
+    assert "would lose the rest. Use edit_file." in put(run, "src/long.txt").output
     assert run.execute("edit_file", {"path": "src/long.txt", "old": "line 10000", "new": "end"}).ok
 
 

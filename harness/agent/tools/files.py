@@ -133,9 +133,7 @@ def _conflict(context: ToolContext, current: File, whole: bool) -> Output | None
     elif view.sha256 != current.sha256:
         why = "has changed since you saw it"
     elif whole and not view.whole:
-        why = (
-            "was not shown to you whole, so replacing it would lose the rest. ToolContext edit_file"
-        )
+        why = "was not shown to you whole, so replacing it would lose the rest. Use edit_file"
     else:
         return None
     now = _show(context, current)
