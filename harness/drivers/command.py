@@ -28,8 +28,7 @@ class CommandDriver(Driver):
         self.result: CommandResult | None = None  # if the command ended in this process
 
     def check(self, context: Context) -> None:
-        state = context.state
-        if not state.latest_results and (state.pending or not state.snapshot):
+        if context.state.needs_input:
             read_input(context.log)  # a rollback cannot bring it back
 
     def next_move(self, context: Context) -> Move:

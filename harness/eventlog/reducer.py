@@ -46,6 +46,7 @@ def rewind(state: RunState, earlier: RunState) -> RunState:
         usage=state.usage,
         protocol=state.protocol,  # these two are about the model, which may have been changed
         window=state.window,
+        input_gone=state.input_gone or _has_used_its_input(state),
         applied=False,
         approval=None,
         approved=None,
@@ -57,6 +58,12 @@ def rewind(state: RunState, earlier: RunState) -> RunState:
 
 
 AGENT_RUN = Fold("agent", RunState, begin, reduce, rewind)
+
+
+def _has_used_its_input(state: RunState) -> bool:
+    """Whether a command with standard input has ended, at which its driver deletes that."""
+    ended = state.calls or any(action.automatic for action in state.pending)
+    return bool(state.task.driver == "command" and state.task.input_size and ended)
 
 
 def _was_working(state: RunState, record: Record) -> bool:

@@ -100,6 +100,7 @@ class RunState:
     approved: str | None = None
     printed: str = ""
     gave_up: str | None = None
+    input_gone: bool = False  # a rollback came after the command's standard input was deleted
 
     # The model.
     protocol: str | None = None
@@ -126,6 +127,11 @@ class RunState:
         """False for a run in format 1 that was stopped before it had logged its one action."""
         task, begun = self.task, self.pending or self.calls or self.snapshot
         return bool(not task.one_action or task.command or task.input_size or begun)
+
+    @property
+    def needs_input(self) -> bool:
+        """For the `command` driver: whether its command is still to be run."""
+        return not self.latest_results and bool(self.pending or not self.snapshot)
 
     @property
     def latest_results(self) -> tuple[ev.Acted, ...]:

@@ -28,7 +28,8 @@ def next_step(state: RunState) -> NextStep | None:
         return NextStep((f"jevbox approve {run}",), "or", f"jevbox reject {run} --reason WHY")
     if state.applied:
         return NextStep((diff,), "to take it out", f"{apply} --undo")
-    if (state.outcome and state.outcome.finishes) or not state.can_resume:
+    stranded = not state.can_resume or (state.input_gone and state.needs_input)
+    if (state.outcome and state.outcome.finishes) or stranded:
         return NextStep((diff, apply)) if state.snapshot else None
     if state.outcome == Outcome.CONFLICT and state.task.one_action:
         return NextStep((diff,), "once the checkout no longer clashes", resume)

@@ -47,6 +47,23 @@ def test_lost_input_is_not_replaced_by_none(project):
     assert jevbox("diff", run.id).stdout == ""
 
 
+@pytest.mark.parametrize(
+    ("data", "kind", "advised"),
+    [(FIXED, "staged", False), (FIXED, "changed", True), ("", "staged", True)],
+)
+def test_a_rollback_advises_a_resume_only_if_that_needs_no_forgotten_input(
+    project, data, kind, advised
+):
+    task = replace(exec_task(project), verify=None, apply=False)
+    with ActiveRun.create(task, input=data.encode()) as run:
+        assert run.run().outcome == "unverified"
+    to = next(run.log.store.records(run.log.run, kinds=[kind])).seq
+    for _ in range(2):
+        assert ("jevbox resume" in jevbox("rollback", run.id, "--to", to).stdout) == advised
+    done = jevbox("resume", run.id)
+    assert (done.exit_code, "jevbox resume" in done.stdout) == (0 if advised else 3, False)
+
+
 @pytest.mark.parametrize("kind", STOPS)
 def test_a_patch_resumes(project, kind):
     patch = diff(project, {"src/calc.py": FIXED}).encode()
