@@ -14,56 +14,33 @@ from sandbox.errors import InputError, JevboxError
 from sandbox.wording import trim
 
 _BUILT_IN = (
-    Tool(
-        commands.run_command,
-        commands.Command,
-        "Run a command in a fresh bash, in /workspace.",
-        destructive=True,
-    ),
-    Tool(files.read_file, files.Read, "Read a file, or some lines of it.", read_only=True),
+    Tool(commands.run_command, "Run a command in a fresh bash, in /workspace.", destructive=True),
+    Tool(files.read_file, "Read a file, or some lines of it.", read_only=True),
     Tool(
         files.write_file,
-        files.Write,
         "Create a file, or replace one that you have read whole.",
         destructive=True,
     ),
-    Tool(
-        files.edit_file,
-        files.Edit,
-        "Replace the one place where `old` occurs in a file.",
-        destructive=True,
-    ),
-    Tool(files.delete_file, files.Path, "Delete a file you have read.", destructive=True),
-    Tool(files.list_files, files.Listing, "List the files in a folder.", read_only=True),
-    Tool(commands.search, commands.Search, "Find lines by Perl regex.", read_only=True),
-    Tool(commands.run_tests, commands.Nothing, "Run the project's tests."),
+    Tool(files.edit_file, "Replace the one place where `old` occurs in a file.", destructive=True),
+    Tool(files.delete_file, "Delete a file you have read.", destructive=True),
+    Tool(files.list_files, "List the files in a folder.", read_only=True),
+    Tool(commands.search, "Find lines by Perl regex.", read_only=True),
+    Tool(commands.run_tests, "Run the project's tests."),
     Tool(
         planning.read_event_log,
-        planning.Recall,
         "Look up earlier actions and their results.",
         read_only=True,
         always_allowed=True,
     ),
-    Tool(
-        planning.record_decision,
-        planning.Decision,
-        "Note a choice, so that it stays in view.",
-        always_allowed=True,
-    ),
-    Tool(
-        planning.complete_step,
-        planning.Summary,
-        "Ask to close the plan's current step.",
-        always_allowed=True,
-    ),
+    Tool(planning.record_decision, "Note a choice, so that it stays in view.", always_allowed=True),
+    Tool(planning.complete_step, "Ask to close the plan's current step.", always_allowed=True),
     Tool(
         planning.finish,
-        planning.Summary,
         "Hand in the work. It is verified in a fresh sandbox.",
         always_allowed=True,
         destructive=True,
     ),
-    Tool(planning.give_up, planning.Reason, "Stop: the goal cannot be met.", always_allowed=True),
+    Tool(planning.give_up, "Stop: the goal cannot be met.", always_allowed=True),
 )
 TOOLS: Mapping[str, Tool] = {tool.name: tool for tool in _BUILT_IN}
 
@@ -104,5 +81,5 @@ def _adapt(name: str, function: Callable[..., Any]) -> Tool:
             return Output(f"{name} failed with {error!r}", Status.FAILED)
 
     use_it.__name__ = name
-    arguments = create_model(name, __base__=Strict, **fields)
-    return Tool(use_it, arguments, inspect.getdoc(function) or name, destructive=True)
+    use_it.__annotations__["args"] = create_model(name, __base__=Strict, **fields)
+    return Tool(use_it, inspect.getdoc(function) or name, destructive=True)

@@ -1,9 +1,10 @@
 """What a tool is: typed arguments, and a function from them to a result."""
 
+import inspect
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 from pydantic import BaseModel, ValidationError
 
@@ -52,8 +53,7 @@ class Output:
 
 @dataclass(frozen=True)
 class Tool:
-    function: Callable[[ToolContext, Any], Output]
-    arguments: type[BaseModel]
+    function: Callable[[ToolContext, Any], Output]  # gives the name, and the arguments' model
     description: str
     read_only: bool = False
     destructive: bool = False
@@ -62,6 +62,11 @@ class Tool:
     @property
     def name(self) -> str:
         return self.function.__name__
+
+    @cached_property
+    def arguments(self) -> type[BaseModel]:
+        _context, args = inspect.signature(self.function).parameters.values()
+        return cast(type[BaseModel], args.annotation)
 
     @cached_property
     def spec(self) -> ToolSpec:
