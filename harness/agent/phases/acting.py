@@ -6,7 +6,7 @@ from harness.agent.context import Context
 from harness.agent.move import Move, acted
 from harness.agent.phases.parsing import arguments
 from harness.agent.tools.tool import Output
-from harness.eventlog.events import Changed, Status
+from harness.eventlog.events import Changed
 from harness.eventlog.executor import Call
 from harness.eventlog.patches import name
 from harness.eventlog.state import RunState
@@ -21,12 +21,8 @@ def act(state: RunState, context: Context, call: Call) -> Move:
         began = time.monotonic()
         try:
             output = context.tools[action.tool].function(scope, arguments(action, context))
-        except Refused as refusal:
-            output = Output.refused(refusal, refusal.rule)
-        except Conflict as conflict:
-            output = Output(str(conflict), Status.CONFLICT)
-        except (FileError, InputError) as error:
-            output = Output(str(error), Status.FAILED)
+        except (Refused, Conflict, FileError, InputError) as error:
+            output = Output.of(error)
     snapshot = name(box.snapshot)
     changed = (Changed(snapshot),) if snapshot != state.snapshot else ()
     result = acted(state, output, snapshot, time.monotonic() - began)

@@ -85,10 +85,8 @@ def _judge(state: RunState, context: Context) -> Move:
     except NeedsApproval as ask:
         waiting = stop(Outcome.WAITING, f"Needs approval: {action.title}\n{ask}")
         return waiting.after(ev.ApprovalAsked(action, str(ask), ask.rule))
-    except Refused as refusal:
-        return Move(Signal.REFUSED, (acted(state, Output.refused(refusal, refusal.rule)),))
-    except InputError as error:
-        return Move(Signal.REFUSED, (acted(state, Output(str(error), ev.Status.FAILED)),))
+    except (Refused, InputError) as error:
+        return Move(Signal.REFUSED, (acted(state, Output.of(error)),))
     intent = (ev.Intended(action.id, rule),)
     if action.tool == "finish":
         return Move(Signal.VERIFY, intent)

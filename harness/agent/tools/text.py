@@ -17,7 +17,7 @@ def readable(data: bytes) -> str:
 
 def rewritten(current: bytes, text: str) -> bytes:
     """`text` with the byte order mark and line ends of the file that it replaces."""
-    data = _bytes(text)
+    data = text.encode()
     if _is_crlf(current):
         data = re.sub(_LINE_END, b"\r\n", data)
     if current.startswith(codecs.BOM_UTF8) and not data.startswith(codecs.BOM_UTF8):
@@ -28,13 +28,13 @@ def rewritten(current: bytes, text: str) -> bytes:
 def edited(current: bytes, old: str, new: str, everywhere: bool) -> bytes:
     """Replace `old`, whichever line ends it was typed with. No other byte changes."""
     # Not by a regular expression: a slow one holds the interpreter's lock past any deadline.
-    flat, wanted = current.replace(b"\r\n", b"\n"), _bytes(old).replace(b"\r\n", b"\n")
+    flat, wanted = current.replace(b"\r\n", b"\n"), old.encode().replace(b"\r\n", b"\n")
     if (start := flat.find(wanted)) < 0:
         raise FileError("`old` is not in the file. It must match exactly, spaces included.")
     if not everywhere and flat.find(wanted, start + 1) >= 0:
         raise FileError("`old` is in the file more than once. Add the lines around it.")
     crlfs = [found.start() - n for n, found in enumerate(re.finditer(b"\r\n", current))]  # in flat
-    typed, last_end = _bytes(new).replace(b"\r\n", b"\n"), flat.rfind(b"\n")
+    typed, last_end = new.encode().replace(b"\r\n", b"\n"), flat.rfind(b"\n")
 
     def unflat(offset: int) -> int:
         return offset + bisect_left(crlfs, offset)
@@ -53,10 +53,3 @@ def edited(current: bytes, old: str, new: str, everywhere: bool) -> bytes:
 
 def _is_crlf(data: bytes) -> bool:
     return 0 < data.count(b"\r\n") == data.count(b"\n")
-
-
-def _bytes(text: str) -> bytes:
-    try:
-        return text.encode()
-    except UnicodeEncodeError as error:
-        raise FileError(f"The text is not valid Unicode: {error.reason}.") from error

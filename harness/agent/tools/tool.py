@@ -16,7 +16,7 @@ from harness.eventlog.state import RunState
 from harness.model import ToolSpec
 from harness.verify.tester import Tester
 from sandbox import CommandResult, Sandbox
-from sandbox.errors import InputError
+from sandbox.errors import Conflict, InputError, JevboxError, Refused
 from sandbox.secrets import Redactor
 
 
@@ -47,8 +47,11 @@ class Output:
     reverted: Mapping[str, str] = field(default_factory=dict)
 
     @classmethod
-    def refused(cls, reason: object, rule: str | None) -> "Output":
-        return cls(f"Refused: {reason}", Status.REFUSED, rule=rule, problem=str(reason))
+    def of(cls, error: JevboxError) -> "Output":
+        """What the model is told of an error that its action met."""
+        if isinstance(error, Refused):
+            return cls(f"Refused: {error}", Status.REFUSED, rule=error.rule, problem=str(error))
+        return cls(str(error), Status.CONFLICT if isinstance(error, Conflict) else Status.FAILED)
 
 
 @dataclass(frozen=True)
