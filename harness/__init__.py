@@ -3,23 +3,12 @@
 result = harness.run("task.yaml")
 """
 
+# ruff: noqa: F403, F405 (type checkers read the names from `api.__all__`)
+
 TYPE_CHECKING = False  # importing `typing` would delay the handler of Ctrl-C in `cli.main`
 
 if TYPE_CHECKING:
-    from harness.api import (
-        AsyncRun,
-        Budget,
-        Hooks,
-        Outcome,
-        Record,
-        Result,
-        Run,
-        RunState,
-        events,
-        resume,
-        run,
-        start,
-    )
+    from harness.api import *
 
 __all__ = [
     "AsyncRun",

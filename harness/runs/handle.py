@@ -3,7 +3,8 @@
 import asyncio
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, Self, TypeVar
+from contextlib import AbstractAsyncContextManager, AbstractContextManager
+from typing import Any, TypeVar
 
 from harness.agent.prompt.projection import Prompt
 from harness.eventlog.events import Acted, Action
@@ -41,7 +42,7 @@ class _Handle:
         self._run.interrupt()
 
 
-class Run(_Handle):
+class Run(_Handle, AbstractContextManager["Run"]):
     """Holds a run's lock and container until it is closed. Calls from threads take turns."""
 
     def watch(self, listener: Callable[[Record, RunState], object]) -> None:
@@ -83,14 +84,11 @@ class Run(_Handle):
     def close(self) -> None:
         self._run.close()
 
-    def __enter__(self) -> Self:
-        return self
-
     def __exit__(self, *_: object) -> None:
         self.close()
 
 
-class AsyncRun(_Handle):
+class AsyncRun(_Handle, AbstractAsyncContextManager["AsyncRun"]):
     """A `Run` for asyncio. Cancelling a task that awaits it cancels the run, which can resume."""
 
     def __init__(self, run: Run) -> None:
@@ -135,9 +133,6 @@ class AsyncRun(_Handle):
 
     async def close(self) -> None:
         await asyncio.shield(asyncio.wrap_future(self._thread.submit(self._run.close)))
-
-    async def __aenter__(self) -> Self:
-        return self
 
     async def __aexit__(self, *_: object) -> None:
         await self.close()

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import asdict, replace
 from functools import partial
 from typing import Any, Self
@@ -44,7 +44,7 @@ _UNFINISHED: Mapping[Outcome | None, ev.Status] = {
 }
 
 
-class ActiveRun:
+class ActiveRun(AbstractContextManager["ActiveRun"]):
     """The run's only writer until it is closed. `harness.Run` describes its public members."""
 
     def __init__(
@@ -238,9 +238,6 @@ class ActiveRun:
         with self._lock:
             self.sandboxes.discard()
             self.log.close()
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *_: object) -> None:
         self.close()
