@@ -61,9 +61,8 @@ class Context:
     tools: Mapping[str, Tool]
     guards: Sequence[Guard]
     shared: Shared
-    _models: dict[str, Model] = field(
-        default_factory=dict
-    )  # by settings, which a resume may change
+    # By settings, which a resume may change.
+    _models: dict[str, Model] = field(default_factory=dict)
 
     @property
     def state(self) -> RunState:

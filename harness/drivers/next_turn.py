@@ -12,6 +12,7 @@ from sandbox.wording import trim
 
 WARN_AT = 2  # actions in a row that gave nothing new
 PATIENCE = 2  # more of them, after the warning
+_AMOUNTS = {"tokens": "{:,} tokens", "cost": "${:g}", "seconds": "{:g} seconds"}
 
 
 def next_turn(context: Context) -> Move:
@@ -52,14 +53,10 @@ def _automatic(state: RunState, ending: bool) -> str | None:
 
 def spent_budget(state: RunState) -> str | None:
     """Which limit on the whole run is reached, if any is."""
-    budget = state.task.budget
-    spent = state.spent(budget)
-    if "tokens" in spent:
-        return f"The budget of {budget.tokens:,} tokens is spent."
-    if "cost" in spent:
-        return f"The budget of ${budget.cost:g} is spent."
-    if "seconds" in spent:
-        return f"The budget of {budget.seconds:g} seconds is spent."
+    limits, spent = vars(state.task.budget), state.spent(state.task.budget)
+    for name, amount in _AMOUNTS.items():
+        if name in spent:
+            return f"The budget of {amount.format(limits[name])} is spent."
     return None
 
 

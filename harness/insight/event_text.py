@@ -120,10 +120,8 @@ def _changed(event: ev.Changed) -> Line:
 
 def _tested(event: ev.Tested) -> Line:
     by_tool = event.purpose == "tool"  # then its `Acted` says the same
-    what, verdict = (
-        "run_tests" if by_tool else event.purpose,
-        "passed" if event.passed else "failed",
-    )
+    what = "run_tests" if by_tool else event.purpose
+    verdict = "passed" if event.passed else "failed"
     remarks = (*event.reasons, *map(str, event.findings))
     text = " ".join([f"{what} {verdict}: {event.report.summary}.", *remarks])
     passed: Tone = "warn" if event.findings else "good"

@@ -159,7 +159,5 @@ def _spread(values: Sequence[float]) -> dict[str, float] | None:
     """The mean and percentiles. These are by nearest rank, so each is a value that was seen."""
     if not (ordered := sorted(values)):
         return None
-    ranks = {name: math.ceil(len(ordered) * share) for name, share in (("p50", 0.5), ("p95", 0.95))}
-    return {"mean": sum(ordered) / len(ordered)} | {
-        name: ordered[n - 1] for name, n in ranks.items()
-    }
+    p50, p95 = (ordered[math.ceil(len(ordered) * share) - 1] for share in (0.5, 0.95))
+    return {"mean": sum(ordered) / len(ordered), "p50": p50, "p95": p95}

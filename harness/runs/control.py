@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from harness.eventlog.events import Acted, Action, Approved, Resumed, Status, Stopped
+from harness.eventlog.events import Acted, ApprovalAsked, Approved, Resumed, Status, Stopped
 from harness.eventlog.executor import Executor
 from harness.eventlog.log import Log
 from harness.eventlog.outcome import Outcome
@@ -52,13 +52,13 @@ def resumption(
 
 
 def approve(log: Log[RunState]) -> None:
-    log.record(Approved(_awaited(log.state).id))
+    log.record(Approved(_awaited(log.state).action.id))
 
 
 def reject(log: Log[RunState], reason: str = "") -> None:
-    action, asked = _awaited(log.state), log.state.approval
-    why, rule = f"a person rejected it. {reason}".strip(), asked.rule if asked else None
-    acted = Acted(action, Status.REFUSED, f"Refused: {why}", action.id, log.state.step_id, rule)
+    asked, why = _awaited(log.state), f"a person rejected it. {reason}".strip()
+    action, step = asked.action, log.state.step_id
+    acted = Acted(action, Status.REFUSED, f"Refused: {why}", action.id, step, asked.rule)
     log.record(replace(acted, problem=why.partition("\n")[0]))
 
 
@@ -100,8 +100,8 @@ def check_unapplied(state: RunState) -> None:
         )
 
 
-def _awaited(state: RunState) -> Action:
+def _awaited(state: RunState) -> ApprovalAsked:
     if state.approval is None:
         raise InputError(f"Run {state.run_id} is not waiting for an approval.")
     check_unapplied(state)  # an answer sends the run on
-    return state.approval.action
+    return state.approval

@@ -117,16 +117,16 @@ def _review_unverified(state: RunState, context: Context) -> Move | None:
 
 
 def _apply(state: RunState, context: Context, call: Call | None) -> Applied:
-    turn = context.files.turn(state.task.workspace)
-    commit = call.commit if call else lambda: None
-    with call.holding(turn) if call else turn:
-        if state.task.verify:
-            recheck = partial(_recheck, context, call) if call else None
-            return land(context.log, context.files, recheck, commit)
-        commit()
-        return land_unverified(
-            context.log, context.files, call.record if call else context.log.record
-        )
+    log, files = context.log, context.files
+    turn, verify = files.turn(state.task.workspace), state.task.verify
+    if call is None:
+        with turn:
+            return land(log, files, None) if verify else land_unverified(log, files, log.record)
+    with call.holding(turn):
+        if verify:
+            return land(log, files, partial(_recheck, context, call), call.commit)
+        call.commit()
+        return land_unverified(log, files, call.record)
 
 
 def _recheck(context: Context, call: Call, now: Reconciled) -> Tested:

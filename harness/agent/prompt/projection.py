@@ -81,12 +81,8 @@ def project(
 
 def known_files(state: RunState, context: Context) -> dict[str, str]:
     """The files that the latest reply's code may be for."""
-    texts = {}
-    for path, (content, view) in _focus(state, context, snapshot_of(state, context.files)).items():
-        seen = state.seen.get(path)
-        if seen and seen.whole and seen.sha256 == view.sha256 and view.whole:
-            texts[path] = content
-    return texts
+    focus = _focus(state, context, snapshot_of(state, context.files)).items()
+    return {p: content for p, (content, view) in focus if view.whole and state.seen.get(p) == view}
 
 
 def _fitting(recent: Sequence[Turn], limit: int) -> Sequence[Turn]:

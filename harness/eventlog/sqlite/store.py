@@ -132,8 +132,7 @@ class SqliteStore(EventStore):
             if checkpoint:
                 row = run.id, records[-1][0].seq, _STAMP + checkpoint
                 db.execute("INSERT INTO checkpoints VALUES (?,?,?)", row)
-        if records:
-            integrity.note_head(self.home, run.id, records[-1][0].seq)
+        integrity.note_head(self.home, run.id, records[-1][0].seq)
 
     def delete(self, run_id: str) -> None:
         with self._alone(), self._db as db:

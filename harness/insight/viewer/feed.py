@@ -120,7 +120,7 @@ def _head(run: RunRow, state: AnyState, live: bool) -> Json:
         return head | {"going": working or state.outcome == "waiting"}
     return head | {
         "going": working,
-        "turns": state.usage.turns - state.attempt_began,
+        "turns": state.attempt_turns,
         "approval": state.approval,
         "printed": state.printed,
         "accepts": [],
