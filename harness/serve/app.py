@@ -9,12 +9,12 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.security import HTTPBearer
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 
+from harness.flow.resources import Supervisor
 from harness.serve import agent_routes, run_routes, viewer_routes
 from harness.serve.auth import Auth
 from harness.serve.bodies import BadRequest, Json, Problem
 from harness.serve.client_limits import ClientLimits
 from harness.serve.pool import Pool
-from harness.serve.workflows import Workflows
 from sandbox.errors import InputError, JevboxError, Refused
 
 MAX_BODY = 16 << 20
@@ -31,7 +31,7 @@ _PROBLEMS = {
 }
 
 
-def create_app(pool: Pool, token: str, limits: ClientLimits | None = None) -> FastAPI:
+def create_app(pool: Pool, flows: Supervisor, token: str, limits: ClientLimits | None) -> FastAPI:
     """Without `limits`, nobody can make a run or act in one: that is `jevbox view`."""
     app = FastAPI(
         title="jevbox",
@@ -40,7 +40,7 @@ def create_app(pool: Pool, token: str, limits: ClientLimits | None = None) -> Fa
         redoc_url=None,
         generate_unique_id_function=lambda route: route.name,
     )
-    app.state.pool, app.state.limits, app.state.workflows = pool, limits, Workflows(pool.store)
+    app.state.pool, app.state.flows, app.state.limits = pool, flows, limits
     problems: dict[int | str, dict[str, Any]] = {
         status: {"model": Problem, "description": text} for status, text in _PROBLEMS.items()
     }

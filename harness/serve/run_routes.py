@@ -17,13 +17,13 @@ from harness.eventlog import patches
 from harness.eventlog.outcome import Outcome
 from harness.eventlog.record import Record, encode
 from harness.eventlog.reducer import AGENT_RUN
-from harness.eventlog.store import EventStore, RunRow
+from harness.eventlog.store import RunRow
 from harness.flow import instances
 from harness.insight import tracing
 from harness.insight.replay import overview
 from harness.runs import control
 from harness.runs.run import ActiveRun
-from harness.serve.bodies import Json, Overview, Page, Reject, Send
+from harness.serve.bodies import BadRequest, Json, Overview, Page, Reject, Send
 from harness.serve.pool import Pool
 from sandbox.errors import InputError
 from sandbox.workspace import Store
@@ -112,8 +112,18 @@ async def _follow(pool: Pool, run: RunRow, after: int) -> AsyncIterator[dict[str
 @router.post("/events", response_model=Overview)
 async def send(run: Found, pool: Held, body: Send, request: Request) -> Response:
     """Give a workflow an event, and answer once it has gone as far as it can."""
-    sent = await aside(lambda: request.app.state.workflows.send(run, body))
-    return Json(sent | await to_thread.run_sync(overview, pool.store, run))
+    store, flows = pool.store, request.app.state.flows
+
+    def deliver() -> Response:
+        try:
+            sent = instances.send(
+                store, run.id, body.event, body.data, flows, id=body.id, text=body.text
+            )
+        except InputError as error:
+            raise BadRequest(error) from error
+        return Json(sent | overview(store, run))
+
+    return await aside(deliver)
 
 
 @router.post("/approve", response_model=Overview)
@@ -159,14 +169,12 @@ async def cancel(run: Found, pool: Held) -> Response:
     """Stop the run, whichever process is working on it. It keeps its patch."""
 
     def stop() -> Response:
-        (_cancel_agent if run.kind == AGENT_RUN.kind else instances.cancel)(pool.store, run.id)
+        if run.kind != AGENT_RUN.kind:
+            instances.cancel(pool.store, run.id)
+        elif not control.ask_to_stop(pool.store, run.id):
+            with closing(control.open_log(pool.store, run.id)) as log:
+                tracing.attach(log)
+                control.cancel(log)
         return state(run, pool)
 
     return await aside(stop)
-
-
-def _cancel_agent(store: EventStore, run_id: str) -> None:
-    if not control.ask_to_stop(store, run_id):
-        with closing(control.open_log(store, run_id)) as log:
-            tracing.attach(log)
-            control.cancel(log)
