@@ -6,10 +6,12 @@ import sys
 import threading
 import webbrowser
 from collections.abc import Callable
+from concurrent.futures import Future
 from contextlib import closing, redirect_stdout
 from dataclasses import replace
 from pathlib import Path
 from queue import SimpleQueue
+from typing import Any
 
 import click
 
@@ -18,6 +20,7 @@ from harness.cli.foreground import cancelling
 from harness.cli.options import POSITIVE, backend_option, image_option, model_option, sandbox_flags
 from harness.cli.output import needs_extra, note, say
 from harness.eventlog import open_store
+from harness.eventlog.threads import in_background
 from harness.insight import tracing
 from harness.plugins import load_plugins
 from harness.runs.run import ActiveRun
@@ -55,28 +58,18 @@ _idle_option = click.option(
     show_default=True,
     help="The most runs that have a container at once.",
 )
-def serve(
-    port: int,
-    roots: tuple[Path, ...],
-    policy: str | None,
-    image: str | None,
-    backend: str | None,
-    plugins: tuple[str, ...],
-    model: str | None,
-    idle: float,
-    max_live: int,
-) -> None:
+def serve(port: int, roots: tuple[Path, ...], idle: float, max_live: int, **given: Any) -> None:
     """Offer runs over HTTP on 127.0.0.1, for workspaces under the roots."""
     needs_extra("serve", "sse_starlette")
     from harness.serve.auth import choose_token
     from harness.serve.server import Server
 
+    flags = Flags(**given)
     # A mistake in these is told now, and not to each client.
-    all_tools(load_plugins(map(plugin_name, plugins)).tools)
-    if policy:
-        document = find(policy, Path(), None)
+    all_tools(load_plugins(map(plugin_name, flags.plugins)).tools)
+    if flags.policy:
+        document = find(flags.policy, Path(), None)
         layers(document, (), Path(document.name).parent)
-    flags = Flags(policy=policy, image=image, backend=backend, plugins=plugins, model=model)
     limits = ClientLimits(roots or (Path.cwd(),), flags)
     token, is_new = choose_token()
     server = Server(Pool(open_store(), idle, max_live), token, limits, port)
@@ -138,16 +131,8 @@ def mcp(task: str | None, name: str | None, flags: Flags, idle: float) -> None:
 
 def _until_stopped(work: Callable[[], None], pool: Pool) -> None:
     """A read from stdin cannot be interrupted, so a signal leaves the work behind on its thread."""
-    ended: SimpleQueue[Exception | None] = SimpleQueue()
-
-    def attempt() -> None:
-        try:
-            work()
-        except Exception as error:
-            ended.put(error)
-        ended.put(None)
-
+    ended: SimpleQueue[Future[None] | None] = SimpleQueue()
     with cancelling(lambda: ended.put(None)), closing(pool):
-        threading.Thread(target=attempt, daemon=True).start()
-        if error := ended.get():
-            raise error
+        in_background(work).add_done_callback(ended.put)
+        if done := ended.get():
+            done.result()
