@@ -13,6 +13,7 @@ import threading
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import chdir, closing, contextmanager, suppress
+from functools import partial
 from typing import Any, cast
 from urllib.parse import urlsplit
 
@@ -21,19 +22,16 @@ from ray.exceptions import RayError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from harness.batch import worker
-from harness.batch.remote_run import Assignment, Instructions, RemoteRun, Update, execute
+from harness.batch.remote_run import RemoteRun, execute
 from harness.batch.scheduler import Batch
 from harness.runs.run import ActiveRun
 from sandbox.errors import EngineError, InputError
-from sandbox.workspace import Parcel
 
 RETRIES = 3  # for each run, after its worker or its node died
 _MANY = 100_000  # questions at once; in effect, no limit
 _PATIENCE = 600  # seconds for the driver's answer, which may hold a whole baseline
 
-Question = tuple[
-    int, str, str, tuple[Any, ...]
-]  # number, run, a method of `RemoteRun`, its arguments
+Question = tuple[int, str, str, tuple[Any, ...]]  # number, run, a `RemoteRun` method, its arguments
 
 
 class Relay:
@@ -64,14 +62,8 @@ class _Coordinator:
     def __init__(self, relay: Any, run_id: str) -> None:
         self._relay, self._run_id = relay, run_id
 
-    def claim(self) -> Assignment | None:
-        return cast(Assignment | None, self._ask("claim"))
-
-    def baseline(self) -> Parcel:
-        return cast(Parcel, self._ask("baseline"))
-
-    def report(self, report: Update) -> Instructions:
-        return cast(Instructions, self._ask("report", report))
+    def __getattr__(self, method: str) -> Any:
+        return partial(self._ask, method)
 
     def _ask(self, method: str, *arguments: object) -> object:
         # In `ray.get` a task lends out its CPUs, and the node would take on more than it should.
@@ -92,7 +84,7 @@ class Cluster:
         relay = ray.remote(num_cpus=0, max_concurrency=_MANY, scheduling_strategy=here)(Relay)
         self._relay = relay.remote()
         self._task = ray.remote(num_cpus=cpus_per_run, max_retries=RETRIES)(_work)
-        self._desks: dict[str, RemoteRun] = {}
+        self._remotes: dict[str, RemoteRun] = {}
         self._submitting = threading.Lock()
         self._listener = threading.Thread(target=self._listen, name="jevbox-relay", daemon=True)
         self._listener.start()
@@ -106,7 +98,7 @@ class Cluster:
         submitted = []
 
         def dispatch(remote: RemoteRun) -> Future[Any]:
-            self._desks[run.id] = remote
+            self._remotes[run.id] = remote
             with self._submitting:
                 task = self._task.options(name=f"jevbox {run.id}").remote(self._relay, run.id)
             submitted.append(task)
@@ -115,7 +107,7 @@ class Cluster:
         try:
             execute(run, batch, dispatch)
         finally:
-            self._desks.pop(run.id, None)
+            self._remotes.pop(run.id, None)
             for task in submitted:
                 # It may still be waiting for a node. Its open questions are left to be answered.
                 ray.cancel(task, force=True, recursive=False)
@@ -135,7 +127,7 @@ class Cluster:
     def _answer(self, number: int, run_id: str, method: str, arguments: tuple[Any, ...]) -> None:
         value, failure = None, None
         try:
-            value = getattr(self._desks[run_id], method)(*arguments)
+            value = getattr(self._remotes[run_id], method)(*arguments)
         except Exception as error:
             logging.getLogger(__name__).debug("No answer for a worker", exc_info=error)
             failure = f"The driver could not answer: {error!r}"

@@ -151,11 +151,10 @@ class Batch:
                 return TaskResult(job.source, NOT_STARTED, spent, job.task.task_id)
             if row and self.store.is_live(row.id):
                 raise Busy(f"Another process is working on its run, {row.id}.")
+            shared = self._share(job)
             if row and step is Next.RESUME:
-                return ActiveRun.open(row.id, self.store, shared=self._share(job)), step
-            return ActiveRun.create(
-                job.task, self.store, shared=self._share(job), key=job.key
-            ), step
+                return ActiveRun.open(row.id, self.store, shared=shared), step
+            return ActiveRun.create(job.task, self.store, shared=shared, key=job.key), step
 
     def _share(self, job: Job) -> Shared:
         return Shared(
