@@ -26,7 +26,7 @@ from tests.batch.tasks import (
     using,
 )
 from tests.containers import containers
-from tests.rig import events, jevbox, launched, until, write
+from tests.rig import FILES, events, jevbox, launched, until, write
 
 pytestmark = pytest.mark.skipif(
     os.environ.get("JEVBOX_TEST_RAY") != "1", reason="set JEVBOX_TEST_RAY=1 to start a Ray cluster"
@@ -66,7 +66,7 @@ def tasks_on(home):
 
 
 @pytest.mark.timeout(600)
-def test_a_batch_outlives_the_node_that_held_its_only_model_slot(project, tmp_path, request):
+def test_a_batch_outlives_the_node_that_held_its_only_model_slot(tmp_path, request):
     if [name for _, name in socket.if_nameindex()] != ["lo"]:
         again = [sys.executable, "-m", "pytest", "-p", "no:cacheprovider", request.node.nodeid]
         assert subprocess.run([*ISOLATED, *again], cwd=request.config.rootpath).returncode == 0
@@ -91,7 +91,9 @@ def test_a_batch_outlives_the_node_that_held_its_only_model_slot(project, tmp_pa
         return in_two_turns(body)
 
     names = ["a", "b", "c"]
-    path = lines_file(tmp_path, *(task(project, n, verify=f"test -f {n}.txt") for n in names))
+    # A checkout each: on a cluster, the later patches to a shared one end in `conflict`.
+    tasks = (task(write(tmp_path / n, FILES), n, verify=f"test -f {n}.txt") for n in names)
+    path = lines_file(tmp_path, *tasks)
     with tempfile.TemporaryDirectory() as short, ScriptedServer(script) as server:
         # Without this file the head asks cloud metadata addresses, even with usage reports off.
         Path(short, "ray_bootstrap_config.yaml").write_text("{}")
@@ -124,7 +126,7 @@ def test_a_batch_outlives_the_node_that_held_its_only_model_slot(project, tmp_pa
     assert (driver.returncode, outcomes(lines)) == (0, dict.fromkeys(names, "verified")), stderr
     assert (len(stuck), server.peak) == (1, 1)
     for name, line in lines.items():
-        assert (project / f"{name}.txt").read_text() == "done\n"
+        assert (tmp_path / name / f"{name}.txt").read_text() == "done\n"
         assert len(events(line["run_id"], Replied)) == 2
         assert f"+++ b/{name}.txt" in jevbox("diff", line["run_id"]).stdout
         assert containers(line["run_id"]) == []
