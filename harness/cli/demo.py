@@ -1,6 +1,5 @@
 """`jevbox demo`."""
 
-import os
 import shutil
 import tempfile
 from contextlib import ExitStack, closing
@@ -32,7 +31,7 @@ def demo(model: str | None, backend: str | None, as_json: bool) -> None:
     task = load_task(lay_out(folder), Flags(model=model, backend=backend))
     note(f"The buggy project is in {folder}")
     with ExitStack() as stack:
-        if not (model or os.environ.get("JEV_MODEL")):
+        if not task.model:
             note("No model is set, so a scripted model plays the part. All the rest is real.")
             server = stack.enter_context(ScriptedServer(script()))
             task = replace(task, model=asdict(ModelSettings("scripted", server.base_url)))

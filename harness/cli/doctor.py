@@ -60,7 +60,7 @@ def _examine(
         found = Check(name, "skipped", f"needs the {failed}") if failed else _try(name, check)
         failed = failed or (name if found.status == "failed" else None)
         yield found
-    if model or os.environ.get("JEV_MODEL"):
+    if model or os.environ.get("JEV_MODEL", "").strip():
         yield _try("model", lambda: _model(model))
     else:
         yield Check("model", "skipped", "none is set; set JEV_MODEL, or pass --model")
@@ -79,7 +79,7 @@ def _store() -> str:
 
 
 def _engine() -> str:
-    with closing(engine.client()), engine.session("tell its version") as api:
+    with engine.session("tell its version") as api:
         return f"Docker {api.version()['Version']} at {engine.endpoint()[0]}"
 
 

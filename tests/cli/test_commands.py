@@ -105,6 +105,12 @@ def test_doctor_tells_the_faults_apart(image, tmp_path):
     assert doctor(JEV_MODEL="nonesuch/model").keys() == {"model"}
 
 
+def test_a_blank_jev_model_sets_no_model(image):
+    assert doctor(JEV_MODEL=" ") == {}
+    done = jevbox("demo", env={"JEV_MODEL": " "})
+    assert (done.exit_code, "a scripted model plays the part" in done.stderr) == (0, True)
+
+
 @pytest.mark.parametrize("name", [name for section in COMMANDS.values() for name in section])
 def test_every_command_has_help(name):
     assert "--debug" in jevbox(name, "--help").stdout
