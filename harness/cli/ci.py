@@ -220,9 +220,8 @@ def _shown(text: str) -> str:
 
 def _files(account: JobReport) -> dict[str, bytes]:
     return {
-        outputs.PATCH: b""
-        if account.withheld
-        else account.patch,  # a part would pass for the whole
+        # A part would pass for the whole.
+        outputs.PATCH: b"" if account.withheld else account.patch,
         outputs.JUNIT: _shown(junit(account)).encode(),
         outputs.SUMMARY: _shown(markdown(account)).encode(),
         outputs.RESULT: f"{plain_json(account.as_json(), indent=2)}\n".encode(),
