@@ -4,20 +4,18 @@ import os
 import sys
 from collections import Counter
 from contextlib import ExitStack
+from typing import TYPE_CHECKING
 
 import click
 
-from harness.batch.scheduler import Batch, Execute, TaskResult, here
-from harness.batch.slots import Limits
-from harness.batch.sources import read
-from harness.cli.batch_table import shown, spending, tally
-from harness.cli.foreground import cancelling
 from harness.cli.options import POSITIVE, json_option, task_flags
 from harness.cli.output import emit, line, needs_extra, note, say
 from harness.eventlog import open_store
-from harness.task.definition import Budget
-from harness.task.loading import Flags
 from sandbox.wording import some
+
+if TYPE_CHECKING:
+    from harness.batch.scheduler import Batch, TaskResult
+    from harness.task.loading import Flags
 
 # The first of these that some task ended with gives the batch's exit code.
 _EXIT_CODES = {
@@ -59,13 +57,17 @@ def batch(
     total_seconds: float | None,
     address: str | None,
     ray_cpus: float,
-    flags: Flags,
+    flags: "Flags",
     as_json: bool,
 ) -> None:
     """Carry out many tasks. Each TASK is a task file, a folder of them, or a .jsonl file.
 
     Run again, it skips what is finished and resumes the rest. The --max-* limits are for each task.
     """
+    from harness.batch.scheduler import Batch, Execute, here
+    from harness.batch.slots import Limits
+    from harness.task.definition import Budget
+
     with ExitStack() as stack:
         execute: Execute = here
         cpus = len(os.sched_getaffinity(0))
@@ -82,12 +84,16 @@ def batch(
     sys.exit(code)
 
 
-def _follow(batch: Batch, sources: tuple[str, ...], flags: Flags, as_json: bool) -> int:
+def _follow(batch: "Batch", sources: tuple[str, ...], flags: "Flags", as_json: bool) -> int:
+    from harness.batch.sources import read
+    from harness.cli.batch_table import shown, spending, tally
+    from harness.cli.foreground import cancelling
+
     outcomes: Counter[str] = Counter()
     skipped = 0
     tell = note if as_json else say
 
-    def report(ending: TaskResult) -> None:
+    def report(ending: "TaskResult") -> None:
         nonlocal skipped
         outcomes[ending.outcome] += 1
         skipped += ending.skipped
@@ -105,7 +111,7 @@ def _follow(batch: Batch, sources: tuple[str, ...], flags: Flags, as_json: bool)
     return next((code for outcome, code in _EXIT_CODES.items() if outcomes[outcome]), 0)
 
 
-def _describe(ending: TaskResult) -> str:
+def _describe(ending: "TaskResult") -> str:
     detail, result = ending.reason, ending.result
     if result and ending.outcome not in _EXIT_CODES and result.changed_files:
         where = "applied" if result.applied else "kept, not applied"

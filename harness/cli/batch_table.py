@@ -5,11 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-
-from rich.console import Console, Group
-from rich.live import Live
-from rich.table import Column, Table
-from rich.text import Text
+from typing import TYPE_CHECKING
 
 from harness.batch.scheduler import Batch
 from harness.batch.shared_budget import SharedBudget
@@ -17,6 +13,9 @@ from harness.cli.output import line
 from harness.eventlog.state import RunState
 from harness.insight.formatting import cost
 from harness.machine.agent import Phase
+
+if TYPE_CHECKING:
+    from rich.console import RenderableType
 
 _FRAME = 6  # lines of the screen that are not rows
 
@@ -26,6 +25,9 @@ def shown(batch: Batch, outcomes: Counter[str]) -> Iterator[None]:
     if not sys.stderr.isatty():
         yield
         return
+    from rich.console import Console
+    from rich.live import Live
+
     # Lines printed meanwhile pass through the console, to go above the table, and must stay whole.
     console = Console(stderr=True, soft_wrap=True)
     with Live(
@@ -38,7 +40,11 @@ def shown(batch: Batch, outcomes: Counter[str]) -> Iterator[None]:
         yield
 
 
-def table(batch: Batch, outcomes: Counter[str], rows: int) -> Group:
+def table(batch: Batch, outcomes: Counter[str], rows: int) -> "RenderableType":
+    from rich.console import Group
+    from rich.table import Column, Table
+    from rich.text import Text
+
     narrow = (Column(name, no_wrap=True) for name in ("run", "task", "state", "for", "turn"))
     wide = Column("doing", no_wrap=True, ratio=1)
     runs = Table(*narrow, wide, box=None, pad_edge=False, expand=True)
