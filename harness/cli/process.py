@@ -9,6 +9,7 @@ import sys
 from types import FrameType
 
 INTERRUPTED = 130  # as a shell has it
+_AT_START = 700_000  # objects; importing litellm makes more than 500,000
 
 
 def run() -> None:
@@ -16,7 +17,8 @@ def run() -> None:
     if signal.getsignal(signal.SIGINT) != signal.SIG_IGN:
         signal.signal(signal.SIGINT, _interrupt)
     sys.unraisablehook = _unraisable
-    gc.set_threshold(50_000)  # litellm's import makes a million objects, and they all stay
+    gc.set_threshold(_AT_START)
+    gc.callbacks.append(_keep_start_up_objects)
     _open_streams()
     codes: list[object] = []
     atexit.register(_leave_if_interrupted, codes)  # first, so that it runs after all the others
@@ -28,6 +30,13 @@ def run() -> None:
     finally:
         signal.signal(signal.SIGINT, signal.SIG_DFL)  # nothing would catch it from here on
         gc.freeze()  # or the interpreter spends a third of a second collecting litellm on exit
+
+
+def _keep_start_up_objects(*_: object) -> None:
+    """Before the first collection, exempt all that is there. Nearly all of it is modules."""
+    gc.callbacks.remove(_keep_start_up_objects)
+    gc.freeze()
+    gc.set_threshold(50_000)
 
 
 def _run_command() -> None:
