@@ -8,9 +8,10 @@ from dataclasses import dataclass, field
 
 from sandbox.python_source import parse
 
-_FENCE = re.compile(r"(`{3,}|~{3,})(.*)")
 _RUSTDOC_TAGS = re.compile(r"rust|should_panic|no_run|compile_fail|test_harness|edition\d+|E\d+")
-_LIST_ITEM = re.compile(r"([-*+]|\d+[.)]) ")
+_LIST_ITEM = re.compile(r"(?:[-*+]|\d+[.)]) +")
+_FENCE = re.compile(rf"(?:{_LIST_ITEM.pattern})?(`{{3,}}|~{{3,}})(.*)")
+_NO_PARAGRAPH = re.compile(r"$|#{1,6} ")  # an indented block may come right after such a line
 _REFLECTION = {"exec", "eval", "globals", "locals", "vars", "setattr", "delattr", "__import__"}
 
 
@@ -38,7 +39,7 @@ def code_blocks(lines: Sequence[str]) -> list[Example]:
     lines = [line[margin:].rstrip() for line in lines]
     blocks, at, in_list = [], 0, False
     while at < len(lines):
-        start, line = at, lines[at]
+        start, line, above = at, lines[at], lines[at - 1] if at else ""
         at += 1
         if opening := _FENCE.match(line.lstrip("> ")):
             fence, tags = opening[1], re.findall(r"[\w-]+", opening[2])
@@ -47,7 +48,7 @@ def code_blocks(lines: Sequence[str]) -> list[Example]:
             if "ignore" not in tags and (not tags or any(map(_RUSTDOC_TAGS.fullmatch, tags))):
                 blocks.append(_block(lines[start + 1 : at], set(tags) - {"rust"}, start))
             at += 1
-        elif line.startswith("    ") and not in_list and not (start and lines[start - 1]):
+        elif line.startswith("    ") and not in_list and _NO_PARAGRAPH.match(above):
             while at < len(lines) and not lines[at][:4].strip():
                 at += 1
             blocks.append(_block(lines[start:at], set(), start))

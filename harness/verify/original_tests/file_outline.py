@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from tree_sitter import Node
 
+from harness.verify.imports import imported
 from harness.verify.original_tests.doc_examples import Example, code_blocks, doctests
 from harness.verify.syntax import field_text, text, walk
 from sandbox.python_source import quietly
@@ -174,10 +175,11 @@ def _rust_members(node: Node, prefixes: list[Node], depth: int) -> Iterator[Item
     # A field that exists only under test is part of the code's own type.
     is_test = _marks_test(prefixes) and node.type not in ("field_declaration", "enum_variant")
     item = Item(f"{node.type} {name}", nodes, is_test, binds={name}, doc_place=nodes[0])
-    if argument := node.type == "use_declaration" and node.child_by_field_name("argument"):
-        for path in _imports(argument, "", depth):
-            bound = {re.split(r"::| ", path)[-1]} - {ANYTHING}  # a glob shadows nothing
-            yield Item(f"use {path}", nodes, is_test, binds=bound)
+    if node.type == "use_declaration":
+        # An item for each path, so that adding one to a list leaves the others as they were.
+        for local, path in imported(node):
+            bound = {local} - {ANYTHING}  # a glob shadows nothing
+            yield Item(f"use {path} as {local}", nodes, is_test, binds=bound)
         return
     if node.type == "macro_invocation":
         item.name, item.binds = "".join(text(node).split()), {ANYTHING}
@@ -195,19 +197,6 @@ def _rust_members(node: Node, prefixes: list[Node], depth: int) -> Iterator[Item
     if any("macro_use" in text(prefix) for prefix in prefixes if prefix.type == "attribute_item"):
         item.binds.add(ANYTHING)
     yield _documented(item, prefixes)
-
-
-def _imports(node: Node, prefix: str, depth: int) -> Iterator[str]:
-    """Each path of a `use`, so that adding one to a list leaves the others as they were."""
-    listed = node if node.type == "use_list" else node.child_by_field_name("list")
-    if not listed or depth >= _DEPTH:
-        yield prefix + " ".join(text(node).split())
-        return
-    if path := node.child_by_field_name("path"):
-        prefix += f"{text(path)}::"
-    for child in listed.named_children:
-        if child.type not in _PREFIXES:
-            yield from _imports(child, prefix, depth + 1)
 
 
 def _marks_test(prefixes: list[Node]) -> bool:

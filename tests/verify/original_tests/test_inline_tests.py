@@ -133,6 +133,7 @@ HARMLESS = [
     ("lib.rs", "a picture", "another"),
     ("lib.rs", "#[inline]", "#[must_use]"),
     ("lib.rs", "{add, deep}", "{add, deep, Pair}"),
+    ("lib.rs", "{add, deep}", "{add, /* and */ deep}"),
     ("lib.rs", ADDS, f"    use std::cmp::max;\n{ADDS}"),
     ("lib.rs", ADDS, f"    fn two() -> i32 {{ 2 }}\n    #[test]\n    fn new() {{}}\n{ADDS}"),
     ("lib.rs", "add(2, 2), max", "\n            add(2, 2), // four\n            max"),
@@ -162,6 +163,7 @@ EDITS = [
     ("lib.rs", "    fn adds", "    #[should_panic]\n    fn adds", "should_panic"),
     ("lib.rs", "#[cfg(test)]", "#[cfg(any())]", "any()"),
     ("lib.rs", ADDS, f"    fn max(_: i32, _: i32) -> i32 {{ 0 }}\n{ADDS}", "fn max"),
+    ("lib.rs", ADDS, f"    use crate::fake::max::{{self}};\n{ADDS}", "fake"),
     ("lib.rs", ADDS, f"    macro_rules! assert_eq {{ ($($t:tt)*) => {{}} }}\n{ADDS}", "macro_r"),
     ("lib.rs", "#[cfg(test)]", "macro_rules! assert_eq { () => {} }\n#[cfg(test)]", "macro_r"),
     ("lib.rs", TESTS, "// gone\n", "// gone"),
@@ -238,6 +240,18 @@ def test_a_string_with_examples_is_a_test_only_if_doctest_is_told_of_it():
     table = b'__test__ = {"text": TEXT}\n'
     assert with_original_tests("sums.py", before, after) is after
     assert with_original_tests("sums.py", before + table, after + table) == before + table
+
+
+@pytest.mark.parametrize(
+    "doc",
+    [
+        "- ```\n  assert!(ok());\n  ```",
+        "# Examples\n    assert!(ok());",
+    ],
+)
+def test_an_example_may_open_a_list_item_or_follow_a_heading(doc):
+    before = "".join(f"/// {line}\n" for line in doc.split("\n")).encode() + b"pub fn ok() {}\n"
+    assert with_original_tests("lib.rs", before, before.replace(b"(ok", b"(!ok")) == before
 
 
 def test_other_languages_are_left_alone():

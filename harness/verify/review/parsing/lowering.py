@@ -6,8 +6,8 @@ from typing import cast
 
 from tree_sitter import Node
 
+from harness.verify.imports import imported
 from harness.verify.review.parsing.grammars import GRAMMARS, OPERATORS
-from harness.verify.review.parsing.imports import imported
 from harness.verify.review.parsing.literals import number, unescaped
 from harness.verify.review.parsing.rust_tests import escaping, take_test_marks
 from harness.verify.review.terms import Kind, Scalar, Term

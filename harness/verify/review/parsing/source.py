@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from harness.verify.imports import module_path
 from harness.verify.review.parsing.constant_folding import UNKNOWN, Value, fold
-from harness.verify.review.parsing.imports import module_path
 from harness.verify.review.parsing.lowering import Lowering
 from harness.verify.review.terms import Term, home, identifiers, results
 from harness.verify.syntax import Dialect, parse

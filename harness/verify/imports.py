@@ -53,7 +53,7 @@ def _rust(tree: Node | None) -> Imported:
     while pending:
         node, prefix = pending.pop()
         if node.type == "use_list":
-            pending += [(child, prefix) for child in node.named_children]
+            pending += [(child, prefix) for child in node.named_children if not child.is_extra]
         elif items := node.child_by_field_name("list"):
             pending.append((items, f"{prefix}{field_text(node, 'path')}::"[:200]))
         else:
