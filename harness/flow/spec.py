@@ -30,16 +30,12 @@ def _expand_shorthand(written: object) -> object:
 
 def _subschemas(schema: object) -> Iterator[dict[str, Any]]:
     """The schema, and all those within it."""
-    if isinstance(schema, list):
-        for item in schema:
-            yield from _subschemas(item)
-    elif isinstance(schema, dict):
+    from referencing.jsonschema import DRAFT202012
+
+    if isinstance(schema, dict):  # it may also be true or false
         yield schema
-        for word, inner in schema.items():
-            if word in ("properties", "patternProperties", "dependentSchemas"):
-                yield from _subschemas(list(inner.values()))
-            elif word not in ("enum", "const", "default", "examples", "dependentRequired"):
-                yield from _subschemas(inner)
+        for inner in DRAFT202012.subresources_of(schema):
+            yield from _subschemas(inner)
 
 
 def _valid_schema(schema: dict[str, Any]) -> dict[str, Any]:
