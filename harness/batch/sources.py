@@ -8,8 +8,8 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
+from harness.model.jsontext import without_repeats
 from harness.task.definition import Task
 from harness.task.loading import Flags, load_task
 from sandbox.document import MAX_BYTES, Document
@@ -133,7 +133,7 @@ def _lines(path: Path) -> Iterator[Document | Unreadable]:
 def _line(text: str, name: str, path: Path) -> Document | Unreadable:
     try:
         text.encode()  # raises for the bytes that were not UTF-8
-        data = json.loads(text, object_pairs_hook=_without_repeats)
+        data = json.loads(text, object_pairs_hook=without_repeats)
         if not isinstance(data, dict):
             raise InputError(f'{name}: each line must be one object, such as {{"goal": "…"}}.')
         doc = Document.of(data, name)
@@ -147,10 +147,3 @@ def _line(text: str, name: str, path: Path) -> Document | Unreadable:
         return Unreadable(name, f"{name}: {error}.")
     doc.path = path.resolve()
     return doc
-
-
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    if len(mapping := dict(pairs)) < len(pairs):
-        [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
-        raise ValueError(f"duplicate key `{key}`")
-    return mapping

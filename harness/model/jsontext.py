@@ -3,6 +3,7 @@
 import json
 import math
 import re
+from collections import Counter
 from typing import Any
 
 from harness.model.errors import Malformed
@@ -41,7 +42,7 @@ def arguments_in(text: str) -> dict[str, Any]:
 def decode_at(text: str, start: int) -> tuple[Any, int]:
     """The value that begins at `start`, and where it ends. Strings may hold real line breaks."""
     decoder = json.JSONDecoder(
-        strict=False, object_pairs_hook=_object, parse_float=_finite, parse_constant=_finite
+        strict=False, object_pairs_hook=without_repeats, parse_float=_finite, parse_constant=_finite
     )
     try:
         value, end = decoder.raw_decode(text, start)
@@ -56,11 +57,12 @@ def without_thoughts(text: str) -> str:
     return text.partition("</think>")[2] if text.lstrip().startswith("<think>") else text
 
 
-def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    made = dict(pairs)
-    if len(made) < len(pairs):
-        raise ValueError("a key appears twice")
-    return made
+def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """An `object_pairs_hook` that refuses a repeated key, where `json` would keep the last."""
+    if len(mapping := dict(pairs)) < len(pairs):
+        [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
+        raise ValueError(f"duplicate key `{ascii(key)[1:-1]}`")  # it may hold half a character
+    return mapping
 
 
 def _finite(text: str) -> float:
