@@ -107,20 +107,15 @@ class ScriptedServer:
         self.base_url = f"http://{host}:{self._listener.server_address[1]}/v1"
 
     def __enter__(self) -> Self:
-        threading.Thread(target=self._accept, name="scripted-model", daemon=True).start()
+        serve = self._listener.serve_forever
+        threading.Thread(target=serve, name="scripted-model", daemon=True).start()
         return self
 
     def __exit__(self, *_: object) -> None:
         self._closing.set()
-        # A connection wakes the accepting thread at once, where polling would take a while.
-        with contextlib.suppress(OSError):
-            socket.create_connection(self._listener.socket.getsockname(), timeout=5).close()
+        self._listener.socket.shutdown(socket.SHUT_RDWR)  # wakes its thread before the next poll
+        self._listener.shutdown()
         self._listener.server_close()
-
-    def _accept(self) -> None:
-        with contextlib.suppress(OSError, ValueError):  # the listener was closed under us
-            while not self._closing.is_set():
-                self._listener.handle_request()
 
     def _serve(self, peer: socket.socket, path: str, headers: dict[str, str], body: bytes) -> bool:
         """Answer one request. Returns whether the connection stays open."""
