@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from harness.eventlog.report import Report
 from harness.verify.runners import journal, junit
 from harness.verify.runners.file_tree import Tree
-from harness.verify.runners.runner import Hooks, Results, RunPlan
+from harness.verify.runners.runner import Hooks, Results, Runner, RunPlan
 from harness.verify.runners.wrapping import invocation, wrap
 
 _OPTIONS = r"(?:[-+]\S+[ ]+)*"
@@ -18,11 +18,9 @@ _TESTS = invocation(
 _TEST_ATTRIBUTE = re.compile(rb"#\[[\w:]{0,40}test[\](]")
 
 
-class Cargo:
+class Cargo(Runner):
     name = "cargo"
-
-    def recognises(self, command: str) -> bool:
-        return _TESTS.search(command) is not None
+    pattern = _TESTS
 
     def instrument(self, plan: RunPlan) -> Hooks:
         return wrap(plan, ("cargo", "libtest", "rustdoc"), ("cargo",), _HOOKED)

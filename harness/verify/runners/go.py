@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from harness.eventlog.report import Report
 from harness.verify.runners import journal
-from harness.verify.runners.runner import Hooks, Results, RunPlan
+from harness.verify.runners.runner import Hooks, Results, Runner, RunPlan
 from harness.verify.runners.wrapping import invocation, wrap
 
 _TESTS = invocation(
@@ -12,11 +12,9 @@ _TESTS = invocation(
 )
 
 
-class Go:
+class Go(Runner):
     name = "go"
-
-    def recognises(self, command: str) -> bool:
-        return _TESTS.search(command) is not None
+    pattern = _TESTS
 
     def instrument(self, plan: RunPlan) -> Hooks:
         return wrap(plan, ("go", "gotest", "transcript"), ("go",), _TESTS)

@@ -10,7 +10,7 @@ from xml.etree.ElementTree import Element, ParseError, XMLPullParser
 
 from harness.eventlog.report import FAILING, Report, TestStatus
 from harness.verify.runners.file_tree import Tree
-from harness.verify.runners.runner import Case, Hooks, Results, RunPlan
+from harness.verify.runners.runner import Case, Hooks, Results, Runner, RunPlan
 
 MAX_DEPTH = 64
 _CHUNK = 1 << 16
@@ -28,13 +28,11 @@ class Document:
         return [value for key, value in self.properties if key == name]
 
 
-class JUnit:
+class JUnit(Runner):
     """Any command that writes JUnit XML to `$JEV_JUNIT`."""
 
     name = "junit"
-
-    def recognises(self, command: str) -> bool:
-        return "JEV_JUNIT" in command
+    pattern = re.compile("JEV_JUNIT")
 
     def instrument(self, plan: RunPlan) -> Hooks:
         return Hooks(env={"JEV_JUNIT": f"{plan.reports}/junit.xml"})

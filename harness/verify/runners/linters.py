@@ -7,7 +7,7 @@ from dataclasses import replace
 from harness.eventlog.report import Report
 from harness.verify.runners import journal
 from harness.verify.runners.junit import told_apart
-from harness.verify.runners.runner import Hooks, Results, RunPlan, injected
+from harness.verify.runners.runner import Hooks, Results, Runner, RunPlan, injected
 from harness.verify.runners.wrapping import invocation, start, wrap
 
 _PROGRAMS = ("ruff", "mypy", "flake8", "pyright", "eslint", "tsc")  # clippy comes through cargo
@@ -17,12 +17,10 @@ _RUFF = invocation("ruff", r"(?:check|format)\b")
 _IMPOSTOR = re.compile(r"(?:^|/)(ruff|mypy|flake8|pyright)(?:\.py|/__(?:main|init)__\.py)$")
 
 
-class Linters:
-    name = "linters"
+class Linters(Runner):
+    """No pattern: a linter that is not seen into still has an exit code that tests cannot touch."""
 
-    def recognises(self, command: str) -> bool:
-        """Never: a linter that is not seen into still has an exit code that tests cannot touch."""
-        return False
+    name = "linters"
 
     def instrument(self, plan: RunPlan) -> Hooks:
         hooks = wrap(plan, ("linters", "complaints"), _PROGRAMS, _RUFF)

@@ -10,27 +10,29 @@ from pydantic import BaseModel, Field
 
 from harness.eventlog.report import Report, TestStatus
 from harness.task.testfiles import is_test_file
-from harness.verify.runners.runner import Case, Hooks, Results, RunPlan, cut_short, injected_folder
+from harness.verify.runners.runner import (
+    Case,
+    Hooks,
+    Results,
+    Runner,
+    RunPlan,
+    cut_short,
+    injected_folder,
+)
 
 FEW_VICTIMS = 2  # in one file; after these the whole file fails, since each costs another run
 _SHIMMED = ("node", "jest", "mocha")  # Debian's scripts name node by its full path
 _START = r"""(?:^|[;&|(\n])\s*(?:(?:\w+=(?:"[^"]*"|'[^']*'|[^\s"'])*|npx|c8|nyc)\s+)*(?:\S*/)?"""
 
 
-@dataclass(frozen=True)
-class OnNode:
+@dataclass
+class OnNode(Runner):
     """A runner that the preload finds.
 
     No command is sure to leave its report: it may be set up with a framework that has no hook.
     """
 
     name: str
-
-    def recognises(self, command: str) -> bool:
-        return False
-
-    def instrument(self, plan: RunPlan) -> Hooks:
-        return Hooks()
 
     def read(self, plan: RunPlan, reports: Mapping[str, bytes], run: Report) -> Results | None:
         journals = [_parse(self.name, data) for data in reports.values()]
@@ -50,15 +52,12 @@ class OnNode:
         )
 
 
-@dataclass(frozen=True)
+@dataclass
 class Node(OnNode):
     """node:test. It also injects the hooks of the other JavaScript runners."""
 
     name: str = "node"
-    _command = re.compile(rf"{_START}node(?:[ \t]+-[^\s;&|]+)*?[ \t]+--test(?![^\s;&|)])")
-
-    def recognises(self, command: str) -> bool:
-        return self._command.search(command) is not None
+    pattern = re.compile(rf"{_START}node(?:[ \t]+-[^\s;&|]+)*?[ \t]+--test(?![^\s;&|)])")
 
     def instrument(self, plan: RunPlan) -> Hooks:
         settings = {

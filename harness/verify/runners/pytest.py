@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from harness.eventlog.report import Report
 from harness.verify.runners import junit, python
-from harness.verify.runners.runner import Hooks, Results, RunPlan
+from harness.verify.runners.runner import Hooks, Results, Runner, RunPlan
 from sandbox.wording import trim
 
 _PYTEST = python.starting(r"(?:\S*/)? (?:pytest|py\.test|pytest-3)")
@@ -15,11 +15,9 @@ def is_pytest(command: str) -> bool:
     return _PYTEST.search(command) is not None
 
 
-class Pytest:
+class Pytest(Runner):
     name = "pytest"
-
-    def recognises(self, command: str) -> bool:
-        return is_pytest(command)
+    pattern = _PYTEST
 
     def instrument(self, plan: RunPlan) -> Hooks:
         return python.hooks(plan)

@@ -4,6 +4,7 @@ A test command may be `make test`, or a script that starts three tools. So no ru
 reading it: all of them inject their hooks, and those whose tool was started leave a report.
 """
 
+import re
 import secrets
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -92,13 +93,15 @@ class Runner(Protocol):
     they have reported failures they exit with 0, so that the rest of the command runs too.
     """
 
-    @property
-    def name(self) -> str: ...
+    name: str
+    pattern: re.Pattern[str] | None = None
 
     def recognises(self, command: str) -> bool:
         """Whether the command plainly runs this tool, so that success needs a report."""
+        return bool(self.pattern and self.pattern.search(command))
 
-    def instrument(self, plan: RunPlan) -> Hooks: ...
+    def instrument(self, plan: RunPlan) -> Hooks:
+        return Hooks()
 
     def read(self, plan: RunPlan, reports: Mapping[str, bytes], run: Report) -> Results | None:
         """Read this runner's untrusted files, by name. None if they hold no run of its tool."""
