@@ -57,7 +57,21 @@ class EventReader(Protocol):
     def checkpoint(self, run_id: str, upto: int) -> str | None: ...
 
 
-class EventWriter(Protocol):
+class Lease(Protocol):
+    """The right to be a run's one writer. It ends when its process dies."""
+
+    def close(self) -> None: ...
+
+
+class EventStore(EventReader, Protocol):
+    """Safe to share between threads, and to open from any number of processes."""
+
+    home: Path
+
+    def folder(self, run_id: str) -> Path:
+        """The local folder for a run's own files."""
+        return self.home / "runs" / run_id
+
     def append(
         self,
         run: RunRow,
@@ -67,38 +81,15 @@ class EventWriter(Protocol):
     ) -> None:
         """Store records, each with its event as JSON, and the run's new row: all or nothing."""
 
-    def delete(self, run_id: str) -> None: ...
-
-
-class Lease(Protocol):
-    def close(self) -> None: ...
-
-
-class Leases(Protocol):
-    """One writer for each run. A lease ends when its process dies."""
-
     def lease(self, run_id: str, patience: float = 0.5) -> Lease:
         """Raises `Busy` if the run has another writer for that many seconds."""
 
-    def is_live(self, run_id: str) -> bool: ...
+    def request_cancel(self, run_id: str) -> None:
+        """Ask the run's writer to stop, from any process."""
 
-
-class Mailbox(Protocol):
-    """How another process asks a run's writer to stop."""
-
-    def request_cancel(self, run_id: str) -> None: ...
     def take_cancel(self, run_id: str) -> bool: ...
-
-
-class EventStore(EventReader, EventWriter, Leases, Mailbox, Protocol):
-    """Safe to share between threads, and to open from any number of processes."""
-
-    home: Path
-
-    def folder(self, run_id: str) -> Path:
-        """The local folder for a run's own files."""
-        return self.home / "runs" / run_id
-
+    def is_live(self, run_id: str) -> bool: ...
+    def delete(self, run_id: str) -> None: ...
     def close(self) -> None: ...
 
 
