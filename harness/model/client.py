@@ -4,7 +4,6 @@ import random
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
@@ -29,16 +28,6 @@ if TYPE_CHECKING:
 
 _FIRST_WAIT, _LONGEST_WAIT = 0.5, 30.0
 _UNREACHABLE_RETRIES = 2
-
-
-@dataclass(frozen=True)
-class Retry:
-    """Attempt number `attempt` failed, and the next comes in `wait` seconds."""
-
-    attempt: int
-    wait: float
-    reason: str
-    status: int | None = None
 
 
 class Model:
@@ -89,10 +78,11 @@ class Model:
         stable: int = 0,
         timeout: float,
         cancel: threading.Event | None = None,
-        on_retry: Callable[[Retry], None] | None = None,
+        on_retry: Callable[[str], None] | None = None,
     ) -> Reply:
-        """Get a reply within `timeout` seconds, retries included. `on_retry` runs in this thread.
+        """Get a reply within `timeout` seconds, retries included.
 
+        `on_retry` is told why an attempt failed, in this thread.
         `schema` asks for structured output. A server may ignore it, so validate the reply.
         `stable` is how many of the messages the next call will begin with, for the prompt cache.
         """
@@ -123,7 +113,7 @@ class Model:
         started: float,
         timeout: float,
         cancel: threading.Event | None,
-        on_retry: Callable[[Retry], None] | None,
+        on_retry: Callable[[str], None] | None,
     ) -> Reply:
         attempt = 0
         while True:
@@ -140,10 +130,11 @@ class Model:
                 self._overflowed_at = overflow.window or self._overflowed_at
                 raise
             except Transient as fault:
-                retry = self._plan_retry(fault, attempt, started + timeout - time.monotonic())
+                wait = self._wait_after(fault, attempt, started + timeout - time.monotonic())
+                reason = str(fault)
             if on_retry:
-                on_retry(retry)
-            sleep(retry.wait, cancel)
+                on_retry(reason)
+            sleep(wait, cancel)
 
     def _attempt(
         self,
@@ -169,7 +160,7 @@ class Model:
             failure = faults.classify(error, self.settings, tools="tools" in request)
         raise failure from None  # litellm's exception may quote the key, so no traceback shows it
 
-    def _plan_retry(self, fault: Transient, attempt: int, left: float) -> Retry:
+    def _wait_after(self, fault: Transient, attempt: int, left: float) -> float:
         back_off = min(_LONGEST_WAIT, _FIRST_WAIT * 2 ** min(attempt - 1, 10))
         wait = back_off * random.uniform(0.75, 1) if fault.wait is None else fault.wait
         if self.throttle:
@@ -189,7 +180,7 @@ class Model:
             ) from None
         if wait >= left:
             raise ModelTimeout(f"{fault}; no time is left for another attempt") from None
-        return Retry(attempt, wait, str(fault), fault.status)
+        return wait
 
     @cached_property
     def _route(self) -> Route:

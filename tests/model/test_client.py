@@ -120,9 +120,10 @@ def test_a_transient_fault_is_retried_once_and_reported(fault):
 
 def test_retry_after_is_obeyed():
     retries = []
-    reply, _ = ask(status(429, retry_after=0.2), say("ok"), on_retry=retries.append)
-    assert (retries[0].wait, retries[0].status) == (0.2, 429)
-    assert reply.seconds >= 0.2
+    longer_than_the_back_off = status(429, retry_after=0.8)
+    reply, _ = ask(longer_than_the_back_off, say("ok"), on_retry=retries.append)
+    assert "HTTP 429" in retries[0]
+    assert reply.seconds >= 0.8
 
 
 @pytest.mark.parametrize(

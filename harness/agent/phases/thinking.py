@@ -55,7 +55,7 @@ def ask(state: RunState, context: Context, call: Call) -> Replied | Move:
                 stable=prompt.stable,
                 timeout=machine_for(state.task).deadlines[Phase.THINKING],
                 cancel=call.abandoned,
-                on_retry=lambda retry: call.post(Faulted(retry.reason, counts=False)),
+                on_retry=lambda reason: call.post(Faulted(reason, counts=False)),
             )
         except ModelTimeout as error:
             return fault(state, str(error), Signal.RETRY)
