@@ -6,6 +6,8 @@ from collections.abc import Iterator, Sequence
 from importlib.util import find_spec
 from pathlib import Path
 
+from sandbox import python_source
+
 ENTRY_POINTS = "jevbox.plugins"
 
 
@@ -34,10 +36,10 @@ def plugin_files(name: str, workspace: Path) -> set[Path]:
 
 def _imported(file: Path, places: Sequence[Path]) -> Iterator[Path]:
     try:
-        tree = ast.parse(file.read_bytes())
-    except (OSError, SyntaxError, ValueError, RecursionError, MemoryError):  # loading will say why
+        tree = python_source.parse(file.read_bytes())
+    except OSError:
         return
-    for node in ast.walk(tree):
+    for node in ast.walk(tree) if tree else ():  # if it is malformed, loading will say so
         if isinstance(node, ast.Import):
             for alias in node.names:
                 yield from _sources(alias.name, places)

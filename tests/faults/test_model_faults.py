@@ -2,6 +2,7 @@
 
 import threading
 from dataclasses import replace
+from functools import wraps
 
 import pytest
 
@@ -94,7 +95,7 @@ def test_work_that_ignores_its_deadline_is_abandoned_and_its_result_dropped(proj
     with outside(project, timeouts={"acting": 0.3}) as run:
         stuck, tool = threading.Event(), run.context.tools["list_files"]
         late = lambda use, args: stuck.wait() and tool.function(use, args)  # noqa: E731
-        run.context.tools["list_files"] = replace(tool, function=late)
+        run.context.tools["list_files"] = replace(tool, function=wraps(tool.function)(late))
         assert run.execute("list_files").status == "timed_out"
         stuck.set()
         until(lambda: run.execute("nothing") and events(run.id, Dropped))
