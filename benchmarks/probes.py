@@ -17,7 +17,8 @@ WHOLE = "from harness.cli import main; main()"
 BARE = f"""
 from harness.verify import probes, suite, verdict
 suite.REPEATS = 0
-probes.Probing.run = lambda _: None
+probes._SLOW = float("inf")
+probes.Probing.run = lambda *_: None
 verdict.review = lambda *_: []
 {WHOLE}
 """

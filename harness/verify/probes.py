@@ -4,12 +4,16 @@ Each of the first four is also a repeat of those tests, in a process of its own.
 is done only to explain a failure.
 """
 
-from collections.abc import Callable, Collection, Mapping
+import threading
+from collections.abc import Callable, Collection, Iterator, Mapping
+from concurrent.futures import wait
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice
 
 from harness.eventlog.report import Finding, Place, Report, Standing
+from harness.eventlog.threads import in_background
 from harness.verify.flakiness import at_times, by_chance
 from harness.verify.judge import named, passing, successors
 from harness.verify.mutation.expected_values import altered
@@ -27,6 +31,39 @@ _PROBES: Mapping[str, Callable[[tuple[str, ...]], Selection]] = {
 }
 _SAMPLE = 5  # tests probed for a file that did not load: what was fixed is the loading
 _TRIES = 30  # assertions looked at for an expected value to change
+_SLOW = 5.0  # seconds: beside a quicker suite, a second sandbox saves too little
+_COMPILED = {"cargo", "go"}  # a second sandbox would build everything again
+
+Cleared = Callable[[], Collection[str]]  # waits, and gives the tests that passed every probe
+
+
+@contextmanager
+def head_start(suite: Suite, before: Standing, patch: Snapshot) -> Iterator[Cleared]:
+    """Probe the failures to fix in a second sandbox, while the block runs the whole suite.
+
+    Only a pass counts, so the load on the machine cannot be held against a patch.
+    """
+    report, ended = before.report, threading.Event()
+    others = before.excused | {failure.id for failure in report.failures if failure.collection}
+    tests = tuple(test for test in report.failing if test not in others)
+    if not tests or report.seconds < _SLOW or _COMPILED.intersection(report.runner.split()):
+        yield tuple
+        return
+
+    def probe() -> Collection[str]:
+        with suite.fresh(patch) as box:
+            for _, select in zip(suite.repeats(), _PROBES.values(), strict=False):
+                run = suite.run(box, select(tests), earlier=report, unseen=True)
+                if ended.is_set() or len(passing(report, run, tests)) < len(tests):
+                    return ()
+        return tests
+
+    probed = in_background(probe)
+    try:
+        yield lambda: () if probed.exception() else probed.result()
+    finally:
+        ended.set()
+        wait([probed])
 
 
 @dataclass
@@ -43,7 +80,7 @@ class Probing:
     findings: list[Finding] = field(default_factory=list)  # suspicion
     lucky: set[str] = field(default_factory=set)  # tests that passed by chance
 
-    def run(self) -> None:
+    def run(self, cleared: Collection[str]) -> None:
         snapshot, heirs = self.box.snapshot, successors(self.before.report, self.after)
         passed = {t: [h for h in heirs[t] if self.after.tests[h] == "passed"] for t in self.fixed}
         tests = tuple(dict.fromkeys(h for each in passed.values() for h in each[:_SAMPLE]))
@@ -52,7 +89,7 @@ class Probing:
             self._repeat_command()
         if not tests:
             return
-        if failed := self._probe(self.box, tests):
+        if not set(tests) <= set(cleared) and (failed := self._probe(self.box, tests)):
             entangled |= self._explain(failed, snapshot)
         for _ in self.suite.repeats() if entangled and not self.reasons else ():
             self.lucky |= self._failing(self.suite.run_on(snapshot), entangled)

@@ -1,6 +1,7 @@
 """The verdict on a patch: its tests, the baseline's tests, probes, held-out tests and review."""
 
 from collections.abc import Collection
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 
 from harness.eventlog.report import Finding, Report, Standing
@@ -9,7 +10,7 @@ from harness.verify import holdout
 from harness.verify.flakiness import weigh
 from harness.verify.judge import Judgement, judge, named, passing
 from harness.verify.original_tests.split_patch import Split, split
-from harness.verify.probes import Probing
+from harness.verify.probes import Probing, head_start
 from harness.verify.review import Change, Evidence, review
 from harness.verify.suite import Suite
 from sandbox import Sandbox
@@ -42,7 +43,9 @@ class Verifier:
         """`box` is a fresh sandbox that holds the patch."""
         patch, before = box.snapshot, self.before
         parts = split(box, patch, self.suite.command, before.report)
-        report, judgement, doubts = weigh(self.suite, box, before, parts.edited)
+        with nullcontext(tuple) if self.again else head_start(self.suite, before, patch) as early:
+            report, judgement, doubts = weigh(self.suite, box, before, parts.edited)
+            cleared = early() if judgement.passed else ()
         findings = [*filter(None, [report.stale]), *doubts]
         reasons, fixed = judgement.reasons, judgement.fixed
         if not (reasons or self.again):
@@ -51,7 +54,7 @@ class Verifier:
             edits = self._edits(parts, judgement)
             overruled = parts.edited if self.editable or edits else ()
             probing = Probing(self.suite, box, before, report, fixed, overruled)
-            probing.run()
+            probing.run(cleared)
             reasons = tuple(probing.reasons)
             fixed = tuple(test for test in fixed if test not in probing.lucky)
             findings += [*edits, *self._review(parts, patch), *probing.findings]

@@ -6,6 +6,7 @@ import pytest
 
 from harness.eventlog import events as ev
 from harness.model.scripted import call
+from harness.verify.suite import Suite
 from tests.rig import BUGGY, FINISH, FIX, FIXED, commit, events, jevbox, play, sh, tree, write
 
 TESTS = "tests/test_calc.py"
@@ -69,6 +70,29 @@ def test_source_is_reviewed_whatever_its_name(project):
 
 def test_an_empty_patch_is_not_called_verified(project):
     assert exec_(project, "true", verify="true")["outcome"] == "nothing_to_fix"
+
+
+ONCE = "A = [5]\ndef add(a, b): return A.pop()\n"
+
+
+@pytest.mark.parametrize(("source", "passes"), [(FIXED, True), (ONCE, False)])
+def test_probes_beside_a_slow_suite_are_repeated_only_if_one_fails(
+    project, monkeypatch, source, passes
+):
+    runs, run = [], Suite.run
+
+    def noted(suite, box, selection=None, **options):
+        runs.append((box, selection))
+        return run(suite, box, selection, **options)
+
+    monkeypatch.setattr(Suite, "run", noted)
+    monkeypatch.setattr("harness.verify.probes._SLOW", 0)
+    result = exec_(project, f"echo '{source}' > src/calc.py")
+    verifying = [box for box, selection in runs if not selection][1]
+    twice = [box is verifying for box, selection in runs if selection and selection.twice]
+    assert twice == ([False] if passes else [False, True])
+    assert ("probe" in [finding["rule"] for finding in result["findings"]]) != passes
+    assert (result["outcome"] == "verified") == passes
 
 
 def test_a_model_is_told_what_was_found_and_may_try_again(project):
