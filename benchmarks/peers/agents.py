@@ -52,7 +52,8 @@ def run(field: Field) -> Iterator[Target]:
         f"Medians of {rounds} interleaved runs with a scripted model, each from a new process's "
         "start to its exit. A step is `head -n 60 FILE`, timed from one model call to the next. "
         "Then both sides edit a file and finish. jevbox also copies the repository, runs a "
-        "one-line `verify` before the run and again in a fresh container, and applies the patch; "
+        "one-line `verify` five times before the run and five more in a fresh container, checks "
+        "that the checkout has not moved, and applies the patch; "
         f"{MINI} edits a bind mount. In brackets: speed against {MINI}.",
         ["", "One step", "Whole run", "Peak memory"],
         (
