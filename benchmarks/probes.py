@@ -1,6 +1,6 @@
 """What repeats, probes and review add to `jevbox verify`.
 
-    python -m benchmarks.probes CHECKOUT PATCH [-- FLAGS AND TEST COMMAND]
+    python -m benchmarks.probes CHECKOUT PATCH [-- TEST COMMAND]
 
 The patch is verified in turn by jevbox as it is, and by jevbox with those three taken out, which
 leaves one run of the suite on each side. A first run, which may build the image, is not counted.
@@ -38,9 +38,10 @@ def main() -> None:
     parser.add_argument("checkout")
     parser.add_argument("patch")
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("rest", nargs="*", help="passed to `jevbox verify`")
+    parser.add_argument("command", nargs="*", help="the test command, if it is not detected")
     args = parser.parse_args()
-    words = ["verify", args.patch, "--json", "--no-apply", "--workspace", args.checkout, *args.rest]
+    words = ["verify", args.patch, "--json", "--no-apply", "--workspace", args.checkout]
+    words += ["--", *args.command] if args.command else []
     seconds(WHOLE, words)
     rounds = [(seconds(BARE, words), seconds(WHOLE, words)) for _ in range(args.rounds)]
     bare, whole = map(statistics.median, zip(*rounds, strict=True))
