@@ -3,7 +3,7 @@
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -49,7 +49,21 @@ class Builder:
 
     def build(self, plan: Plan, copy: Path) -> Environment:
         traced = fingerprints.of_tree(plan, WatchedTree(copy, generated.listing(copy)))
-        entry = self._entry(plan, copy, traced)
+        return self._build_once(self._entry(plan, copy, traced), plan, copy)
+
+    def layer(self, commands: Sequence[str]) -> str:
+        """The default image plus commands of our own, which see no project. All may share it."""
+        base = images.default_image(self.progress)
+        if not commands:
+            return base
+        entry = Entry(self.home, fingerprints.digest([RECIPE, images.image_id(base), commands]))
+        plan = Plan(None, tuple(commands), (), {})
+        if not _cached(entry, plan):
+            with self.empty_copy() as nothing:
+                self._build_once(entry, plan, nothing)
+        return entry.tag
+
+    def _build_once(self, entry: Entry, plan: Plan, copy: Path) -> Environment:
         waiting = partial(self.progress, "Waiting for another run to set up the same environment.")
         with images.build_lock(f"env-{entry.key}", waiting, self.cancelled):
             deadline = time.monotonic() + self.timeout

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from sandbox.environment.extensions import Extensions
+from sandbox.environment.services import Service
 
 
 class Project(NamedTuple):
@@ -23,3 +24,4 @@ class Environment:
     extensions: Extensions | None = None  # if set-up built some
     tests_compile: bool = False  # the test command builds the project's extensions itself
     prebuilt: tuple[str, ...] = ()  # the endings of source that only set-up compiles
+    services: tuple[Service, ...] = ()
