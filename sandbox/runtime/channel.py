@@ -37,7 +37,8 @@ Listener = Callable[[bytes], None]
 class Channel(AbstractContextManager["Channel"]):
     """Requests to one guest, one at a time. `interrupt` and `close` may come from any thread."""
 
-    def __init__(self, guest: Started, spec: Spec, *, cgroups: bool) -> None:
+    def __init__(self, guest: Started, spec: Spec, *, cgroups: bool, container: str = "") -> None:
+        self.container = container  # the engine's id for it, under Docker
         self._guest, self._spec, self._cgroups = guest, spec, cgroups
         self._stream = FrameStream(guest)
         self._proxy: Proxy | None = None

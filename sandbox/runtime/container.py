@@ -6,7 +6,7 @@ import dataclasses
 import functools
 import os
 import socket
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -15,7 +15,7 @@ from sandbox.errors import EngineError, SandboxLost
 from sandbox.runtime import container_defaults, engine, images
 from sandbox.runtime.channel import Channel
 from sandbox.runtime.guest import wire
-from sandbox.runtime.spec import Spec, stage_owner
+from sandbox.runtime.spec import Mount, Spec, stage_owner
 
 if TYPE_CHECKING:
     from docker import APIClient
@@ -39,8 +39,8 @@ def start(spec: Spec) -> Channel:
             # Under rootless Docker only the container's uid 0 is this user on the host.
             user = (0, 0) if traits.rootless and os.getuid() else stage_owner()
             folder = container_defaults.write_files(spec, *user)
-            guest = _Attached(api, _create(api, spec, _config(spec, image, folder, user)))
-        channel = Channel(guest, spec, cgroups=True)
+            guest = Attached(api, _create(api, spec, _config(spec, image, folder, user)))
+        channel = Channel(guest, spec, cgroups=True, container=guest.id)
         channel.handshake(folder, rlimits={})
         if traits.rootless:
             _confirm_limits(channel, traits, spec.limits.cpus)
@@ -63,26 +63,40 @@ def _confirm_limits(channel: Channel, traits: engine.Traits, cpus: float) -> Non
 
 
 def _config(spec: Spec, image: str, folder: Path, user: tuple[int, int]) -> dict[str, Any]:
-    """The engine's own form, since the SDK's would add the host's proxy passwords to it."""
-    limits = spec.limits
-    tmpfs = f"rw,exec,nosuid,nodev,size={limits.tmp},uid={user[0]},gid={user[1]}"
-    return {
-        "Image": image,
+    tmpfs = f"rw,exec,nosuid,nodev,size={spec.limits.tmp},uid={user[0]},gid={user[1]}"
+    config = confined(
+        spec, image, user, [*container_defaults.mounts(folder), *spec.ordered_mounts()]
+    )
+    config["HostConfig"]["Tmpfs"] = {"/tmp": f"{tmpfs},mode=1777", wire.HOME: f"{tmpfs},mode=700"}
+    return config | {
         "Entrypoint": ["python3"],
         "Cmd": list(container_defaults.GUEST_ARGUMENTS),
+        "Hostname": container_defaults.HOSTNAME,
+        # Spares the engine its network set-up. We mount the /etc/hosts that this leaves out.
+        "NetworkDisabled": True,
+    }
+
+
+def confined(
+    spec: Spec, image: str, user: tuple[int, int], mounts: Sequence[Mount]
+) -> dict[str, Any]:
+    """The settings that confine a sandbox and its sidecars.
+
+    They are in the engine's own form, since the SDK's would add the host's proxy passwords.
+    """
+    limits = spec.limits
+    return {
+        "Image": image,
         "User": f"{user[0]}:{user[1]}",
         "WorkingDir": "/",
-        "Hostname": container_defaults.HOSTNAME,
         "Labels": engine.labels(spec.run_id),
         "Healthcheck": {"Test": ["NONE"]},
-        # When our connection ends, however it ends, the guest reads end-of-input and exits.
+        # When our connection ends, however it ends, PID 1 reads end-of-input and exits.
         "OpenStdin": True,
         "StdinOnce": True,
         "AttachStdin": True,
         "AttachStdout": True,
         "AttachStderr": True,
-        # Spares the engine its network set-up. We mount the /etc/hosts that this leaves out.
-        "NetworkDisabled": True,
         "HostConfig": {
             "NetworkMode": "none",
             "AutoRemove": True,
@@ -98,7 +112,6 @@ def _config(spec: Spec, image: str, folder: Path, user: tuple[int, int]) -> dict
             "CpuPeriod": _CPU_PERIOD,
             "CpuQuota": max(1000, int(min(limits.cpus, 4096) * _CPU_PERIOD)),
             "PidsLimit": max(limits.processes + 1, _FEWEST_PROCESSES),
-            "Tmpfs": {"/tmp": f"{tmpfs},mode=1777", wire.HOME: f"{tmpfs},mode=700"},
             # Unlike `Binds`, `Mounts` fails on a source that the engine cannot see.
             "Mounts": [
                 {
@@ -107,7 +120,7 @@ def _config(spec: Spec, image: str, folder: Path, user: tuple[int, int]) -> dict
                     "Target": mount.target,
                     "ReadOnly": not mount.writable,
                 }
-                for mount in (*container_defaults.mounts(folder), *spec.ordered_mounts())
+                for mount in mounts
             ],
         },
     }
@@ -142,12 +155,12 @@ def _diagnose(error: EngineError, image: str, folder: Path) -> str | None:
     return None
 
 
-class _Attached:
+class Attached:
     """A running container's stream, in which the engine interleaves stdout and stderr."""
 
     def __init__(self, api: APIClient, container_id: str) -> None:
         """Start the container. If that fails, it is removed."""
-        self._id = container_id
+        self.id = container_id
         self._received = bytearray()
         self._stderr = bytearray()
         with ExitStack() as undo:
@@ -173,14 +186,14 @@ class _Attached:
     def kill(self) -> None:
         self._hang_up()
         with suppress(EngineError):  # no engine to ask; the guest exits on the end of its input
-            engine.discard(self._id)
+            engine.discard(self.id)
 
     def release(self) -> None:
         self._hang_up()
         engine.tidy(self._clean_up)
 
     def _clean_up(self) -> None:
-        engine.discard(self._id)
+        engine.discard(self.id)
         _sweep_once()
 
     def _hang_up(self) -> None:

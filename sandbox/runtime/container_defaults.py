@@ -38,11 +38,12 @@ ENV = {
 
 def write_files(spec: Spec, uid: int, gid: int) -> Path:
     """Writes the guest and its /etc files into a new folder that the sandbox's user can read."""
+    names = " ".join(dict.fromkeys(["localhost", HOSTNAME, *spec.hosts]))
     files = {
         "passwd": f"{USER}:x:{uid}:{gid}::{wire.HOME}:/bin/bash\n"
         "root:x:0:0::/root:/bin/bash\nnobody:x:65534:65534::/nonexistent:/bin/false\n",
         "group": f"{USER}:x:{gid}:\nroot:x:0:\nnogroup:x:65534:\n",
-        "hosts": f"127.0.0.1 localhost {HOSTNAME}\n::1 localhost ip6-localhost\n",
+        "hosts": f"127.0.0.1 {names}\n::1 localhost ip6-localhost\n",
         "gitconfig": f"[safe]\ndirectory = *\n[user]\nname = {USER}\nemail = {USER}@{HOSTNAME}\n",
     }
     try:

@@ -40,6 +40,7 @@ class Spec:
     network: Network = field(default_factory=Network)
     folder: Path = field(kw_only=True)  # private scratch on the host, which the caller removes
     hidden: tuple[Path, ...] = ()  # host folders that bwrap must not expose
+    hosts: tuple[str, ...] = ()  # further names for 127.0.0.1
     on_connection: Callable[[Connection], None] | None = None
     progress: Progress | None = None  # hears of an image being built or pulled
     meanwhile: Callable[[], object] = lambda: None  # work to do while the guest's Python starts
