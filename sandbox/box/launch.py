@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from sandbox import runtime
 from sandbox.environment import Environment, prepare
@@ -17,6 +18,9 @@ from sandbox.runtime import Channel, Connection, Mount, Spec
 from sandbox.workspace import Baseline, Snapshot, Store
 from sandbox.workspace.layout import BASELINE_OBJECTS, fill
 from sandbox.workspace.stage import Stage
+
+if TYPE_CHECKING:
+    from sandbox.services import Services
 
 
 @dataclass(frozen=True)
@@ -49,7 +53,7 @@ class PendingStage:
         closed: threading.Event,
     ) -> None:
         store, owner = settings.store, runtime.stage_owner()
-        self.backend = runtime.backend(settings.backend)
+        self.backend, self.closed = runtime.backend(settings.backend), closed
         if baseline is None and not settings.workspace.is_dir():
             raise InputError(f"The workspace {settings.workspace} is not a folder.")
         self.lease = store.blob_store.lease()
@@ -94,8 +98,11 @@ class RunningStage:
         with ExitStack() as undo:
             undo.callback(pending.close)
             spec = self._spec(settings, pending.lease.folder / "runtime")
+            services = _services(settings, pending) if self.environment.services else None
             self.channel: Channel = pending.backend.start(spec)
             undo.callback(self.channel.close)
+            if services:
+                undo.enter_context(services.running(spec, self.channel.container))
             pending.filled.result()
             if self.stage.snapshot is not snapshot:
                 settings.store.save(snapshot)
@@ -119,10 +126,27 @@ class RunningStage:
             network=Network() if settings.sealed else settings.policy.network,
             folder=folder,
             hidden=(settings.workspace, settings.store.home),
+            hosts=tuple(service.host for service in self.environment.services),
             on_connection=settings.on_connection,
             progress=settings.progress,
             meanwhile=lambda: settings.policy.check_command("true"),  # the first check is slow
         )
+
+
+def _services(settings: Settings, pending: PendingStage) -> "Services":
+    """Check the environment's services, and get their images. Most starts import none of this."""
+    from sandbox.environment.building import Builder
+    from sandbox.services import Services
+
+    builder = Builder(
+        settings.workspace,
+        settings.store.home,
+        settings.run_id,
+        settings.progress,
+        timeout=1800,
+        cancelled=pending.closed,
+    )
+    return Services(pending.environment.services, settings.backend, builder)
 
 
 def _prepare(
