@@ -12,7 +12,7 @@ from sandbox.errors import StorageError
 from sandbox.workspace.folder import storing
 from sandbox.workspace.gitpack import PACK, PackWriter, is_whole
 from sandbox.workspace.ignore import Ignore
-from sandbox.workspace.listing import Listing, Origin
+from sandbox.workspace.listing import Listing, Origin, Source
 from sandbox.workspace.names import folders_of
 from sandbox.workspace.restrictions import Restrictions
 from sandbox.workspace.snapshot import Content, Entry, Snapshot, digest
@@ -38,6 +38,10 @@ class Baseline:
         if not is_whole(folder):
             raise self._damaged()
         self.commit: str = manifest["commit"]
+        self.tree: str = manifest.get("tree", "")
+        self.source = Source(*manifest["source"]) if "source" in manifest else None
+        self.files_id: str = manifest.get("files_id", self.id)
+        """The id that it would have without its source, as in the stores of earlier releases."""
         self.ignore = Ignore(manifest["rules"], manifest["prefix"])
         self.restrictions = Restrictions.from_json(manifest.get("restrictions", {}))
         self.rows = {path: Row._make(row) for path, row in manifest["files"].items()}
@@ -113,12 +117,17 @@ def write(contents: Iterable[tuple[str, Content]], listing: Listing, folder: Pat
         for path, (data, mode) in contents:
             rows[path] = Row(digest(data), mode, listing.files[path], *pack.add(data))
         committed = ((p, row.mode, row.oid) for p, row in rows.items() if row.origin != "ignored")
-        commit = pack.commit(pack.tree(committed))
+        commit = pack.commit(tree := pack.tree(committed))
     for name in ("objects", "objects/pack", f"{PACK}.pack", f"{PACK}.idx"):
         (folder / name).chmod(0o755)  # the container's user reads these, whatever our umask
     facts = {"commit": commit, "rules": listing.rules, "prefix": listing.prefix}
     if restrictions := listing.restrictions.to_json():
         facts["restrictions"] = restrictions
-    (folder / "manifest.json").write_text(json.dumps({**facts, "files": rows}))
     # Offsets stay out of the id: they depend on the zlib that wrote the pack.
-    return digest(json.dumps([facts, [(p, *row[:3]) for p, row in rows.items()]]).encode())
+    name = digest(json.dumps([facts, [(p, *row[:3]) for p, row in rows.items()]]).encode())
+    manifest: dict[str, object] = {**facts, "files": rows}
+    if listing.source:  # its history will lie beside its pack, for no other source's run to see
+        manifest |= {"tree": tree, "source": listing.source, "files_id": name}
+        name = digest(json.dumps([name, listing.source]).encode())
+    (folder / "manifest.json").write_text(json.dumps(manifest))
+    return name

@@ -14,7 +14,8 @@ from sandbox.policy import Policy
 from sandbox.workspace import baseline
 from sandbox.workspace.folder import Folder, read_at
 from sandbox.workspace.hiding import hide
-from sandbox.workspace.listing import Checkout, Listing
+from sandbox.workspace.hooks import common_folder
+from sandbox.workspace.listing import Checkout, Listing, Source, rules_digest
 from sandbox.workspace.names import folders_of, is_git, parent, shown
 from sandbox.workspace.protected_paths import survey
 from sandbox.workspace.snapshot import Content, digest
@@ -39,7 +40,9 @@ def capture(
 ) -> Captured:
     """Write a baseline to `draft`, unless the `last` one, given with its folder, still holds."""
     settled, root = time.time_ns() - SETTLED, checkout.root
-    rules = digest(ascii([policy.rules[k] for k in ("hide", "unhide", "include_ignored")]).encode())
+    rules = rules_digest(policy)
+    repository = checkout.repositories[0]
+    head = repository.head()
     surveyed = survey(checkout, policy.paths)
     with Folder(root).beside("") as (at, _):
         real = {""}
@@ -52,13 +55,19 @@ def capture(
         fingerprint = ""
         if all(status.st_ctime_ns < settled for status in statuses.values() if status):
             times = {path: status and _changing(status) for path, status in statuses.items()}
-            facts = checkout.files, checkout.rules, checkout.prefix, surveyed, rules, times
+            facts = checkout.files, checkout.rules, checkout.prefix, surveyed, rules, times, head
             fingerprint = digest(ascii(facts).encode())
         if last and fingerprint and fingerprint == last[0].fingerprint:
             return last[0]
         cleared = partial(_cleared, last[1]) if last and last[0].rules == rules else dict
         restrictions = hide(checkout, policy.paths, surveyed, statuses, cleared)
-        listing = Listing(checkout.files, checkout.rules, checkout.prefix, restrictions)
+        source = None
+        if head and repository.git_folder:
+            hidden = sorted({*surveyed.secrets, *restrictions.hidden})
+            stamp = [_changing(status) for path in hidden if (status := statuses.get(path))]
+            places = str(root), str(common_folder(repository.git_folder))
+            source = Source(*places, head, rules, hidden, digest(ascii(stamp).encode()))
+        listing = Listing(checkout.files, checkout.rules, checkout.prefix, restrictions, source)
         visible = [p for p in found if not (restrictions.hidden and restrictions.hides(p))]
         return Captured(
             baseline.write(_read(root, at, visible), listing, draft), fingerprint, rules

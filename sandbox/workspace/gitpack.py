@@ -104,12 +104,12 @@ class PackWriter(AbstractContextManager["PackWriter"]):
         self._stem.with_suffix(".idx").write_bytes(_with_checksum(parts))
 
 
-def is_whole(folder: Path) -> bool:
+def is_whole(folder: Path, name: str = PACK) -> bool:
     """Whether neither the pack nor its index was cut short. Only their ends are read."""
     # A pack ends with its checksum, and its index with that same checksum and then its own.
     try:
-        pack = _end(folder / f"{PACK}.pack", _CHECKSUM)
-        index = _end(folder / f"{PACK}.idx", 2 * _CHECKSUM)
+        pack = _end(folder / f"{name}.pack", _CHECKSUM)
+        index = _end(folder / f"{name}.idx", 2 * _CHECKSUM)
     except OSError:  # missing, or shorter than its checksums
         return False
     return pack == index[:_CHECKSUM]

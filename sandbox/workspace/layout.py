@@ -83,7 +83,6 @@ def reset_git(baseline: Baseline, tree: Folder, index: Path) -> None:
             tree.remove(path)
     files = {
         "HEAD": "ref: refs/heads/main\n",
-        "refs/heads/main": f"{baseline.commit}\n",
         "config": _GIT_CONFIG,
         "objects/info/alternates": "../baseline\n",
         "info/exclude": baseline.ignore.inherited() + "*.pyc\n",
@@ -95,6 +94,10 @@ def reset_git(baseline: Baseline, tree: Folder, index: Path) -> None:
     tree.put(".git/index", Content(index.read_bytes(), PLAIN))
     # Git trusts only those files that are older than the index, so it must keep its true age.
     os.utime(f"{tree.root}/.git/index", ns=(index.stat().st_mtime_ns,) * 2)
+
+
+def set_head(tree: Folder, commit: str) -> None:
+    tree.put(".git/refs/heads/main", Content(f"{commit}\n".encode(), PLAIN))
 
 
 def _extract(baseline: Baseline, tree: Folder) -> dict[str, os.stat_result]:

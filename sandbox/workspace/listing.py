@@ -14,9 +14,21 @@ from sandbox.workspace.hostgit import GitFailed, empty_repository, git, user_fil
 from sandbox.workspace.ignore import Ignore
 from sandbox.workspace.names import ancestors, folders_of, is_inside, join, parent, within
 from sandbox.workspace.restrictions import Restrictions
-from sandbox.workspace.snapshot import LINK
+from sandbox.workspace.snapshot import LINK, digest
 
 Origin = Literal["tracked", "untracked", "ignored"]
+
+
+class Source(NamedTuple):
+    """Where a baseline's history comes from, and all else that decides what it may show."""
+
+    checkout: str
+    git_folder: str
+    head: str
+    rules: str
+    hidden: list[str]
+    stamp: str
+    """A digest of the hidden files' statuses."""
 
 
 class Listing(NamedTuple):
@@ -26,6 +38,7 @@ class Listing(NamedTuple):
     rules: Mapping[str, str]
     prefix: str
     restrictions: Restrictions
+    source: Source | None = None
 
 
 class Repository(NamedTuple):
@@ -46,6 +59,13 @@ class Repository(NamedTuple):
             # Naming the work tree overrides a `core.worktree` that points elsewhere.
             options = f"--git-dir={git_folder}", f"--work-tree={self.top}"
             return git(self.folder, *options, *args, stdin=stdin, user_config=True)
+
+    def head(self) -> str | None:
+        """None before the first commit, and for SHA-256, which our packs do not use."""
+        with suppress(GitFailed):
+            name = self.git("rev-parse", "--verify", "HEAD").strip() if self.git_folder else b""
+            return name.decode() if len(name) == 40 else None
+        return None
 
     def ls_files(self, *which: str) -> list[str]:
         return os.fsdecode(self.git("ls-files", "-z", *which)).split("\0")[:-1]
@@ -129,6 +149,12 @@ def list_checkout(checkout: Path, policy: Policy, home: Path) -> Checkout:
     folders = {"", *folders_of(p for p in listed if p in files or listed[p] != "ignored")}
     rules = {each: text for each, text in sorted(rules.items()) if text}
     return Checkout(checkout, files, folders, tuple(found.absent), rules, found.repositories, own)
+
+
+def rules_digest(policy: Policy) -> str:
+    """Of the rules that decide what is hidden."""
+    keys = "read", "hide", "unhide", "include_ignored"
+    return digest(ascii([[(r.text, r.syntax) for r in policy.rules[k]] for k in keys]).encode())
 
 
 def enclosing(folder: Path) -> Iterator[Path]:

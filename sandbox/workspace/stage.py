@@ -6,6 +6,7 @@ Only the disk watchdog may look at a stage while a command runs.
 import os
 import stat
 from collections.abc import Callable, Collection, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ from sandbox.policy import Policy
 from sandbox.workspace import child_process, layout, moves, rules
 from sandbox.workspace.baseline import Baseline
 from sandbox.workspace.folder import MAX_FILE, Folder, Owner, storing
+from sandbox.workspace.inner_history import history
 from sandbox.workspace.inventory import Inventory, too_deep
 from sandbox.workspace.leftovers import Leftovers
 from sandbox.workspace.names import ancestors, folders_of, shown, within
@@ -56,7 +58,8 @@ class Stage:
 
     def populate(self, generated: Path | None, generated_paths: Collection[str]) -> None:
         tops = self.writable if self.writable == [""] else [*self.writable, ".git"]
-        with storing(self.store.home):
+        with storing(self.store.home), ThreadPoolExecutor(1, "jevbox-history") as beside:
+            commits = beside.submit(history, self.baseline, self.policy)
             where = self.tree, self._folder / "index", generated, tops
             seen = child_process.run(
                 len(self.baseline.rows), layout.populate, self.baseline, *where
@@ -64,6 +67,8 @@ class Stage:
             self._inventory = Inventory(self.tree.root, tops, seen, self._folder / "clock")
             self.leftovers = Leftovers(self.baseline, self._inventory, generated_paths, self._fixed)
             self._put_back(self.snapshot)
+            self._head = next((each.id for each in commits.result()), self.baseline.commit)
+            layout.set_head(self.tree, self._head)
             self._inventory.update()
         self._most = self._inventory.cost + self.policy.limits.disk
 
@@ -133,6 +138,7 @@ class Stage:
             self._remove_empty_folders()
             if self._git_used:
                 layout.reset_git(self.baseline, self.tree, self._folder / "index")
+                layout.set_head(self.tree, self._head)
             self._look()
         self.leftovers.update(self._unjudged, snapshot, self.is_throwaway)
         self._settle()

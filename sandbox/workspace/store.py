@@ -182,6 +182,8 @@ class Store:
         """Move a run's changes onto the checkout as it is now."""
         old, changes = self.baseline(baseline), self.snapshot(snapshot)
         new = self.capture(checkout, policy)
+        if new.files_id == old.files_id:  # a commit alone is no reason to run the tests again
+            new = old
         now = reconcile(self.blob_store, old, changes, new, Path(checkout).resolve())
         self.save(now.snapshot)
         return now
@@ -196,8 +198,8 @@ class Store:
             origins = {path: row.origin for path, row in base.rows.items()}
             with storing(self.home), base.open_pack() as pack:
                 files = {p: Content(base.unpack(pack, p), row.mode) for p, row in base.rows.items()}
-            listing = Listing(origins, base.ignore.rules, base.ignore.prefix, base.restrictions)
-            packed = listing, files
+            rules, prefix = base.ignore.rules, base.ignore.prefix
+            packed = Listing(origins, rules, prefix, base.restrictions, base.source), files
         loaded = tuple(map(self.snapshot, snapshots))
         blobs = {entry.sha256 for each in loaded for entry in each.values() if entry}
         return Parcel(packed, loaded, tuple(map(self.blob, sorted(blobs))))

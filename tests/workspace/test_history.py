@@ -1,0 +1,237 @@
+"""The history that the sandbox's git has, and all that must stay out of it."""
+
+import os
+import shutil
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+
+from sandbox.workspace import Snapshot, Store, rewriting
+from sandbox.workspace.inner_history import commits_since, history
+from sandbox.workspace.listing import enclosing
+from tests.workspace.trees import Exe, Link, git, policy, repository, staged, write_tree
+
+ALL = policy(write=["**"])
+TOKEN = b"ghp_" + b"u7Kq2ZrX9mVb4TnW8cLp3HsD6fJy1GaE5oRi"
+
+
+def commit(root, message, files=(), *, remove=()):
+    for name in remove:
+        (root / name).unlink()
+    top = next(enclosing(write_tree(root, dict(files))))
+    git(top, "add", "--all", "--force")
+    git(top, "commit", "-qm", message)
+    return git(top, "rev-parse", "HEAD").decode().strip()
+
+
+@contextmanager
+def inner(store, checkout, rules=ALL):
+    """Runs git in a stage, with the baseline's objects where a container would have them."""
+    with staged(store, checkout, rules) as stage:
+        root = Path(stage.tree.root)
+        shutil.copytree(
+            stage.baseline.folder / "objects", root / ".git/baseline", dirs_exist_ok=True
+        )
+        yield lambda *args: os.fsdecode(git(root, *args))
+
+
+def subjects(store, checkout, rules=ALL):
+    return [each.subject for each in history(store.capture(checkout, rules), rules)]
+
+
+@pytest.fixture
+def project(tmp_path):
+    root = repository(tmp_path / "project", {"a.py": b"one\ntwo\n", "b.py": b"b\n"})
+    commit(root, "Second\n\nBecause.", {"a.py": b"one\n2\n"})
+    commit(root, "Third", {"b.py": b"B\n"})
+    return root
+
+
+def test_log_blame_and_show_tell_what_the_checkouts_git_does(store, project):
+    odd = {'we"ird\\\n\udcff': b"1", "run": Exe(b"1"), "link": Link("a.py")}
+    commit(project, "Odd files", odd)
+    commit(project, "Change them", dict.fromkeys(odd, b"2"), remove=["link"])
+    with inner(store, project) as run:
+        log = "log", "-p", "--format=%an %ae %ad %B"
+        assert run("-c", "core.quotePath=true", *log) == git(project, *log).decode()
+        assert "summary Second" in run("blame", "--porcelain", "-L2,2", "a.py")
+        assert run("status", "--porcelain") == run("remote") == ""
+        run("fsck", "--strict")
+
+
+def test_uncommitted_changes_are_one_commit_on_top(store, project):
+    write_tree(project, {"a.py": b"edited\n", "new.py": b"new\n"})
+    with inner(store, project) as run:
+        assert run("show", "--format=%s", "--name-status").split("\n") == [
+            *("Uncommitted changes", "", "M\ta.py", "A\tnew.py", "")
+        ]
+        assert run("show", "HEAD~:a.py") == "one\n2\n"
+        assert run("status", "--porcelain") == ""
+
+
+def test_no_object_holds_what_is_kept_out(store, tmp_path):
+    held_out = b"def test_LEAK_renamed():\n    assert add(70, 7) == 77\n"
+    moved = b"def test_moved():\n    assert LEAK(1) == 2\n"
+    first = {
+        "outside.txt": b"LEAK outside",
+        "app/code.py": b"x = 1\n",
+        "app/private/notes": b"LEAK hidden",
+        "app/.env": b"LEAK by name",
+        "app/ignored.log": b"LEAK now ignored",
+        "app/forced.log": b"LEAK ignored, yet tracked",
+        "app/deleted.txt": b"LEAK deleted",
+        "app/vault.txt": b"LEAK before it was encrypted",
+        "app/sparse/file": b"LEAK not checked out",
+        "app/fixture.pem": b"LEAK an earlier key",
+        "app/token.py": b"# LEAK\nclient('%s')\n" % TOKEN,
+        "app/hex.py": b"# LEAK\nclient('9f86d081884c7d659a2feaa0c55ad015')\n",
+        "app/settings.py": b"PASSWORD = 'LEAKhunter'\n",
+        "app/db.py": b"connect('LEAK-moved-to-env')\n",
+        "app/binary": b"LEAK\0",
+        "app/tests/test_LEAK.py": held_out,
+        "app/tests/test_reused.py": b"LEAK under a name that is used again",
+        "app/tests/test_split.py": b"import app\n" + moved,
+    }
+    top = repository(tmp_path / "top", first)
+    root = top / "app"
+    gone = "ignored.log", "deleted.txt", "tests/test_LEAK.py", "tests/test_reused.py"
+    cleaned = "forced.log vault.txt fixture.pem token.py hex.py settings.py db.py binary"
+    second = dict.fromkeys(cleaned.split(), b"clean\n") | {
+        ".gitignore": b"*.log\n",
+        ".gitattributes": b"vault.txt filter=crypt\n",
+        "tests/held/test_a.py": held_out,
+        "tests/test_split.py": b"import app\n",
+    }
+    commit(root, "Tidy up\n\nThe held-out test is about LEAK.", second, remove=gone)
+    commit(root, "Only hidden: LEAK", {"private/notes": b"LEAK again"})
+    commit(top, "Only outside: LEAK", {"outside.txt": b"LEAK again"})
+    commit(root, f"Use LEAK {TOKEN.decode()}", {"tests/test_reused.py": b"new\n"})
+    commit(root, "Break it\n\nWhy.\nThe password was LEAK2024.", {"code.py": b"x = 2\n"})
+    git(top, "checkout", "-qb", "later")
+    later = commit(root, "LEAK the answer", {"code.py": b"x = 'LEAK'\n"})
+    git(top, "checkout", "-q", "-")
+    git(top, "replace", "HEAD~", later)
+    git(top, "notes", "add", "-m", "LEAK note")
+    git(top, "remote", "add", "origin", "https://LEAK.invalid/")
+    git(top, "update-index", "--skip-worktree", "app/sparse/file")
+    (root / "sparse/file").unlink()
+    write_tree(root, {".env": b"DB=LEAK-moved-to-env\n", "tests/held/test_untracked.py": moved})
+
+    rules = policy(write=["**"], hide=["private/**", "tests/held/**"])
+    with inner(store, root, rules) as run:
+        everything = run("cat-file", "--batch-all-objects", "--batch") + run("config", "-l")
+        assert "LEAK" not in everything
+        assert "test_a.py" not in everything
+        assert run("log", "--format=%s").splitlines() == [
+            *("Break it", "(message left out)", "Tidy up", "First")
+        ]
+        assert run("log", "-1", "--format=%b").strip() == "Why."
+        assert "-x = 1\n+x = 2" in run("show")
+        assert "left out the changes to: binary, db.py" in run("show", "HEAD~2")
+        assert run("status", "--porcelain") == ""
+
+
+def test_a_laxer_runs_history_is_not_shared_with_a_stricter_one(store, project):
+    commit(project, "Move it", {"held": b"a line that tells\n", "a.py": b"a line that tells\n"})
+    commit(project, "Drop it", {"a.py": b""}, remove=["held"])
+    with inner(store, project) as run:
+        assert "tells" in run("show")
+    with inner(store, project, policy(hide=["held"])) as run:
+        assert "tells" not in run("cat-file", "--batch-all-objects", "--batch")
+
+
+def test_text_that_moved_to_an_unreadable_path_is_kept_out(store, project):
+    commit(project, "Add it", {"a.py": b"a line that tells\n"})
+    commit(project, "Move it", {"a.py": b"", "other.txt": b"first\na line that tells\n"})
+    with inner(store, project, policy(read=["*.py"])) as run:
+        assert "tells" not in run("cat-file", "--batch-all-objects", "--batch")
+
+
+def test_the_checkouts_settings_run_nothing(store, project, tmp_path):
+    write_tree(tmp_path, {"trap": Exe(b"#!/bin/sh\ntouch $0.ran\n")})
+    write_tree(project, {".git/info/attributes": b"* diff=x\nb.py filter=x\n"})
+    for key in ("diff.external", "diff.x.textconv", "filter.x.smudge", "gpg.program"):
+        git(project, "config", key, tmp_path / "trap")
+    git(project, "config", "log.showSignature", "true")
+    assert subjects(store, project) == ["Third", "Second", "First"]
+    assert not (tmp_path / "trap.ran").exists()
+
+
+@pytest.mark.parametrize(
+    ("option", "expected"),
+    [
+        ("--depth=2", ["Third", "Second"]),
+        ("--filter=blob:none", ["Third", "Second", "First"]),
+        ("--filter=tree:0", []),
+    ],
+)
+def test_a_clone_that_lacks_objects_fetches_none(store, project, tmp_path, option, expected):
+    git(project, "config", "uploadpack.allowFilter", "true")
+    git(tmp_path, "clone", "-q", option, f"file://{project}", "clone")
+    objects = sorted((tmp_path / "clone/.git/objects").rglob("*"))
+    assert subjects(store, tmp_path / "clone") == expected
+    assert sorted((tmp_path / "clone/.git/objects").rglob("*")) == objects
+
+
+def test_a_merge_is_one_commit_even_in_a_linked_work_tree(store, project, tmp_path):
+    git(project, "worktree", "add", "-qb", "side", tmp_path / "side", "HEAD~")
+    commit(tmp_path / "side", "Aside", {"c.py": b"c\n"})
+    git(project, "merge", "-qm", "Merge", "side")
+    assert subjects(store, tmp_path / "side") == ["Aside", "Second", "First"]
+    assert history(store.capture(project, ALL), ALL)[0][2:4] == ("Merge", ["c.py"])
+
+
+def test_submodules_and_converted_line_ends_are_no_uncommitted_change(store, project, tmp_path):
+    git(project, "submodule", "add", "-q", repository(tmp_path / "lib", {"l": b"l"}), "lib")
+    commit(project, "More", {".gitattributes": b"*.bat eol=crlf\n", "x.bat": b"x\r\n"})
+    with inner(store, project) as run:
+        assert run("log", "-1", "--format=%s") + run("status", "--porcelain") == "More\n"
+
+
+@pytest.mark.parametrize(("bound", "value"), [("MAX_COMMITS", 2), ("MAX_BYTES", 5000)])
+def test_history_is_bounded(store, project, monkeypatch, bound, value):
+    monkeypatch.setattr(rewriting, bound, value)
+    assert subjects(store, project) == ["Third", "Second", "Earlier history, left out"]
+
+
+def test_history_is_built_once_and_ends_where_the_baseline_was_taken(store, project):
+    baseline = store.capture(project, ALL)
+    commit(project, "The answer", {"a.py": b"fixed\n"})
+    commits = history(baseline, ALL)
+    assert commits[0].subject == "Third"
+    pack = baseline.folder / "objects/pack/pack-history.pack"
+    os.truncate(pack, 40)
+    assert history(baseline, ALL) == commits
+    assert pack.stat().st_size > 40
+    shutil.rmtree(project)
+    assert history(baseline, ALL) == commits
+
+
+def test_another_machine_takes_the_baseline_without_its_history(store, project, tmp_path):
+    baseline = store.capture(project, ALL)
+    shutil.rmtree(project)
+    received = Store(tmp_path / "other").receive(store.export(baseline))
+    assert (received.id, history(received, ALL)) == (baseline.id, [])
+
+
+def test_committing_the_same_files_does_not_move_a_run(store, project):
+    baseline = store.capture(write_tree(project, {"a.py": b"edited\n"}), ALL)
+    commit(project, "Fourth")
+    assert store.reconcile(baseline, Snapshot(), project, ALL).baseline.id == baseline.id
+
+
+def test_the_commits_since_the_last_good_one(store, project):
+    def since(ref=None):
+        name = ref and git(project, "rev-parse", ref).decode().strip()
+        commits = commits_since(store.capture(project, ALL), ALL, name, (".py",))
+        return [(each.subject, each.paths, each.others) for each in commits]
+
+    third = "Third", ["b.py"], 0
+    assert since("HEAD~2") == [third, ("Second", ["a.py"], 0)]
+    write_tree(project, {"out.txt": b"a log that lies about"})
+    assert since() == [third]
+    (project / "b.py").unlink()
+    assert since() == [("Uncommitted changes", ["out.txt"], 1)]
+    commit(project, "Delete", remove=["out.txt"])
+    assert since() == [("Delete", [], 1)]
