@@ -7,7 +7,7 @@ import shutil
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from sandbox.errors import InputError
 from sandbox.policy import Policy
@@ -17,7 +17,9 @@ from sandbox.workspace.folder import OPEN_FOLDER, opened
 from sandbox.workspace.gitpack import is_whole
 from sandbox.workspace.hostgit import GitFailed, empty_repository, git
 from sandbox.workspace.listing import rules_digest
-from sandbox.workspace.rewriting import Rewriter, Step
+
+if TYPE_CHECKING:
+    from sandbox.workspace.rewriting import Step
 
 _PACK = "objects/pack/pack-history"
 
@@ -44,6 +46,8 @@ def history(baseline: Baseline, policy: Policy) -> list[Commit]:
             commits = [Commit(*each) for each in json.loads(note.read_bytes())]
             if not commits or is_whole(folder, _PACK):
                 return commits
+        from sandbox.workspace.rewriting import Rewriter  # slow to import, and needed only once
+
         try:
             with commit_log(source.git_folder, source.head, baseline.ignore.prefix) as log:
                 steps = Rewriter(log, baseline, source, policy).steps()
@@ -73,7 +77,7 @@ def commits_since(
     return [each for each in commits if each.original == source.head]
 
 
-def _write(baseline: Baseline, steps: list[Step]) -> list[Commit]:
+def _write(baseline: Baseline, steps: list["Step"]) -> list[Commit]:
     with empty_repository() as private:
         (private / "objects/info").mkdir()
         (private / "baseline").symlink_to(baseline.folder / "objects")
@@ -98,7 +102,7 @@ def _write(baseline: Baseline, steps: list[Step]) -> list[Commit]:
     ]
 
 
-def _stream(baseline: Baseline, steps: list[Step]) -> Iterator[bytes]:
+def _stream(baseline: Baseline, steps: list["Step"]) -> Iterator[bytes]:
     """Input for git-fast-import, which prints the commits' ids.
 
     Commits are made from the oldest on, so each change is first turned to face forwards.

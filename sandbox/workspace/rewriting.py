@@ -4,8 +4,8 @@ Only the baseline's own paths ever appear. A file whose earlier version may not 
 it stays as it is in all older commits, whose messages say so.
 """
 
-from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from itertools import accumulate, islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -22,8 +22,11 @@ from sandbox.workspace.snapshot import Content
 
 MAX_COMMITS = 50
 MAX_VERSION = 256 << 10
-MAX_BYTES = 4 << 20
-"""Of earlier versions in all, and again of the hidden files that they are compared with."""
+MAX_BYTES = 2 << 20
+"""Of earlier versions in all. The newest come first, as with `MAX_PATHS`."""
+MAX_PATHS = 200
+MAX_HIDDEN = 8 << 20
+"""With more hidden bytes than this to compare old text with, there is no history."""
 _LEAST = 4 << 10  # what a smaller file counts as, which bounds their number too
 
 _JEVBOX = b"jevbox <jevbox@localhost>"
@@ -58,20 +61,21 @@ class Rewriter:
             return []
         files = self._log.files()
         commits.insert(0, self._uncommitted(commits[0], files))
-        changed = {path for commit in commits for path in commit.before if is_inside(path)}
-        hidden = {p for p in changed - self._present if not self._policy.readable(p, True)}
-        plain = {path for path in changed if self._baseline.tracked(path) and self._is_open(path)}
+        changed = dict.fromkeys(path for commit in commits for path in commit.before)
+        gone = filter(is_inside, changed.keys() - self._present)
+        hidden = {path for path in gone if not self._policy.readable(path, True)}
+        plain = set(
+            filter(self._is_open, islice(filter(self._baseline.tracked, changed), MAX_PATHS))
+        )
         plain -= filters(Path(self._source.checkout), plain).keys()
-        self._held = changed - plain
+        self._held = changed.keys() - plain
 
-        wanted = [_versions([commit], plain) for commit in commits]
-        secret = _versions(commits, hidden) | {files[p].oid for p in hidden & files.keys()}
-        sizes = self._log.sizes(secret.union(*wanted))
+        secret = {*_versions(commits, hidden), *(files[p].oid for p in hidden & files.keys())}
+        wanted = [oid for oid in _versions(commits, plain) if oid not in secret]
+        sizes = self._log.sizes([*secret, *wanted])
         if not (screen := self._screen({oid: sizes[oid] for oid in secret & sizes.keys()})):
             return []
-        wanted = list(_affordable([oids - secret for oids in wanted], sizes))
-        blobs = self._log.read(set[str]().union(*wanted))
-        commits = commits[: len(wanted)]
+        blobs = self._log.read(_affordable(wanted, sizes))
         steps = [step for commit in commits if (step := self._undo(commit, blobs, screen))]
         if self._present and not commits[-1].is_root:
             steps.append(Step(_own(commits[-1], b"Earlier history, left out\n"), [], 0, {}))
@@ -81,9 +85,9 @@ class Rewriter:
         """Whether a new file of this name would be copied into a sandbox."""
         baseline = self._baseline
         return (
-            is_inside(path)
+            not (path in self._absent or path.endswith(".pyc"))
+            and is_inside(path)
             and self._policy.readable(path, False)
-            and not (path in self._absent or path.endswith(".pyc"))
             and not (baseline.ignore.ignores(path) or baseline.restrictions.hides(path))
         )
 
@@ -103,7 +107,7 @@ class Rewriter:
     def _screen(self, sizes: dict[str, int]) -> Screen | None:
         """From the hidden files as they are, and as they were. None if they are too much."""
         tree, texts = Folder(self._source.checkout), []
-        room = MAX_BYTES - sum(sizes.values())
+        room = MAX_HIDDEN - sum(sizes.values())
         for path in self._source.hidden:
             with suppress(OSError, FileError):
                 found = tree.stat(path)
@@ -126,8 +130,8 @@ class Rewriter:
                 self._held.add(path)
         if not commit.id:
             paths = [path for path in paths if path not in self._converted]
-        only_deletes = commit.deleted and all(map(self._is_open, commit.before))
-        if not (paths or only_deletes or commit.is_root):
+        deletes = commit.deleted and others <= MAX_PATHS
+        if not (paths or commit.is_root or (deletes and all(map(self._is_open, commit.before)))):
             return None
         held = [path for path in paths if path not in before]
         return Step(_screened(commit, screen, held, others), paths, others, before)
@@ -150,21 +154,14 @@ def _own(beside: Logged, message: bytes) -> Logged:
     return Logged("", False, _JEVBOX, beside.committed, beside.committed, message, {}, set())
 
 
-def _versions(commits: Iterable[Logged], paths: set[str]) -> set[str]:
-    return {old.oid for each in commits for p, old in each.before.items() if old and p in paths}
+def _versions(commits: list[Logged], paths: set[str]) -> list[str]:
+    return [old.oid for each in commits for p, old in each.before.items() if old and p in paths]
 
 
-def _affordable(wanted: list[set[str]], sizes: dict[str, int]) -> Iterator[set[str]]:
-    """The blobs to read for each commit, up to and with the commit that uses up the budget."""
-    room = MAX_BYTES
-    for oids in wanted:
-        taken = set()
-        for size, oid in sorted((sizes[oid], oid) for oid in oids & sizes.keys()):
-            if size <= MAX_VERSION and (room := room - max(size, _LEAST)) >= 0:
-                taken.add(oid)
-        yield taken
-        if room < 0:
-            return
+def _affordable(oids: list[str], sizes: dict[str, int]) -> list[str]:
+    small = [oid for oid in dict.fromkeys(oids) if oid in sizes and sizes[oid] <= MAX_VERSION]
+    totals = accumulate(max(sizes[oid], _LEAST) for oid in small)
+    return [oid for oid, total in zip(small, totals, strict=True) if total <= MAX_BYTES]
 
 
 def _screened(commit: Logged, screen: Screen, held: list[str], others: int) -> Logged:

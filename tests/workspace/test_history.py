@@ -189,10 +189,25 @@ def test_submodules_and_converted_line_ends_are_no_uncommitted_change(store, pro
         assert run("log", "-1", "--format=%s") + run("status", "--porcelain") == "More\n"
 
 
-@pytest.mark.parametrize(("bound", "value"), [("MAX_COMMITS", 2), ("MAX_BYTES", 5000)])
-def test_history_is_bounded(store, project, monkeypatch, bound, value):
-    monkeypatch.setattr(rewriting, bound, value)
+def test_older_commits_become_one(store, project, monkeypatch):
+    monkeypatch.setattr(rewriting, "MAX_COMMITS", 2)
     assert subjects(store, project) == ["Third", "Second", "Earlier history, left out"]
+
+
+@pytest.mark.parametrize(
+    ("bound", "value"), [("MAX_BYTES", 5000), ("MAX_PATHS", 1), ("MAX_VERSION", 4)]
+)
+def test_past_a_bound_a_commit_only_names_its_files(store, project, monkeypatch, bound, value):
+    monkeypatch.setattr(rewriting, bound, value)
+    with inner(store, project) as run:
+        assert "-b\n+B" in run("show")
+        assert run("show", "--format=%B", "HEAD~").strip().endswith("the changes to: a.py]")
+
+
+def test_with_too_much_hidden_to_compare_there_is_no_history(store, project, monkeypatch):
+    monkeypatch.setattr(rewriting, "MAX_HIDDEN", 0)
+    with inner(store, write_tree(project, {".env": b"A=1"})) as run:
+        assert run("log", "--format=%s") == "Baseline\n"
 
 
 def test_history_is_built_once_and_ends_where_the_baseline_was_taken(store, project):
