@@ -91,6 +91,7 @@ def reset_git(baseline: Baseline, tree: Folder, index: Path) -> None:
     }
     for name, text in files.items():
         tree.put(f".git/{name}", Content(text.encode(errors="surrogateescape"), PLAIN))
+    tree.make(".git/refs/heads")  # made later, by `set_head`, it would cost a scan of the stage
     tree.put(".git/index", Content(index.read_bytes(), PLAIN))
     # Git trusts only those files that are older than the index, so it must keep its true age.
     os.utime(f"{tree.root}/.git/index", ns=(index.stat().st_mtime_ns,) * 2)
