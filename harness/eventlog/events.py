@@ -97,6 +97,7 @@ class Tested(Event, kind="tested"):
     fixed: tuple[str, ...] = ()
     findings: tuple[Finding, ...] = ()
     baseline: str = ""  # the tree that a verdict was reached on
+    commits: tuple[str, ...] = ()
 
     @property
     def standing(self) -> Standing:

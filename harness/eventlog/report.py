@@ -119,6 +119,7 @@ class Standing:
     flaky: tuple[str, ...] = ()
     old: tuple[str, ...] = ()  # failures that are not the patch's to fix
     entangled: tuple[str, ...] = ()  # tests that fail only when the others run too
+    commits: tuple[str, ...] = ()  # a line for each since the last good one, the newest first
 
     @property
     def excused(self) -> frozenset[str]:

@@ -1,17 +1,33 @@
 """Running the tests before any patch, to learn which failures are old, flaky or to be fixed."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from harness.eventlog.report import Report, Standing
+from harness.task.testfiles import CODE
 from harness.verify.flakiness import at_times, repeat
 from harness.verify.judge import named, scopes
 from harness.verify.runners.runner import Selection
 from harness.verify.suite import NoSuchTests, Suite
 from sandbox import Sandbox
+from sandbox.wording import some
+from sandbox.workspace.inner_history import Commit, commits_since
 
 
 def survey(suite: Suite, box: Sandbox, only: Sequence[str] = ()) -> Standing:
     """Run the tests in `box`, which holds the baseline. `only` names the failures to fix."""
+    standing = _standing(suite, box, only)
+    commits = [] if standing.passed else commits_since(box.baseline, box.policy, suite.since, CODE)
+    return replace(standing, commits=tuple(map(_described, commits)))
+
+
+def _described(commit: Commit) -> str:
+    files = [some([path[-100:] for path in commit.paths], 6)] if commit.paths else []
+    files += [f"{commit.others} deleted or hidden"] if commit.others else []
+    return f"{commit.id[:7]} {some([commit.subject[:100]])} (files: {'; '.join(files)})"
+
+
+def _standing(suite: Suite, box: Sandbox, only: Sequence[str]) -> Standing:
     report = suite.run(box)
     if report.broken or report.problem or report.timed_out:
         return Standing(report, False)

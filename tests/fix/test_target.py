@@ -1,7 +1,10 @@
 """Which failures a patch must fix: the new ones, the named ones, or all."""
 
+import re
+
 import pytest
 
+from harness.model.scripted import call
 from tests.fix.jobs import PATCH, fix, verify
 from tests.rig import BUGGY, FIX, FIXED, VERIFY, commit, diff, write
 
@@ -18,11 +21,14 @@ def repository(project):
 
 
 def test_a_failure_that_head_had_too_may_stay_and_is_listed(repository):
-    done = fix(repository, [FIX])
+    done = fix(repository, [call("run_command", command="git show --format=%h"), FIX])
     assert (done.ending, done.json["fixed"]) == ((0, "verified"), [ADD])
     assert done.json["old_failures"] == [OLD]
     assert f"old failures, left as they are: {OLD}" in done.log
     assert "APP_ENV" not in done.prompts[0]
+    # The model is told which commit is new, under the id that its sandbox knows.
+    (new,) = re.findall(r"(\w+) Uncommitted changes \(files: src/calc.py\)", done.prompts[0])
+    assert f"{new}\n\ndiff --git a/src/calc.py" in done.prompts[1]
 
 
 def test_in_a_clean_checkout_the_last_commit_made_the_new_failures(repository):

@@ -1,9 +1,10 @@
-"""The head start: which tests fail, why, and the source files that they point to."""
+"""The head start: which tests fail, why, and the source files and commits that may be at fault."""
 
 import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from itertools import accumulate
 
 from harness.agent.token_budget import TokenBudget
 from harness.eventlog.events import Briefed, Tested
@@ -33,12 +34,22 @@ def head_start(before: Tested, box: Sandbox, budget: TokenBudget) -> Briefed:
     likely = suspects(before.report.without(before.standing.excused), sources, box.baseline.read)
     shown = likely[:_SHOWN]
     others = dict.fromkeys([*likely, *_imported(shown, sources, box.baseline.read)])
-    text = briefed(before.report, before, budget.summary // 2)
+    commits = _commits(before.commits, budget.summary // 8)
+    text = briefed(before.report, before, budget.summary // 2 - len(commits))
     if before.flaky:
         text += f"\nThese are only flaky, so leave them: {', '.join(before.flaky[:10])}"
     if listed := [path for path in others if path not in shown][:_LISTED]:
         text += f"\nThe bug may also be in: {', '.join(listed)}"
-    return Briefed(text, tuple(reversed(shown)))  # the likeliest last, as in `RunState.focus`
+    return Briefed(text + commits, tuple(reversed(shown)))  # likeliest last, like `RunState.focus`
+
+
+def _commits(lines: Sequence[str], limit: int) -> str:
+    ends = accumulate(len(line) + 1 for line in lines)
+    if not (fitting := [line for line, end in zip(lines, ends, strict=True) if end <= limit]):
+        return ""
+    if more := len(lines) - len(fitting):
+        fitting.append(f"and {more} more")
+    return "\n".join(["\nCommits since the last good one, newest first (`git show ID`):", *fitting])
 
 
 def suspects(report: Report, sources: Sequence[str], read: Read) -> list[str]:
