@@ -21,11 +21,14 @@ from sandbox.errors import (
 if TYPE_CHECKING:
     from sandbox.box import Sandbox
     from sandbox.box.async_sandbox import AsyncSandbox
+    from sandbox.environment import Additions
+    from sandbox.environment.services import Service
     from sandbox.policy import Policy
     from sandbox.runtime import CommandResult
     from sandbox.workspace import Snapshot
 
 __all__ = [
+    "Additions",
     "AsyncSandbox",
     "CommandResult",
     "Conflict",
@@ -38,6 +41,7 @@ __all__ = [
     "Refused",
     "Sandbox",
     "SandboxLost",
+    "Service",
     "Snapshot",
     "StorageError",
 ]
@@ -46,6 +50,8 @@ __all__ = [
 _HOMES = {
     "AsyncSandbox": "box.async_sandbox",
     "Sandbox": "box",
+    "Additions": "environment",
+    "Service": "environment.services",
     "Policy": "policy",
     "CommandResult": "runtime",
     "Snapshot": "workspace",

@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from copy import deepcopy
 from pathlib import Path
 from typing import Any, Self, TypeVar, get_args
@@ -100,6 +100,19 @@ class Document:
             if line := self._lines.get(loc[:end]):
                 return f"{self.name}:{line}"
         return self.name
+
+    def as_text(self, make: Callable[[str, str], str]) -> Any:
+        """The data, with each value as `make(text, where)`. So `3.10` stays as it was spelt."""
+
+        def convert(value: Any, loc: Location) -> Any:
+            if isinstance(value, dict):
+                return {key: convert(item, (*loc, key)) for key, item in value.items()}
+            if isinstance(value, list):
+                return [convert(item, (*loc, n)) for n, item in enumerate(value)]
+            text = self._spellings.get(loc) or ("" if value is None else str(value))
+            return make(text, self.where(*loc))
+
+        return convert(self.data, ())
 
     def error(self, loc: Sequence[str | int], message: str) -> InputError:
         return InputError(f"{self.where(*loc)}: {message}")

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from sandbox import runtime
-from sandbox.environment import Environment, prepare
+from sandbox.environment import Additions, Environment, prepare
 from sandbox.errors import InputError
 from sandbox.policy import Network, Policy
 from sandbox.policy.paths import WORKSPACE
@@ -37,6 +37,7 @@ class Settings:
     test_command: str | None
     progress: Callable[[str], None]
     on_connection: Callable[[Connection], None] | None
+    additions: Additions = Additions()
     sealed: bool = False
     """No network and no host variables, whatever the policy allows."""
 
@@ -163,6 +164,9 @@ def _prepare(
         run_id=settings.run_id,
         progress=settings.progress,
         cancelled=closed,
+        readable=lambda path: settings.policy.readable(path, tracked=True),
+        additions=settings.additions,
+        capture=lambda folder: settings.store.capture(folder, settings.policy),
         hidden=[
             *(f"hide {rule.text}" for rule in settings.policy.rules["hide"]),
             *(f"read {rule.text}" for rule in settings.policy.rules["read"] if rule.text != "**"),

@@ -14,7 +14,7 @@ from typing import TypedDict, Unpack
 
 from sandbox.box import files
 from sandbox.box.launch import PendingStage, RunningStage, Settings
-from sandbox.environment import Environment
+from sandbox.environment import Additions, Environment
 from sandbox.errors import SandboxLost
 from sandbox.policy import Policy
 from sandbox.policy.paths import WORKSPACE, relative
@@ -50,6 +50,7 @@ class Sandbox:
         *,
         image: str | None = None,
         setup: Sequence[str] | None = None,
+        additions: Additions = Additions(),
         test_command: str | None = None,
         backend: str = "docker",
         run_id: str | None = None,
@@ -75,6 +76,7 @@ class Sandbox:
             test_command=test_command,
             progress=progress or (lambda _: None),
             on_connection=on_connection,
+            additions=additions,
         )
         self._baseline = self.store.baseline(baseline) if baseline else None
         self._environment = environment

@@ -3,6 +3,7 @@
 from sandbox.environment.cache import collect
 from sandbox.environment.detection import detect
 from sandbox.environment.preparation import prepare
-from sandbox.environment.project import Environment
+from sandbox.environment.project import Additions, Environment
+from sandbox.environment.trees import FolderTree
 
-__all__ = ["Environment", "collect", "detect", "prepare"]
+__all__ = ["Additions", "Environment", "FolderTree", "collect", "detect", "prepare"]

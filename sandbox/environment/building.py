@@ -18,8 +18,10 @@ from sandbox.environment.tracing import fingerprints
 from sandbox.environment.trees import FolderTree, WatchedTree
 from sandbox.errors import StorageError
 from sandbox.runtime import images
+from sandbox.workspace import Baseline
+from sandbox.workspace.layout import fill
 
-RECIPE = 2  # raise it when the same commands would give another image
+RECIPE = 3  # raise it when the same commands would give another image
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,7 @@ class Builder:
     timeout: float
     cancelled: threading.Event
     hidden: tuple[str, ...] = ()  # an image built without these rules may hold what they hide
+    capture: Callable[[Path], Baseline] | None = None
 
     def cached(self, plan: Plan) -> Environment | None:
         traced = fingerprints.of_checkout(plan, self.workspace, self.home)
@@ -49,26 +52,33 @@ class Builder:
 
     def build(self, plan: Plan, copy: Path) -> Environment:
         traced = fingerprints.of_tree(plan, WatchedTree(copy, generated.listing(copy)))
+        if plan.monorepo:
+            (around := copy.with_name(installer.AROUND)).mkdir()
+            for folder, baseline in self._siblings(plan).items():
+                fill(baseline, around / folder)
+            for name in plan.monorepo.shared:
+                (around / name).parent.mkdir(parents=True, exist_ok=True)
+                (around / name).write_bytes(FolderTree(plan.monorepo.root).read(name))
         return self._build_once(self._entry(plan, copy, traced), plan, copy)
 
     def layer(self, commands: Sequence[str]) -> str:
         """The default image plus commands of our own, which see no project. All may share it."""
-        base = images.default_image(self.progress)
         if not commands:
-            return base
-        entry = Entry(self.home, fingerprints.digest([RECIPE, images.image_id(base), commands]))
-        plan = Plan(None, tuple(commands), (), {})
+            return images.default_image(self.progress)
+        plan = Plan(None, (commands[-1],), (), {}, layers=tuple(commands[:-1]))
+        entry = Entry(self.home, fingerprints.digest([RECIPE, self._base_id(plan), commands]))
         if not _cached(entry, plan):
             with self.empty_copy() as nothing:
                 self._build_once(entry, plan, nothing)
         return entry.tag
 
     def _build_once(self, entry: Entry, plan: Plan, copy: Path) -> Environment:
+        base = plan.base or ("" if images.exists(entry.tag) else self.layer(plan.layers))
         waiting = partial(self.progress, "Waiting for another run to set up the same environment.")
         with images.build_lock(f"env-{entry.key}", waiting, self.cancelled):
             deadline = time.monotonic() + self.timeout
             job = installer.Job(self.run_id, self.progress, self.timeout, deadline, self.cancelled)
-            return _cached(entry, plan) or _build(entry, plan, copy, job)
+            return _cached(entry, plan) or _build(entry, plan._replace(base=base), copy, job)
 
     def _entry(self, plan: Plan, folder: Path, traced: dict[str, str]) -> Entry:
         files = FolderTree(folder)
@@ -79,8 +89,17 @@ class Builder:
         parts = [RECIPE, self._base_id(plan) or repr(plan.base), plan.commands, digests, owner]
         if plan.compiled:
             parts.append(rebuilder.RECIPE)
-        parts += self.hidden
+        if plan.monorepo:
+            shared = map(FolderTree(plan.monorepo.root).digest, plan.monorepo.shared)
+            siblings = {name: baseline.id for name, baseline in self._siblings(plan).items()}
+            parts += [plan.monorepo.folder, siblings, *shared]
+        parts += [*plan.layers, *self.hidden]
         return Entry(self.home, fingerprints.digest(parts))
+
+    def _siblings(self, plan: Plan) -> dict[str, Baseline]:
+        if not (plan.monorepo and self.capture):
+            return {}
+        return {name: self.capture(plan.monorepo.root / name) for name in plan.monorepo.siblings}
 
     def _base_id(self, plan: Plan) -> str | None:
         """Pulls or builds the base if it is missing."""
@@ -101,7 +120,9 @@ def _cached(entry: Entry, plan: Plan) -> Environment | None:
 def _environment(entry: Entry, plan: Plan, paths: tuple[str, ...]) -> Environment:
     built = Extensions.parse(entry.extensions.read_bytes()) if plan.compiled else None
     folder = entry.generated if paths else None
-    return Environment(entry.tag, plan.env, folder, paths, built, prebuilt=plan.prebuilt)
+    return Environment(
+        entry.tag, plan.env, folder, paths, built, prebuilt=plan.prebuilt, services=plan.services
+    )
 
 
 def _build(entry: Entry, plan: Plan, copy: Path, job: installer.Job) -> Environment:
@@ -114,10 +135,9 @@ def _build(entry: Entry, plan: Plan, copy: Path, job: installer.Job) -> Environm
         built = f"{entry.tag}-base" if plan.commands else entry.tag
         dockerfile.build(plan.base, copy, built, job)
         if plan.commands:
-            installer.install(built, plan.commands, copy, output, entry.tag, job)
+            installer.install(built, plan, copy, output, entry.tag, job)
     else:
-        base = plan.base or images.default_tag()
-        installer.install(base, plan.commands, copy, output, entry.tag, job)
+        installer.install(str(plan.base), plan, copy, output, entry.tag, job)
     output.mkdir(exist_ok=True)
     paths = generated.outermost(generated.listing(output), original)
     record = archives.read(entry.tag, rebuilder.RECORD, job.run_id) if plan.compiled else b""

@@ -5,13 +5,13 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache, partial
-from itertools import filterfalse, islice
+from itertools import islice
 from typing import NamedTuple
 
 from sandbox.environment.detection import is_dockerfile
 from sandbox.environment.extensions import PYTHON_SCRIPTS
 from sandbox.environment.plan import Dockerfile, make_plan
-from sandbox.environment.toolchains import is_toolchain
+from sandbox.environment.project import Additions
 from sandbox.environment.tracing.names import REQUIREMENTS
 from sandbox.environment.tracing.state import Input
 from sandbox.environment.tracing.tracer import Tracer
@@ -31,6 +31,12 @@ _LISTS_PACKAGES = re.compile(r"(^|/)((uv|poetry|pdm|yarn|Pipfile)\.lock|Pipfile|
 _BUILDS = re.compile(rb"setuptools|distutils")
 
 
+class _Options(NamedTuple):
+    image: str | None = None
+    setup: Sequence[str] | None = None
+    extra_setup: tuple[str, ...] = ()
+
+
 class _SetUp(NamedTuple):
     tree: StoredTree
     steps: list[tuple[str | Dockerfile | None, tuple[str, ...]]]
@@ -44,6 +50,7 @@ def changed_inputs(
     *,
     image: str | None,
     setup: Sequence[str] | None,
+    extra_setup: tuple[str, ...] = (),
 ) -> dict[str, str]:
     """The paths of the patch that change what a later set-up does, each with the reason.
 
@@ -59,9 +66,9 @@ def changed_inputs(
     found: dict[str, str] = {}
     for prefix in sorted(by_prefix.keys() & holders):
         part = Snapshot({path: changes[path] for path in by_prefix[prefix]})
-        options = (None, None) if prefix else (image, setup)
+        options = _Options() if prefix else _Options(image, setup, extra_setup)
         where = f" That is so if a run takes {prefix} as its workspace." if prefix else ""
-        for path, reason in _changed_under(prefix, store, base, part, *options).items():
+        for path, reason in _changed_under(prefix, store, base, part, options).items():
             found.setdefault(prefix + path, reason + where)
     for path in changes:
         if is_dockerfile(path) or _LISTS_PACKAGES.search(path) or REQUIREMENTS.search(path):
@@ -75,12 +82,7 @@ def _holders(paths: Iterable[str]) -> set[str]:
 
 
 def _changed_under(
-    prefix: str,
-    store: Store,
-    base: Baseline,
-    changes: Snapshot,
-    image: str | None,
-    setup: Sequence[str] | None,
+    prefix: str, store: Store, base: Baseline, changes: Snapshot, options: _Options
 ) -> dict[str, str]:
     """The same for one workspace. The paths that are returned start there."""
     paths = [path.removeprefix(prefix) for path in changes]
@@ -89,7 +91,7 @@ def _changed_under(
     def after(count: int) -> _SetUp:
         """Set-up as it would be with only the first `count` paths of the patch."""
         part = Snapshot(dict(islice(changes.items(), count)))
-        return _set_up(StoredTree(store, base, part, prefix), image, setup, set(paths))
+        return _set_up(StoredTree(store, base, part, prefix), options, set(paths))
 
     def causes(aspect: Callable[[_SetUp], object], start: int, end: int) -> Iterator[str]:
         """The paths at which that aspect of set-up changes, found by bisection."""
@@ -118,13 +120,12 @@ def _changed_under(
     return found
 
 
-def _set_up(
-    tree: StoredTree, image: str | None, setup: Sequence[str] | None, changed: Collection[str]
-) -> _SetUp:
+def _set_up(tree: StoredTree, options: _Options, changed: Collection[str]) -> _SetUp:
     plans = [make_plan(tree, None, None)]
-    if image or setup:
+    if any(options):
+        image, setup, extra_setup = options
         with suppress(InputError):  # the task's Dockerfile is not in this tree
-            plans.append(make_plan(tree, image, setup))
+            plans.append(make_plan(tree, image, setup, None, Additions(extra_setup=extra_setup)))
     tracer = Tracer(tree, changed)
     # Even if nothing is installed today, one line of ordinary source or a `setup:` can change that.
     tools = {tool for name, tool in _TOOLS.items() if tree.is_file(name)}
@@ -133,7 +134,7 @@ def _set_up(
     tracer.tools(tools, set(), ".")
     for plan in plans:
         tracer.plan(plan)
-    steps = [(plan.base, tuple(filterfalse(is_toolchain, plan.commands))) for plan in plans]
+    steps = [(plan.base, (*plan.packages, *plan.commands)) for plan in plans]
     return _SetUp(tree, steps, tracer.trace.inputs)
 
 

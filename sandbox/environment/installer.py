@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+import shlex
 import shutil
 import tarfile
 import textwrap
@@ -15,11 +16,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from sandbox.environment import archives, extensions, generated, rebuilder, sources
+from uv import find_uv_bin
+
+from sandbox.environment import archives, extensions, generated, rebuilder
 from sandbox.environment.credentials.host_settings import LENT, HostSettings, host_settings
+from sandbox.environment.found import source_of
 from sandbox.environment.manifests import Manifests
+from sandbox.environment.monorepo import PLACE, Monorepo
 from sandbox.environment.plan import Plan
-from sandbox.environment.toolchains import COMPILERS
+from sandbox.environment.toolchains import BUILD_TOOLS
 from sandbox.environment.trees import WatchedTree
 from sandbox.errors import EngineError, SandboxLost
 from sandbox.runtime import engine, images
@@ -29,8 +34,10 @@ if TYPE_CHECKING:
 
 MEMORY = 6 << 30
 TAIL = 3000
+AROUND = "repository"  # the folder beside the copy that holds a monorepo's other parts
 _KILLED = 137
 _POLL = 0.1  # seconds
+_QUIET = 10  # seconds between lines of a long command's output
 _OUTPUT_KEPT = 1 << 16
 _ENV = {
     "HOME": "/tmp",
@@ -41,8 +48,16 @@ _ENV = {
     "PIP_NO_INPUT": "1",
     "PIP_PROGRESS_BAR": "off",
     "PIP_ROOT_USER_ACTION": "ignore",
+    "PDM_CHECK_UPDATE": "false",
+    "POETRY_KEYRING_ENABLED": "false",
+    "UV_LINK_MODE": "copy",
+    "YARN_ENABLE_IMMUTABLE_INSTALLS": "false",
 }
-_NO_COMPILER = re.compile(r"(gcc|g\+\+|cc)' failed: No such file|Python\.h: No such file")
+_UV = f"{LENT}/bin/uv"  # the host's, for a set-up whose image has none
+_CANNOT_COMPILE = re.compile(
+    r"(gcc|g\+\+|cc)' failed: No such file|directory: '(gcc|g\+\+|cc)'|\.h: No such file"
+    r"|pg_config executable not found|Can not find valid pkg-config|Unknown compiler"
+)
 # A copy of the project in site-packages would be tested in place of the staged code.
 _MAKE_EDITABLE = r"""
 command -v python3 >/dev/null || exit 0
@@ -103,12 +118,11 @@ class Job:
         )
 
 
-def install(
-    base: str, commands: Sequence[str], copy: Path, output: Path, tag: str, job: Job
-) -> None:
+def install(base: str, plan: Plan, copy: Path, output: Path, tag: str, job: Job) -> None:
     """Run the commands on `copy`, save the image as `tag`, and put what they made in `output`."""
-    original = generated.listing(copy)
+    commands, original = plan.commands, generated.listing(copy)
     settings = _settings(commands, copy, original)
+    settings.mounts[_UV] = Path(find_uv_bin())
     settings.write_files(written := copy.with_name("settings"))
     with (
         engine.session("set the project up") as api,
@@ -122,12 +136,15 @@ def install(
             problems = network.enter_context(
                 access.for_container(api, container, settings, written)
             ).problems
-        archives.upload(api, container, copy, "/workspace")
         shell = _Shell(api, container, settings, job, problems)
-        for command in commands:
-            job.progress(f"Setting up: {_summary(settings.redact(command))}")
-            shell.check(command)
-        shell.check(sources.APPLY + _MAKE_EDITABLE, "making the project's own install editable")
+        with _project_in_place(shell, copy, plan.monorepo):
+            for command in commands:
+                summary = textwrap.shorten(
+                    settings.redact(_described(command)), 140, placeholder=" ..."
+                )
+                job.progress(f"Setting up: {summary}")
+                shell.check(command)
+        shell.check(_MAKE_EDITABLE, "making the project's own install editable")
         if extensions.built_by(commands, Manifests(copy)):
             _prepare_rebuilds(shell, copy, sorted(original))
         try:
@@ -139,6 +156,27 @@ def install(
         archives.upload(api, container, output, str(rebuilder.GENERATED))
         job.progress(". ".join(["Saving the environment", *settings.logins.withheld]))
         _commit(api, container, base, tag)
+
+
+@contextmanager
+def _project_in_place(shell: _Shell, copy: Path, monorepo: Monorepo | None) -> Iterator[None]:
+    """Among its siblings, so that paths to them work. Afterwards it is in /workspace as usual."""
+    if not monorepo:
+        archives.upload(shell.api, shell.container, copy, "/workspace")
+        yield
+        return
+    (around := copy.with_name(AROUND)).joinpath(monorepo.folder).mkdir(parents=True, exist_ok=True)
+    shell.folder = f"{PLACE}/{monorepo.folder}"
+    archives.upload(shell.api, shell.container, around, PLACE)
+    archives.upload(shell.api, shell.container, copy, shell.folder)
+    yield
+    there, shell.folder = shlex.quote(shell.folder), "/workspace"
+    shared = shlex.join(f"{PLACE}/{name}" for name in monorepo.shared)
+    shell.check(
+        f"cp -a {there}/. .; rm -rf {there} {shared}; ln -s /workspace {there}; "
+        f"chmod -R a+rX {PLACE}",
+        "moving the project from among its siblings",
+    )
 
 
 def _settings(commands: Sequence[str], copy: Path, files: set[str]) -> HostSettings:
@@ -160,7 +198,7 @@ def _prepare_rebuilds(shell: _Shell, copy: Path, files: list[str]) -> None:
     archives.upload(shell.api, shell.container, folder, str(rebuilder.HOME))
     seconds = max(1, int(shell.job.deadline - time.monotonic()) // 2)
     shell.check(
-        f"{sources.APPLY}cd {rebuilder.HOME}; timeout {seconds} python3 -I rebuilder.py prepare "
+        f"cd {rebuilder.HOME}; timeout {seconds} python3 -I rebuilder.py prepare "
         "<arguments.json || true; touch record.json; chmod -R a+rX .",
         "preparing an offline build of the extensions",
     )
@@ -217,13 +255,16 @@ class _Shell:
     settings: HostSettings
     job: Job
     proxy_problems: list[str]
+    folder: str = "/workspace"
 
     def check(self, command: str, doing: str | None = None) -> None:
         code, output = self._run(command)
-        if code and _NO_COMPILER.search(output) and not self._run(COMPILERS)[0]:
-            self.job.progress("Setting up: again, with a compiler")
-            code, output = self._run(command)
-        doing, output = self.settings.redact(doing or command), output[-TAIL:].strip()
+        if code and _CANNOT_COMPILE.search(" ".join(output.split())):
+            self.job.progress("Setting up: again, with a compiler and common headers")
+            if not self._run(BUILD_TOOLS)[0]:
+                code, output = self._run(command)
+        doing = self.settings.redact(doing or _described(command))
+        output = output[-TAIL:].strip()
         if self.job.must_stop:
             raise self.job.why_stopped(doing, output)
         if code:
@@ -242,26 +283,36 @@ class _Shell:
             return _KILLED, ""
         execution = self.api.exec_create(
             self.container,
-            ["bash", "-ec", command],
+            ["bash", "-ec", f"PATH=$PATH:{LENT}/bin; {command}"],
             environment=_ENV | self.settings.env,
-            workdir="/workspace",
+            workdir=self.folder,
         )["Id"]
         tail = b""
+        shown = time.monotonic()
         with (
             closing(self.api.exec_start(execution, stream=True)) as stream,
             self.job.stopped_by(lambda: engine.discard(self.container)),
         ):
             for chunk in stream:
                 tail = (tail + chunk)[-_OUTPUT_KEPT:]
+                if time.monotonic() > shown + _QUIET and (line := self._last_line(tail)):
+                    self.job.progress(f"Setting up: ... {line}")
+                    shown = time.monotonic()
         code = None if self.job.must_stop else self.api.exec_inspect(execution)["ExitCode"]
         output = self.settings.redact(tail.decode("utf-8", "replace"))
         return _KILLED if code is None else code, output
 
+    def _last_line(self, tail: bytes) -> str:
+        """The last one that is whole, so that a secret in it is whole too."""
+        text = self.settings.redact(tail.rpartition(b"\n")[0].decode("utf-8", "replace"))
+        return text.strip().rpartition("\n")[2][:100]
 
-def _summary(command: str) -> str:
-    if packages := re.search(r"apt-get install .*?recommends (.+?) &&", command):
-        return f"{packages[1]}, if missing"
-    return textwrap.shorten(command, 100, placeholder=" ...")
+
+def _described(command: str) -> str:
+    """A command, with the line that it comes from. One of our own starts with a comment instead."""
+    if command.startswith("# "):
+        return command[2:].partition("\n")[0]
+    return f"{command} (from {source})" if (source := source_of(command)) else command
 
 
 def _commit(api: APIClient, container: str, base: str, tag: str) -> None:

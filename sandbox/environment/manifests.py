@@ -3,10 +3,13 @@
 import json
 import posixpath
 from collections.abc import Iterator
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+from sandbox.environment.found import Found
 from sandbox.environment.trees import FolderTree, Tree
+from sandbox.errors import InputError
 
 _NOT_SOURCE = {"node_modules", "target", "build", "dist", "venv", "vendor", "__pycache__"}
 
@@ -60,8 +63,21 @@ class Manifests:
             self.malformed = True
             return {}
 
-    def ini(self, name: str) -> dict[str, dict[str, str]]:
-        if not (text := self.text(name)):
+    def yaml(self, name: str) -> Any:
+        """Every value is `Found` text. The data is shared, so leave it as it is."""
+        return _yaml(text, name) if (text := self.text(name)) else {}
+
+    def found(self, text: str, name: str, *landmarks: str) -> Found:
+        """Text from a file whose parser keeps no lines. Each landmark follows the one before."""
+        content, at = self.peek(name), 0
+        for landmark in landmarks:
+            at = max(at, content.find(landmark, at))
+        line = content.count("\n", 0, at) + 1
+        return Found(text, f"{name}:{line}")
+
+    def ini(self, name: str, text: str | None = None) -> dict[str, dict[str, str]]:
+        """`text` stands in for the file's own."""
+        if not (text := text or self.text(name)):
             return {}
         import configparser
 
@@ -83,6 +99,21 @@ class Manifests:
         for name in folders if depth else ():
             if name[0] != "." and name not in _NOT_SOURCE:
                 yield from self.walk(depth - 1, f"{prefix}{name}/")
+
+
+@lru_cache(64)
+def _yaml(text: str, name: str) -> Any:
+    from sandbox.document import Document
+
+    try:  # GitLab's `!reference` is read as a plain list
+        return Document.parse(text.replace("!reference [", "["), name).as_text(Found)
+    except InputError:
+        return {}
+
+
+def listed(value: Any) -> list[Any]:
+    """For a key that takes one value or a list of them."""
+    return value if isinstance(value, list) else [value] if value else []
 
 
 def table(data: Any, *keys: str) -> dict[str, Any]:

@@ -3,15 +3,19 @@
 import os
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 from sandbox.environment.dependencies import Dependencies, dependencies
 from sandbox.environment.detection import detect, is_dockerfile
-from sandbox.environment.extensions import built_by
+from sandbox.environment.extensions import PYTHON_SCRIPTS, RUST, built_by
 from sandbox.environment.manifests import Manifests
+from sandbox.environment.monorepo import Monorepo
 from sandbox.environment.prebuilt import compiled_by
-from sandbox.environment.toolchains import toolchains
+from sandbox.environment.project import Additions
+from sandbox.environment.services import Service
+from sandbox.environment.toolchains import COMPILERS, package_layers, toolchain_layers
 from sandbox.environment.trees import FolderTree, Tree
 from sandbox.errors import InputError
 
@@ -30,12 +34,16 @@ class Plan(NamedTuple):
     inputs: tuple[str, ...]  # the files that the cache is keyed by
     env: Mapping[str, str]
     compiled: bool = False  # the commands build extensions, which must be ready for a rebuild
-    refusal: str = ""  # why it must not be built
     prebuilt: tuple[str, ...] = ()  # the endings of source that it compiles, and the tests do not
+    layers: tuple[str, ...] = ()  # commands that see no project, and go on the default image first
+    toolchains: Mapping[str, str] = {}  # the versions that those install
+    packages: tuple[str, ...] = ()  # and the system packages
+    services: tuple[Service, ...] = ()
+    monorepo: Monorepo | None = None
 
     @property
-    def builds(self) -> bool:
-        return bool(self.commands or self.refusal) or isinstance(self.base, Dockerfile)
+    def sees_project(self) -> bool:
+        return bool(self.commands) or isinstance(self.base, Dockerfile)
 
 
 def make_plan(
@@ -43,9 +51,14 @@ def make_plan(
     image: str | None,
     setup: Sequence[str] | None,
     test_command: str | None = None,
+    additions: Additions = Additions(),
+    monorepo: Monorepo | None = None,
 ) -> Plan:
     files, project = Manifests(folder), detect(folder)
-    declared = dependencies(project, folder) if project else Dependencies()
+    declared = Dependencies()
+    if project:
+        project = replace(project, toolchains=_versions(project.toolchains, additions))
+        declared = dependencies(project, folder, monorepo.shared if monorepo else ())
     env = dict(project.env) if project else {}
     detected = project.test_command if project else ""
     base: str | Dockerfile | None = None
@@ -53,23 +66,53 @@ def make_plan(
         base = _named_dockerfile(files, image) if is_dockerfile(image) else image
     elif setup is None:
         base = _dockerfile_for_tests(files)
+    if base and (additions.toolchains or additions.packages):
+        raise InputError(
+            "`toolchains` and `packages` are added to the default image only. "
+            "Install them in your own image, or with `extra_setup`."
+        )
 
-    commands, refusal = list(setup or ()), ""
-    if base is None and setup is None:
-        commands, refusal = list(declared.commands), declared.refusal
-        env |= declared.env
-    if base is None and (commands or setup is None):
-        commands[:0] = toolchains([*commands, detected, test_command or ""])
+    commands, versions = list(setup or ()), dict[str, str]()
+    packages: tuple[str, ...] = ()
+    services: tuple[Service, ...] = ()
+    if project and base is None and setup is None:
+        commands, env = list(declared.commands), {**env, **declared.env}
+        versions = {**project.toolchains, **declared.toolchains}
+        packages, services = project.packages, project.services
+    commands += additions.extra_setup
+    versions = _versions(versions, additions)
+    compiled = built_by(commands, files)
+    layers = []
+    if base is None and (commands or versions or setup is None):
+        with_rust = compiled and RUST.search("".join(map(files.peek, PYTHON_SCRIPTS)))
+        started = [*commands, detected, test_command or "", "cargo" if with_rust else ""]
+        layers = [COMPILERS] * (compiled and setup is None) + toolchain_layers(versions, started)
 
-    own = "\n".join(setup or ())
+    own = "\n".join([*(setup or ()), *additions.extra_setup])
     if isinstance(base, Dockerfile):
         own += f"\n{base.path} .dockerignore\n{files.text(base.path)}"
-    inputs = {*declared.manifests, *_files_named(files, own)}
-    compiled = built_by(commands, files)
     if prebuilt := _compiled(files, own):
         prebuilt -= _compiled(files, test_command or detected)
-    endings = tuple(sorted(prebuilt))
-    return Plan(base, tuple(commands), tuple(sorted(inputs)), env, compiled, refusal, endings)
+    named = {service.kind for service in additions.services}
+    return Plan(
+        base=base,
+        commands=tuple(commands),
+        inputs=tuple(sorted({*declared.manifests, *_files_named(files, own)})),
+        env={**env, **additions.env},
+        compiled=compiled,
+        prebuilt=tuple(sorted(prebuilt)),
+        layers=(*layers, *package_layers(packages, additions.packages)),
+        toolchains=versions,
+        packages=(*packages, *additions.packages),
+        services=(*(each for each in services if each.kind not in named), *additions.services),
+        monorepo=monorepo if any(re.search(r"\buv ", each) for each in commands) else None,
+    )
+
+
+def _versions(detected: Mapping[str, str], additions: Additions) -> dict[str, str]:
+    """Debian's own toolchain needs no version."""
+    versions = {**detected, **additions.toolchains}
+    return {name: version for name, version in versions.items() if version != "debian"}
 
 
 def _compiled(files: Manifests, commands: str) -> set[str]:

@@ -12,8 +12,10 @@ from pathlib import Path
 from sandbox.environment.detection import detect, is_dockerfile
 from sandbox.environment.extensions import tests_compile
 from sandbox.environment.manifests import Manifests
-from sandbox.environment.project import Environment
+from sandbox.environment.project import Additions, Environment
+from sandbox.environment.trees import FolderTree
 from sandbox.errors import InputError
+from sandbox.workspace import Baseline
 
 
 def prepare(
@@ -30,51 +32,62 @@ def prepare(
     timeout: float = 1800,
     cancelled: threading.Event | None = None,
     hidden: Sequence[str] = (),
+    readable: Callable[[str], bool] = lambda _: True,
+    additions: Additions = Additions(),
+    capture: Callable[[Path], Baseline] | None = None,
 ) -> Environment:
     """Find the project's environment in the cache, or build it.
 
     On a miss, `fill` writes the baseline's readable files into a folder.
-    Setting `cancelled` stops a set-up. `hidden` names the rules that keep files from `fill`.
+    Setting `cancelled` stops a set-up. `hidden` names the rules that keep files from `fill`,
+    and detection passes over a file that is not `readable`. `capture` gives the readable files of
+    a sibling in a monorepo.
     """
+    checkout = FolderTree(workspace, readable)
 
     def finished(environment: Environment) -> Environment:
-        compiles = tests_compile(Manifests(workspace), test_command or "")
-        return replace(environment, tests_compile=compiles)
+        compiles = tests_compile(Manifests(checkout), test_command or "")
+        env = {name: str(value) for name, value in environment.env.items()}  # without their sources
+        return replace(environment, env=env, tests_compile=compiles)
 
     on_host = backend != "docker"
-    if on_host and setup:
+    installs = setup or additions.toolchains or additions.packages or additions.extra_setup
+    if on_host and installs:
         raise InputError(
-            f"`setup:` needs the docker backend. With {backend}, the host's toolchain is used: "
-            "install the dependencies there, and take `setup:` out."
+            f"`setup:` and additions to it need the docker backend. With {backend}, the host's "
+            "toolchain is used: install the dependencies there, and take those keys out."
         )
-    if on_host or (image and not setup and not is_dockerfile(image)):
-        project = detect(workspace)
-        return finished(Environment(None if on_host else image, project.env if project else {}))
+    if on_host or (image and not installs and not is_dockerfile(image)):
+        env = {**(project.env if (project := detect(checkout)) else {}), **additions.env}
+        return finished(Environment(None if on_host else image, env, services=additions.services))
 
+    from sandbox.environment import monorepo
     from sandbox.environment.plan import Dockerfile, make_plan
     from sandbox.runtime.images import default_image
 
-    plan = make_plan(workspace, image, setup, test_command)
-    if plan.builds:
-        from sandbox.environment.building import Builder
+    siblings = monorepo.find(workspace, detecting=setup is None and not image)
+    plan = make_plan(checkout, image, setup, test_command, additions, siblings)
+    if not (plan.sees_project or plan.layers):
+        return finished(Environment(default_image(progress), plan.env, services=plan.services))
 
-        say, cancelled = progress or (lambda _: None), cancelled or threading.Event()
-        builder = Builder(workspace, home, run_id, say, timeout, cancelled, tuple(hidden))
-        if not plan.refusal and (cached := builder.cached(plan)):
+    from sandbox.environment.building import Builder
+
+    say, cancelled = progress or (lambda _: None), cancelled or threading.Event()
+    builder = Builder(workspace, home, run_id, say, timeout, cancelled, tuple(hidden), capture)
+    if plan.sees_project:
+        if cached := builder.cached(plan):
             return finished(cached)
         if image and isinstance(plan.base, Dockerfile):
             image = plan.base.path  # relative, so that it is found in the copy too
         with builder.empty_copy() as copy:
             fill(copy)
             # The checkout may have moved on, or hold files that the policy hides: the copy decides.
-            plan = make_plan(copy, image, setup, test_command)
+            plan = make_plan(copy, image, setup, test_command, additions, siblings)
             if setup is None and plan.base is None:
                 _check_hidden_indexes(plan.commands, workspace, copy)
-            if plan.refusal:
-                raise InputError(plan.refusal)
-            if plan.builds:
+            if plan.sees_project:
                 return finished(builder.build(plan, copy))
-    return finished(Environment(default_image(progress), plan.env))
+    return finished(Environment(builder.layer(plan.layers), plan.env, services=plan.services))
 
 
 def _check_hidden_indexes(commands: Sequence[str], workspace: Path, copy: Path) -> None:
@@ -83,8 +96,8 @@ def _check_hidden_indexes(commands: Sequence[str], workspace: Path, copy: Path) 
     from sandbox.environment.credentials.logins import Origin, urls
 
     # `npm ci` takes only what the lock file names.
-    for name, install in ((".npmrc", "npm install"), ("uv.toml", "pip install")):
-        if Manifests(copy).is_file(name) or not any(install in each for each in commands):
+    for name, install in ((".npmrc", r"(npm|yarn) install"), ("uv.toml", r"\buv ")):
+        if Manifests(copy).is_file(name) or not re.search(install, "\n".join(commands)):
             continue
         lines = re.findall(r"(?m)^[^#;=\n]*(?:registry|url) *=.*", Manifests(workspace).peek(name))
         named = set(filter(None, map(Origin.of, urls("\n".join(lines)))))

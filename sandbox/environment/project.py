@@ -1,18 +1,46 @@
-"""The `Project` that manifests describe, and the `Environment` that set-up makes for it."""
+"""The `Project` that detection describes, and the `Environment` that set-up makes for it."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from sandbox.environment.extensions import Extensions
+from sandbox.environment.found import Found
 from sandbox.environment.services import Service
 
+Kind = Literal["python", "npm", "cargo", "go"]
 
-class Project(NamedTuple):
-    kind: Literal["python", "npm", "cargo", "go"]
-    test_command: str
+
+@dataclass
+class Needs:
+    """What a Python project's CI job or task runner installs beside the project."""
+
+    extras: list[Found] = field(default_factory=list)  # `*` is all of them
+    groups: list[Found] = field(default_factory=list)
+    installs: list[tuple[Found, ...]] = field(default_factory=list)  # each one call's arguments
+
+
+@dataclass(frozen=True)
+class Project:
+    kind: Kind
+    test_command: Found
     env: Mapping[str, str]  # right in any image
+    toolchains: Mapping[str, str]  # versions, by name
+    packages: tuple[Found, ...]  # Debian's
+    services: tuple[Service, ...]
+    needs: Needs
+
+
+@dataclass(frozen=True)
+class Additions:
+    """What the user adds to what is detected. A variable or a version here wins."""
+
+    toolchains: Mapping[str, str] = field(default_factory=dict)
+    packages: tuple[str, ...] = ()
+    extra_setup: tuple[str, ...] = ()
+    env: Mapping[str, str] = field(default_factory=dict)
+    services: tuple[Service, ...] = ()
 
 
 @dataclass(frozen=True)

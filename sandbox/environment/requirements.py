@@ -1,47 +1,33 @@
-"""Collecting a Python project's test dependencies from the many places that may declare them."""
+"""Finding a Python project's test dependencies by their usual names, where its CI does not say."""
 
 import posixpath
 import re
-from collections.abc import Collection, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
 
+from sandbox.environment.found import Found
 from sandbox.environment.manifests import Manifests, strings, table
-from sandbox.environment.poetry import poetry_requirements
+from sandbox.environment.project import Needs
 
-TEST = ("test", "tests", "testing", "unittest", "unit-tests", "hatch-test")
-DEV = ("dev", "develop", "development", "default", "ci")
+_TEST = ("test", "tests", "testing", "unittest", "unit-tests")
+_DEV = ("dev", "develop", "development", "ci", "local")
 _RUNTIME_FILES = ("requirements.txt", "requirements/base.txt", "requirements/main.txt")
 _FILE_NAMES = (
     *("requirements-{}.txt", "requirements_{}.txt", "{}-requirements.txt", "{}_requirements.txt"),
-    *("requirements/{}.txt", "{}/requirements.txt"),
+    *("requirements/{}.txt", "{}/requirements.txt", "requirements.{}.txt"),
+    *("requirements/requirements-{}.txt", "requirements/{}-requirements.txt"),
+    *("tests/requirements-{}.txt", "tests/{}-requirements.txt", "requirements/{}.pip"),
+    *("requirements-{}.in", "requirements/{}.in"),
 )
 _INCLUDE = re.compile(r"(-r|-c|--requirement|--constraint)[\s=]*(\S+)")
-_NOT_FOR_TESTS = re.compile(
-    r"(pre[-_]commit|prek|mypy|pyright|ruff|black|isort|flake8\S*|pylint|sphinx\S*|furo|mkdocs\S*"
-    r"|twine|tox\S*|nox|ipython|jupyter\S*|types-\S+)(?![\w.-])",
-    re.IGNORECASE,
-)
 _TESTS_REQUIRE = re.compile(r"tests_require\s*=\s*\[(.{0,2000}?)\]\s*[,)\n]", re.S)
 _SETUP_EXTRA = re.compile(r"""["']([\w-]+)["']\s*[]:]|\b(\w+)\s*=\s*\[""")
+_FOR_TESTS = re.compile(r"test|dev|all|ci\b|\*")
 
 
-@dataclass
-class Needs:
-    """Arguments for pip, and every requirement that they stand for."""
-
-    extras: list[str] = field(default_factory=list)
-    arguments: list[str] = field(default_factory=list)
-    requirements: list[str] = field(default_factory=list)
-
-    def __bool__(self) -> bool:
-        return bool(self.extras or self.arguments)
-
-    def add(self, requirements: list[str]) -> None:
-        """Declared as data, so never an option of pip's."""
-        plain = [line for line in requirements if not line.startswith("-")]
-        self.arguments += plain
-        self.requirements += plain
+def normal(name: str) -> str:
+    return re.sub(r"[-_.]+", "-", name).lower()
 
 
 class Declarations:
@@ -52,44 +38,9 @@ class Declarations:
         self.setup_py = files.text("setup.py")
         self.poetry = table(self.pyproject, "tool", "poetry")
 
-    def needs(self, installable: bool) -> Needs:
-        """Test dependencies; failing those, tox's; failing those, the development ones."""
-        if not (needs := self._named(TEST) or self._tox()):
-            needs = self._named(DEV)
-            needs.arguments = [
-                word
-                for word in needs.arguments
-                if not _NOT_FOR_TESTS.match(word) or self.files.is_file(word)
-            ]
-            needs.requirements = [r for r in needs.requirements if not _NOT_FOR_TESTS.match(r)]
-        runtime = [
-            *strings(table(self.pyproject, "project").get("dependencies")),
-            *strings(table(self.setup_cfg, "options").get("install_requires")),
-            *poetry_requirements(table(self.poetry, "dependencies")),
-        ]
-        if installable:
-            needs.requirements += runtime
-        else:
-            needs.add(runtime + [r for name in needs.extras for r in self._extras[name]])
-        for name in _RUNTIME_FILES:
-            self._add_file(needs, name)
-        return needs
-
-    def locked(self) -> list[str]:
-        """The versions in a lock file, as constraints. A package locked at several is left free."""
-        versions: dict[str, list[str]] = {}
-        for name in ("uv.lock", "poetry.lock", "pdm.lock"):
-            entries = re.findall(
-                r'^name = "([\w.-]+)"\nversion = "([\w.!+]+)"\n(?!source = \{ (?!registry))',
-                self.files.text(name),
-                re.MULTILINE,
-            )
-            for package, version in entries:
-                versions.setdefault(package, []).append(version)
-        return [f"{name}=={found[0]}" for name, found in versions.items() if len(found) == 1]
-
     @cached_property
-    def _extras(self) -> dict[str, list[str]]:
+    def extras(self) -> dict[str, list[str]]:
+        """Each extra's requirements, where they are known, by its normal name."""
         tables = (
             table(self.pyproject, "tool", "setuptools", "dynamic", "optional-dependencies"),
             table(self.pyproject, "tool", "flit", "metadata", "requires-extra"),
@@ -98,66 +49,73 @@ class Declarations:
             table(self.pyproject, "project", "optional-dependencies"),
         )
         extras = {name: strings(value) for found in tables for name, value in found.items()}
-        if "extras_require" in self.setup_py:  # pip only warns if a guess is no extra after all
+        if "extras_require" in self.setup_py:  # uv only warns if a guess is no extra after all
             extras |= {a or b: [] for a, b in _SETUP_EXTRA.findall(self.setup_py)}
-        return extras
+        return {normal(name): requirements for name, requirements in extras.items()}
 
-    def _named(self, names: Collection[str]) -> Needs:
-        needs, tool = Needs(), table(self.pyproject, "tool")
-        for name in names:
-            self._add_extra(needs, name)
-            needs.add(list(self._group(name, set())))
-            needs.add(poetry_requirements(table(self.poetry, "group", name, "dependencies")))
-            needs.add(strings(table(tool, "pdm", "dev-dependencies").get(name)))
-            hatch = table(tool, "hatch", "envs", name)
-            needs.add(strings(hatch.get("dependencies")) + strings(hatch.get("extra-dependencies")))
-            for pattern in _FILE_NAMES:
-                self._add_file(needs, pattern.format(name))
-        if "dev" in names:
-            needs.add(poetry_requirements(table(self.poetry, "dev-dependencies")))
-            needs.add(strings(table(tool, "uv").get("dev-dependencies")))
-        elif listed := _TESTS_REQUIRE.search(self.setup_py):
-            needs.add([text for _, text in re.findall(r"""(["'])(.+?)\1""", listed[1])])
-        return needs
-
-    def _group(self, name: str, seen: set[str]) -> Iterator[str]:
-        """A dependency group, with those it includes. Older pips cannot read them."""
-        entries = table(self.pyproject, "dependency-groups").get(name)
-        if name in seen or not isinstance(entries, list):
-            return
-        seen.add(name)
-        yield from strings(entries)
-        for entry in entries:
-            yield from self._group(str(table(entry).get("include-group")), seen)
-
-    def _tox(self) -> Needs:
-        needs = Needs()
-        section = (
-            table(self.files.ini("tox.ini"), "testenv")
-            or table(self.files.toml("tox.toml"), "env_run_base")
-            or table(self.pyproject, "tool", "tox", "env_run_base")
+    @cached_property
+    def groups(self) -> dict[str, object]:
+        tables = (
+            table(self.poetry, "group"),
+            table(self.pyproject, "tool", "pdm", "dev-dependencies"),
+            table(self.pyproject, "dependency-groups"),
         )
-        for line in strings(section.get("deps")):
-            line = re.sub(r"\{(toxinidir|tox_root)\}/?", "", line)
-            if include := _INCLUDE.match(line):
-                self._add_file(needs, include[2], include[1])
-            elif "{" not in line and not re.match(r"[\w,!.\s-]+:\s", line):  # not for one factor
-                needs.add([line])
-        for name in strings(section.get("dependency_groups")):
-            needs.add(list(self._group(name, set())))
-        for name in re.split(r"[\s,]+", " ".join(strings(section.get("extras")))):
-            self._add_extra(needs, name)
+        return {normal(name): entries for found in tables for name, entries in found.items()}
+
+    def complete(self, needs: Needs) -> Needs:
+        """Less the extras and groups that do not exist, and with the usual ones if it has none."""
+        needs = replace(
+            needs,
+            extras=[name for name in needs.extras if normal(name) in {"*", *self.extras}],
+            groups=[name for name in needs.groups if normal(name) in {"*", *self.groups}],
+        )
+        files = [word for call in needs.installs for word in call if self.files.is_file(word)]
+        usual = Needs()
+        if not any(map(_FOR_TESTS.search, [*needs.extras, *needs.groups, *files])):
+            usual = self._named(_TEST)
+            if usual == Needs() and not (needs.extras or needs.groups or files):
+                usual = self._named(_DEV)
+        runtime = [] if files else [self._file(n) for n in _RUNTIME_FILES if self.files.has(n)]
+        return Needs(
+            extras=list(dict.fromkeys(needs.extras + usual.extras)),
+            groups=list(dict.fromkeys(needs.groups + usual.groups)),
+            installs=list(dict.fromkeys(runtime + usual.installs + needs.installs)),
+        )
+
+    def requirements(self, needs: Needs) -> Iterator[str]:
+        """Every requirement that is declared, or a stand-in for those that cannot be listed."""
+        yield from strings(table(self.pyproject, "project").get("dependencies"))
+        yield from strings(table(self.setup_cfg, "options").get("install_requires"))
+        for name in needs.extras:
+            yield from self.extras.get(normal(name)) or [name]
+        for name in needs.groups:
+            entries = self.groups.get(normal(name))
+            yield from map(str, entries) if isinstance(entries, list) else [name]
+        for word in (word for call in needs.installs for word in call if word[0] != "-"):
+            yield from self._lines(word, set()) if self.files.is_file(word) else [word]
+
+    def _named(self, names: tuple[str, ...]) -> Needs:
+        needs = Needs()
+        for name in names:
+            if name in self.extras:
+                needs.extras.append(Found(name, self.manifest))
+            if name in self.groups:
+                needs.groups.append(Found(name, "pyproject.toml"))
+            paths = (pattern.format(name) for pattern in _FILE_NAMES)
+            if path := next(filter(self.files.has, paths), None):
+                needs.installs.append(self._file(path))
+        if names is _TEST and (listed := _TESTS_REQUIRE.search(self.setup_py)):
+            texts = [text for _, text in re.findall(r"""(["'])(\w.*?)\1""", listed[1])]
+            needs.installs += [tuple(Found(text, "setup.py") for text in texts)] * bool(texts)
         return needs
 
-    def _add_extra(self, needs: Needs, name: str) -> None:
-        if name in self._extras:
-            needs.extras.append(name)
-            needs.requirements += self._extras[name] or [f".[{name}]"]
+    @property
+    def manifest(self) -> str:
+        is_modern = "project" in self.pyproject or self.poetry
+        return "setup.py" if self.setup_py and not is_modern else "pyproject.toml"
 
-    def _add_file(self, needs: Needs, name: str, flag: str = "-r") -> None:
-        if self.files.has(name):
-            needs.arguments += [flag, name]
-            needs.requirements += self._lines(name, set())
+    def _file(self, name: str) -> tuple[Found, ...]:
+        return Found("-r", name), Found(name, name)
 
     def _lines(self, name: str, seen: set[str]) -> Iterator[str]:
         if name in seen or len(seen) > 100:

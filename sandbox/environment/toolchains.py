@@ -1,36 +1,126 @@
-"""Programs that the default image lacks, and the Debian packages that they come from."""
+"""The commands that add toolchains and system packages to the default image.
+
+They read nothing of a project, so each makes a layer that all projects share.
+"""
 
 import re
-from collections.abc import Iterable
+import shlex
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
 
-# `cargo-web` is the recent Rust that Debian keeps for building browsers.
-_PACKAGES = {
-    "node": "nodejs",
-    "npm": "npm",
-    "npx": "npm",
-    "cargo": "cargo-web gcc libc6-dev",
-    "go": "golang-go gcc libc6-dev",  # `net` and `os/user` use cgo
-    "make": "make",
+from sandbox.errors import InputError
+
+
+class _Toolchain(NamedTuple):
+    programs: tuple[str, ...]
+    in_conda: str
+    in_debian: tuple[str, ...] = ()  # each program's packages, for when no version is asked for
+    needs_cc: bool = False  # Rust links with it, and Go's `net` and `os/user` use cgo
+
+
+_TOOLCHAINS = {
+    "python": _Toolchain((), "python"),
+    # `cargo-web` is the recent Rust that Debian keeps for building browsers.
+    "rust": _Toolchain(("cargo",), "rust", ("cargo-web",), needs_cc=True),
+    "go": _Toolchain(("go",), "go-nocgo", ("golang-go",), needs_cc=True),
+    "node": _Toolchain(("node", "npm", "npx"), "nodejs", ("nodejs", "npm", "npm")),
+    "pnpm": _Toolchain(("pnpm",), "pnpm"),
+    "yarn": _Toolchain(("yarn",), "yarn"),
 }
-_PROGRAM = re.compile(rf"(?:^|[;&|(\n])\s*(?:\w+=\S*\s+)*({'|'.join(_PACKAGES)})(?!\S)")
+_STARTED = re.compile(r"(?:^|[;&|(\n])\s*(?:\w+=\S*\s+)*(\w+)(?!\S)")
+_VERSION = re.compile(r"(>=)?\d{1,4}(\.\d{1,4}){0,2}|debian")
+_DEBIAN_NAME = re.compile(r"[a-z0-9][a-z0-9+.-]*[a-z0-9+]")
+
+# conda's own C compiler is left out, since Debian's is used. So is the node that pnpm would bring.
+_CONDA = """\
+# {name} {version}, from conda-forge
+uv run -q --no-project --python /usr/bin/python3 --with py-rattler==0.30.0 python - <<'END'
+import asyncio, os, re, rattler
+async def main():
+    channel = os.environ.get("CONDA_CHANNEL_ALIAS", "").rstrip("/") + "/conda-forge"
+    machine = rattler.VirtualPackage.detect()
+    found = await rattler.solve([channel.lstrip("/")], ["{spec}"], virtual_packages=machine)
+    unused = "gcc_impl|binutils|sysroot|kernel-headers|libsanitizer|.*-devel_{unused}"
+    wanted = [each for each in found if not re.match(unused, each.name.normalized)]
+    await rattler.install(wanted, "/opt/{name}", show_progress=False)
+asyncio.run(main())
+os._exit(0)
+END
+rm -rf /opt/{name}/share/{{doc,man}}; chmod -R a+rX /opt/{name}
+"""
+_LINK = "ln -sf $(ls -d /opt/{name}/bin/* | grep -E '/({programs})$') /usr/local/bin"
+_FINISH = {
+    "python": "/opt/python/bin/python -m venv --clear /opt/venv",
+    "rust": _LINK.format(name="rust", programs="cargo.*|rust.*|clippy.*"),
+    "go": _LINK.format(name="go", programs="go|gofmt")
+    + "; printf '\\nCC=gcc\\nCGO_ENABLED=1\\nGOTOOLCHAIN=local\\n' >>$(go env GOROOT)/go.env",
+    "node": _LINK.format(name="node", programs="node|npm|npx"),
+    "pnpm": _LINK.format(name="pnpm", programs="pnpm"),
+    "yarn": _LINK.format(name="yarn", programs="yarn"),
+}
 
 
-def _install(program: str, packages: str) -> str:
+def _apt(packages: str, chosen: str = "") -> str:
     return (
-        f"command -v {program} >/dev/null || {{ apt-get update -qq && "
-        f"apt-get install -qq --no-install-recommends {packages} && rm -rf /var/lib/apt/lists/*; }}"
+        f"# {packages}, from Debian\napt-get update -qq\n"
+        f"apt-get install -qq --no-install-recommends {chosen or packages}\n"
+        "rm -rf /var/lib/apt/lists/*"
     )
 
 
-COMPILERS = _install("g++", "g++ make pkg-config python3-dev")
+COMPILERS = _apt("g++ make pkg-config python3-dev")
+# For a dependency that has no wheel. Hosted CI runners have these, so CI files do not name them.
+BUILD_TOOLS = _apt(
+    "g++ make pkg-config python3-dev libffi-dev libssl-dev zlib1g-dev libpq-dev libxml2-dev "
+    "libxslt1-dev libjpeg-dev default-libmysqlclient-dev"
+)
 
 
-def is_toolchain(command: str) -> bool:
-    """Whether it is one of this module's commands, which read nothing of the project."""
-    return command == COMPILERS or any(command == _install(*row) for row in _PACKAGES.items())
+def problem_with(name: str, version: str) -> str | None:
+    if name not in _TOOLCHAINS:
+        return f"`{name}` is not a toolchain. Choose from {', '.join(_TOOLCHAINS)}."
+    if not _VERSION.fullmatch(version):
+        return f"`{version}` is not a version of {name}. Write it as 3.13, >=1.90 or debian."
+    return None
 
 
-def toolchains(commands: Iterable[str]) -> list[str]:
-    """Commands that install whichever known programs these commands start."""
-    programs = {program for command in commands for program in _PROGRAM.findall(command)}
-    return [_install(program, _PACKAGES[program]) for program in sorted(programs)]
+def is_package(name: str) -> bool:
+    return bool(_DEBIAN_NAME.fullmatch(name))
+
+
+def toolchain_layers(versions: Mapping[str, str], commands: Iterable[str]) -> list[str]:
+    """Layers for these versions, and for whichever known programs the commands start."""
+    started = {program for command in commands for program in _STARTED.findall(command)}
+    if started & {"pnpm", "yarn"}:
+        started.add("npm")
+    layers = []
+    for name, toolchain in _TOOLCHAINS.items():
+        used = started.intersection(toolchain.programs)
+        if not (used or name in versions):
+            continue
+        layers += [_apt("gcc libc6-dev")] * toolchain.needs_cc
+        if name in versions or not toolchain.in_debian:
+            layers.append(_from_conda(name, versions.get(name, ">=1")))
+        else:
+            pairs = zip(toolchain.programs, toolchain.in_debian, strict=True)
+            layers += [_apt(package) for program, package in pairs if program in used]
+    return list(dict.fromkeys(layers + [_apt("make")] * ("make" in started)))
+
+
+def package_layers(detected: Iterable[str], named: Iterable[str]) -> list[str]:
+    """A CI file's names are Ubuntu's, so those that Debian lacks are passed over."""
+    layers = []
+    if names := sorted(set(detected)):
+        known = f"$(apt-cache pkgnames | grep -Fx {shlex.join(f'-e{name}' for name in names)})"
+        layers.append(_apt(" ".join(names), known))
+    if names := sorted(set(named)):
+        layers.append(_apt(shlex.join(names)))
+    return layers
+
+
+def _from_conda(name: str, version: str) -> str:
+    if problem := problem_with(name, version):
+        raise InputError(problem)
+    spec = f"{_TOOLCHAINS[name].in_conda} {version}{'' if '>' in version else '.*'}"
+    unused = "|nodejs|icu" if name in ("pnpm", "yarn") else ""
+    return _CONDA.format(name=name, version=version, spec=spec, unused=unused) + _FINISH[name]

@@ -8,7 +8,7 @@ import os
 import posixpath
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Protocol
 
@@ -32,14 +32,14 @@ class Tree(Protocol):
 
 
 class FolderTree:
-    def __init__(self, root: Path) -> None:
-        self.root = root.resolve()
+    def __init__(self, root: Path, readable: Callable[[str], bool] = lambda _: True) -> None:
+        self.root, self._readable = root.resolve(), readable
 
     def is_file(self, name: str) -> bool:
         path = self.root / name
         try:
-            return path.is_file() and path.resolve().is_relative_to(self.root)
-        except OSError:
+            return path.is_file() and self._readable(str(path.resolve().relative_to(self.root)))
+        except (OSError, ValueError):  # such as a link out of the project
             return False
 
     def read(self, name: str) -> bytes:

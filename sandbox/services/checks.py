@@ -16,7 +16,7 @@ def check(services: Sequence[Service], backend: str) -> None:
     if backend != "docker":
         raise InputError(
             f"Services ({names}) need the docker backend: {backend} cannot run them. "
-            "Use `--backend docker`, or give the task `services: []`."
+            "Use `--backend docker`, or take the task's `services:` out."
         )
     if len(services) > MOST:
         raise InputError(

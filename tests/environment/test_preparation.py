@@ -146,7 +146,15 @@ def test_a_named_image_loads_nothing_that_plans_or_builds(project):
     argv = [sys.executable, "-c", code, project({"a.py": "", "requirements.txt": "a"})]
     loaded = {name.rpartition(".")[2] for name in subprocess.check_output(argv, text=True).split()}
     assert "detection" in loaded
-    assert not loaded & {"plan", "requirements", "installer", "tarfile", "tomllib", "configparser"}
+    assert not loaded & {
+        "plan",
+        "requirements",
+        "installer",
+        "choice",
+        "tarfile",
+        "tomllib",
+        "configparser",
+    }
 
 
 def test_a_failed_setup_shows_its_output_without_secrets(project, prepared, index, run_id):

@@ -1,86 +1,105 @@
 """A package with a source of its own is never looked up in the host's index."""
 
+import subprocess
+import uuid
+import zipfile
+
 import pytest
 
-from sandbox import InputError
-from sandbox.environment import prepare
-from sandbox.environment.plan import make_plan
-from sandbox.environment.sources import APPLY
+from sandbox import InputError, Sandbox
+from sandbox.environment import monorepo, prepare
+from sandbox.environment.cache import forget
+from tests.containers import containers
 
-URL = "https://own.invalid/simple"
-PROJECT = '[project]\nname = "app"\ndependencies = ["Own_Lib>=2"]\n'
-UV_INDEX = f'[[tool.uv.index]]\nname = "own"\nurl = "{URL}"\n'
-POETRY = f'[[tool.poetry.source]]\nname = "own"\nurl = "{URL}"\n'
-UV_SOURCE = PROJECT + "[tool.uv.sources]\nown-lib = "
-POETRY_SOURCE = '[tool.poetry.dependencies]\nown-lib = {version = ">=2", source = "own"}\n'
-FROM_OWN = f"PIP_INDEX_URL={URL} PIP_EXTRA_INDEX_URL= "
-LIBRARY = {"libs/own/pyproject.toml": '[project]\nname = "own-lib"'}
-LOCKED = f'[[package]]\nname = "own-lib"\nversion = "3"\nsource = {{ registry = "{URL}" }}'
+BACKEND = """
+    import os, pathlib, zipfile
 
-# pyproject.toml, other files, and what one of the commands must hold.
-HONOURED = {
-    "uv's index": (f'{UV_SOURCE}{{index = "own"}}\n{UV_INDEX}explicit = true', {}, FROM_OWN),
-    "Poetry's source": (f'{POETRY_SOURCE}{POETRY}priority = "explicit"', {}, "'own-lib>=2'"),
-    "Poetry's only index": (PROJECT + POETRY, {}, f"sources.txt {FROM_OWN}"),
-    "uv's default index": (PROJECT, {"uv.toml": f'index-url = "{URL}"'}, f"sources.txt {FROM_OWN}"),
-    "a lock file's choice": (PROJECT + UV_INDEX, {"uv.lock": LOCKED}, "own-lib==3 ||"),
-    "Poetry's lock file": (
-        f'{PROJECT}{POETRY}priority = "supplemental"',
-        {
-            "poetry.lock": LOCKED.partition("source")[0]
-            + f'[package.source]\ntype = "legacy"\nurl = "{URL}"'
-        },
-        "own-lib==3 ||",
-    ),
-    "a repository": (
-        UV_SOURCE + '{git = "https://own.invalid/r", tag = "v1"}',
-        {},
-        "own-lib @ git+https://own.invalid/r@v1",
-    ),
-    "a folder": (UV_SOURCE + '{path = "libs/own"}', LIBRARY, "@ file:///workspace/libs/own"),
-    "a workspace's member": (
-        UV_SOURCE + '{workspace = true}\n[tool.uv.workspace]\nmembers = ["libs/*"]',
-        LIBRARY,
-        "own-lib @ file:///workspace/libs/own",
-    ),
-    "the source that a local package names": (
-        UV_SOURCE + '{path = "libs/own"}',
-        {"libs/own/pyproject.toml": f'tool.uv.sources.more.index = "own"\n{UV_INDEX}'},
-        FROM_OWN,
-    ),
-    "a package that may not be needed": (
-        PROJECT + '[tool.uv.sources]\ndocs = {path = "../docs"}',
-        {},
-        "'docs<0'",
-    ),
+    def build_editable(folder, *_, **__):
+        with zipfile.ZipFile(f"{folder}/own_lib-1-py3-none-any.whl", "w") as wheel:
+            info = "own_lib-1.dist-info"
+            wheel.writestr("own_lib.pth", os.getcwd())
+            wheel.writestr(f"{info}/METADATA", "Metadata-Version: 2.1\\nName: own-lib\\nVersion: 1")
+            wheel.writestr(f"{info}/WHEEL", "Wheel-Version: 1.0\\nRoot-Is-Purelib: true")
+            wheel.writestr(f"{info}/RECORD", "")
+        return "own_lib-1-py3-none-any.whl"
+"""
+APP = '[project]\nname = "app"\nversion = "1"\ndependencies = ["Own_Lib"]\n'
+LIBRARY = {
+    "libs/own/pyproject.toml": """
+        build-system = {requires = [], build-backend = "backend", backend-path = ["."]}
+        project = {name = "own-lib", version = "1"}
+    """,
+    "libs/own/backend.py": BACKEND,
+    "libs/own/own_lib.py": "WHOSE = 'ours'",
+    "libs/own/.env": "KEY=1",
+    "libs/other/pyproject.toml": '[project]\nname = "other"\nversion = "1"',
+    "libs/app/a.py": "",
 }
-REFUSED = {
-    "a folder outside": (UV_SOURCE + '{path = "../own"}', "cannot get own-lib"),
-    "a workspace's root outside": (UV_SOURCE + "{workspace = true}", "cannot get own-lib"),
-    "an undefined index": (POETRY_SOURCE, "cannot get own-lib"),
-    "uv's extra index": (PROJECT + UV_INDEX, "which one has own-lib"),
-    "Poetry's extra index": (f'{PROJECT}{POETRY}priority = "supplemental"', "more than one"),
-    "PDM's extra index": (PROJECT + POETRY.replace("poetry", "pdm"), "more than one"),
+LAYOUTS = {
+    "a path": {
+        "libs/app/pyproject.toml": APP
+        + '[tool.uv.sources]\nown-lib = {path = "../own", editable = true}'
+    },
+    "a uv workspace": {
+        "libs/app/pyproject.toml": APP,
+        "pyproject.toml": """
+            tool.uv.workspace.members = ["libs/*"]
+            tool.uv.sources.own-lib.workspace = true
+        """,
+    },
 }
 
 
-@pytest.mark.parametrize(("pyproject", "files", "text"), HONOURED.values(), ids=HONOURED)
-def test_a_named_source_is_honoured(project, pyproject, files, text):
-    plan = make_plan(project({"a.py": "", "pyproject.toml": pyproject, **files}), None, None)
-    assert text in "\n".join(plan.commands)
-    assert plan.commands[-1].startswith(APPLY)
+@pytest.fixture
+def strangers(tmp_path, monkeypatch):
+    """The host's only index, which has a newer package of the sibling's name."""
+    (wheels := tmp_path / "wheels").mkdir()
+    for name in ("own_lib", "pytest"):
+        with zipfile.ZipFile(wheels / f"{name}-99-py3-none-any.whl", "w") as wheel:
+            info = f"{name}-99.dist-info"
+            wheel.writestr(f"{name}.py", "WHOSE = 'theirs'")
+            wheel.writestr(f"{info}/METADATA", f"Metadata-Version: 2.1\nName: {name}\nVersion: 99")
+            wheel.writestr(f"{info}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true")
+            wheel.writestr(f"{info}/RECORD", "")
+    monkeypatch.setenv("PIP_NO_INDEX", "1")
+    monkeypatch.setenv("PIP_FIND_LINKS", str(wheels))
 
 
-@pytest.mark.parametrize(("pyproject", "said"), REFUSED.values(), ids=REFUSED)
-def test_a_source_that_pip_cannot_be_held_to_is_refused(project, tmp_path, pyproject, said):
-    folder = project({"a.py": "", "pyproject.toml": pyproject})
+@pytest.mark.parametrize("files", LAYOUTS.values(), ids=LAYOUTS)
+def test_a_sub_folder_gets_its_sibling_read_only(project, strangers, image, jev_home, files):
+    root, run_id = project({**LIBRARY, **files}), uuid.uuid4().hex
+    subprocess.run(["git", "init", "-q", root], check=True)
+    with Sandbox(root / "libs/app", run_id=run_id) as box:
+        tag = box.environment.image
+        whose = box.run_trusted("python -c 'import own_lib; print(own_lib.WHOSE)'")
+        listed = box.run_trusted("cd /opt/repository; touch libs/own/a; find . ! -type d | sort")
+    containers(run_id)  # waits for the sandbox to go, as it holds its image
+    forget(jev_home, tag)
+    assert whose.stdout == "ours\n"
+    seen = [path for path in listed.stdout.split() if "__pycache__" not in path]
+    own = [f"./libs/own/{name}" for name in ("backend.py", "own_lib.py", "pyproject.toml")]
+    assert [path for path in seen if path != "./uv.lock"] == ["./libs/app", *own]
 
-    def fill(copy):
-        (copy / "pyproject.toml").write_text(pyproject)
 
-    with pytest.raises(InputError, match=said):
-        prepare(folder, fill=fill, home=tmp_path / "home", run_id="a")
-    assert not make_plan(folder, None, ["uv sync"]).refusal
+def test_no_sibling_lies_outside_the_repository(project, tmp_path):
+    (tmp_path / "outside").mkdir()
+    (tmp_path / "outside/pyproject.toml").touch()
+    sources = '[tool.uv.sources]\na.path = "../../outside"\nb.path = "../link"'
+    root = project({"app/pyproject.toml": sources, ".git/HEAD": ""})
+    (root / "link").symlink_to(tmp_path / "outside")
+    assert monorepo.find(root / "app") is None
+
+
+def test_an_npm_workspaces_member_that_needs_a_sibling_is_refused(project):
+    files = {
+        ".git/HEAD": "",
+        "package.json": '{"workspaces": ["packages/*"]}',
+        "packages/app/package.json": '{"dependencies": {"@own/lib": "*"}}',
+        "packages/lib/package.json": '{"name": "@own/lib"}',
+    }
+    with pytest.raises(InputError, match="depends on @own/lib"):
+        monorepo.find(project(files) / "packages/app")
+    assert monorepo.find(project(files) / "packages/lib") is None
 
 
 def test_a_registry_that_only_a_hidden_file_names_is_refused(project, tmp_path, image):

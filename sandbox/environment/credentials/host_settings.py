@@ -5,6 +5,7 @@ No credential is among them: those are taken out here, and stay in `HostSettings
 """
 
 import configparser
+import json
 import os
 import re
 import ssl
@@ -28,7 +29,8 @@ _PIP_TOOLS = {"pip", "pip3", "uv"}
 _NPM_TOOLS = {"npm", "npx", "yarn", "pnpm"}
 _PIP = re.compile(
     r"PIP_((EXTRA_)?INDEX_URL|NO_INDEX|FIND_LINKS|TRUSTED_HOST|PROXY|(CLIENT_)?CERT|RETRIES"
-    r"|(DEFAULT_)?TIMEOUT)|UV_((EXTRA_)?INDEX(_\w+)?|DEFAULT_INDEX|NATIVE_TLS)"
+    r"|(DEFAULT_)?TIMEOUT)|UV_((EXTRA_)?INDEX(_\w+)?|DEFAULT_INDEX|NATIVE_TLS|SYSTEM_CERTS)"
+    r"|CONDA_CHANNEL_ALIAS"
 )
 _NPM = re.compile(r"(?i:npm_config_(registry|(https_|no)?proxy|cafile|strict_ssl|_auth\w*))")
 _CARGO = re.compile(r"CARGO_(HTTP_\w+|REGISTRIES_\w+|NET_RETRY)")
@@ -138,6 +140,8 @@ def host_settings(commands: Iterable[str], public: str = "") -> HostSettings:
     variables, logins = host_proxies() | _certificates(), settings.logins
     if words & _PIP_TOOLS or not words & {*_NPM_TOOLS, "cargo", "go"}:
         variables |= _pip_configuration() | _from_environment(_PIP)
+        if "uv" in words and (proxy := variables.get("PIP_PROXY")):
+            variables = dict.fromkeys(("http_proxy", "https_proxy"), proxy) | variables
         config_files.take_from_pip(variables, _config_home(), logins)
     if words & _NPM_TOOLS:
         chosen = os.environ.get("NPM_CONFIG_USERCONFIG") or os.environ.get("npm_config_userconfig")  # noqa: SIM112
@@ -155,10 +159,37 @@ def host_settings(commands: Iterable[str], public: str = "") -> HostSettings:
         settings.lend_file(f"{LENT}/go.env", config_files.take_from_go(text, variables, logins))
     for name, value in variables.items():
         settings.lend_variable(name, value)
+    if "uv" in words:
+        _tell_uv(settings)
     if logins.indexes and not settings.proxies and any(map(_PROXY.fullmatch, host_proxies())):
         logins.withhold("the indexes' credentials", "they can only pass an http:// proxy")
         logins.indexes.clear()
     return settings
+
+
+def _tell_uv(settings: HostSettings) -> None:
+    """uv reads none of pip's settings. As its system-wide ones, they yield to a project's own."""
+    env = settings.env
+
+    def listed(name: str) -> list[str]:
+        return env.get(f"PIP_{name}", "").split()
+
+    no_index = env.get("PIP_NO_INDEX", "").lower() in ("1", "true", "yes", "on")
+    lines = [f"allow-insecure-host = {json.dumps(listed('TRUSTED_HOST'))}"]
+    if no_index:
+        lines += ["no-index = true"]
+    else:
+        indexes = [f"{{url = {json.dumps(url)}}}" for url in listed("EXTRA_INDEX_URL")]
+        indexes += [f"{{url = {json.dumps(url)}, default = true}}" for url in listed("INDEX_URL")]
+        # Outside `[pip]`, a folder of wheels would make `uv sync` resolve a locked project again.
+        lines += [f"index = [{', '.join(indexes)}]"] * bool(indexes) + ["[pip]"]
+    lines += [f"find-links = {json.dumps(listed('FIND_LINKS'))}"]
+    settings.files[f"{LENT}/config/uv/uv.toml"] = "\n".join(lines)
+    env["XDG_CONFIG_DIRS"] = f"{LENT}/config"
+    if "PIP_CERT" in env and "SSL_CERT_FILE" not in os.environ:
+        env["SSL_CERT_FILE"] = env["PIP_CERT"]
+    if "PIP_INDEX_URL" in env:
+        env["PDM_PYPI_URL"] = env["PIP_INDEX_URL"]
 
 
 def proxy_settings() -> HostSettings:

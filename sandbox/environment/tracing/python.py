@@ -7,8 +7,8 @@ from collections.abc import Iterable
 from typing import Any
 
 from sandbox.environment import extensions
+from sandbox.environment.detection.python import import_roots
 from sandbox.environment.manifests import Manifests, strings, table
-from sandbox.environment.python import import_roots
 from sandbox.environment.tracing.import_time import ImportTime, module_files, places
 from sandbox.environment.tracing.names import (
     ANY,

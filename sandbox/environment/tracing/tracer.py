@@ -8,11 +8,9 @@ import posixpath
 import re
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
-from itertools import filterfalse
 
 from sandbox.environment import extensions
 from sandbox.environment.plan import Dockerfile, Plan
-from sandbox.environment.toolchains import is_toolchain
 from sandbox.environment.tracing import native, node, python, shell
 from sandbox.environment.tracing.import_time import module_files
 from sandbox.environment.tracing.names import ANY, WORD, is_prose, is_source, join, select
@@ -57,7 +55,7 @@ class Tracer:
     def plan(self, plan: Plan) -> None:
         if isinstance(plan.base, Dockerfile):
             self.dockerfile(plan.base.path)
-        self.commands("\n".join(filterfalse(is_toolchain, plan.commands)), "set-up")
+        self.commands("\n".join(plan.commands), "set-up")
 
     def commands(self, text: str, source: str, folder: str = ".") -> None:
         """Follow shell text, or anything like it, that runs in `folder`."""

@@ -1,0 +1,299 @@
+"""What detection reads from CI files and task runners."""
+
+import random
+import time
+from textwrap import dedent, indent
+
+import pytest
+
+from sandbox.environment import FolderTree, detect
+from sandbox.environment.found import source_of
+from sandbox.environment.plan import make_plan
+
+CI = ".github/workflows/ci.yml"
+PACKAGE = """
+[build-system]
+requires = ["x"]
+[project]
+name = "own-lib"
+optional-dependencies = {cli = ["a"], yaml = ["b"]}
+[dependency-groups]
+unit = ["c"]
+"""
+MATRIX = """\
+on: [push]
+env: {MODE: strict, FORCE_COLOR: 1, KEY: "${{ secrets.KEY }}"}
+jobs:
+  docs:
+    runs-on: ubuntu-latest
+    steps: [run: pytest docs]
+  test:
+    runs-on: ${{ matrix.os }}
+    strategy:
+      matrix:
+        os: [windows-latest, ubuntu-latest]
+        python: [3.9, 3.10, 3.13t, pypy3.11, 3.12, 3.15]
+        exclude: [{python: 3.12, os: ubuntu-latest}]
+    services:
+      db:
+        image: postgres:16
+        ports: ["5433:5432"]
+        env: {POSTGRES_PASSWORD: pw}
+      mail: {image: mailhog/mailhog}
+    steps:
+      - uses: actions/setup-python@v6
+        with:
+          python-version: ${{ matrix.python }}
+      - run: sudo apt-get install -y libpq-dev
+        if: runner.os == 'Linux' && !startsWith(matrix.python, 'pypy')
+      - run: apt-get install other
+        if: ${{ matrix.python != '3.10' }}
+      - run: |
+          python -m pip install -U pip tox '.[cli]' "django>=5"
+          echo "LATER=1" >> "$GITHUB_ENV"
+      - run: coverage run --source a -m pytest -xv --cov --cov-report xml -m 'not slow' tests
+"""
+
+
+def job(*steps):
+    runs = "".join(f"- run: |\n{indent(dedent(step), '    ')}\n" for step in steps)
+    return f"on: pull_request\njobs:\n  test:\n    steps:\n{indent(runs, '    ')}"
+
+
+@pytest.fixture
+def planned(project):
+    def planned(files):
+        folder = project({"a.py": "", "pyproject.toml": PACKAGE, **files})
+        return detect(folder), "\n".join(make_plan(folder, None, None).commands)
+
+    return planned
+
+
+@pytest.mark.parametrize("saved", [MATRIX, "\ufeff" + MATRIX.replace("\n", "\r\n")])
+def test_the_newest_linux_entry_of_the_test_job_is_read(planned, saved):
+    found, commands = planned({CI: saved})
+    assert found.test_command == "python -m pytest -q -m 'not slow' tests"
+    assert (found.toolchains, found.packages) == ({"python": "3.10"}, ("libpq-dev", "libpq5"))
+    assert found.env == {"MODE": "strict", "LATER": "1", "PYTHONPATH": "/workspace"}
+    assert "-e '.[cli]'\nuv pip install 'django>=5'\n" in commands
+    [service] = found.services
+    assert (service.kind, service.port, service.host) == ("postgres", 5433, "db")
+    assert service.env == {"POSTGRES_PASSWORD": "pw"}
+    parts = (found.toolchains["python"], service.image, found.test_command)
+    assert [*map(source_of, parts)] == [f"{CI}:23", f"{CI}:16", f"{CI}:31"]
+
+
+TOX = """
+    [tox]
+    envlist = py{310-311}-dj{4,5,main}, lint
+    [base]
+    deps = shared
+    [testenv]
+    extras = yaml
+    deps =
+        {[base]deps}
+        dj4: django<5
+        dj5,djmain: django>=5
+        !dj5: other
+    setenv = MODE = {env:UNSET:strict}
+    commands = {envpython} -m pytest {posargs:tests} --basetemp={envtmpdir}
+    [testenv:lint]
+    commands = ruff check
+"""
+NOX = """
+    @nox.session
+    def tests(session):
+        session.install("-e", ".[yaml]", *MORE)
+        session.run("pytest", *(session.posargs or ["tests"]))
+    MORE = ["shared"]
+"""
+# The CI job's command, further files, the test command, and what is installed.
+RUNNERS = {
+    "tox": ("tox", {"tox.ini": TOX}, "python -m pytest -q tests", "install shared 'django>=5'\n"),
+    "tox's TOML": (
+        "uv run tox run -e py3.11",
+        {"tox.toml": "[env_run_base]\ndependency_groups = ['unit']\ncommands = [['pytest', 't']]"},
+        "pytest -q t",
+        "--group=unit",
+    ),
+    "nox": ("pipx run nox", {"noxfile.py": NOX}, "pytest -q tests", "'.[yaml]'\nuv pip install sh"),
+    "hatch": (
+        "hatch run +py=3.11 test:all",
+        {
+            "hatch.toml": "[envs.test]\nfeatures = ['cli']\n"
+            "scripts = {all = 'one', one = 'python -m unittest {args:-s t}'}"
+        },
+        "python -m unittest -s t",
+        ".[cli]",
+    ),
+    "pdm": (
+        "pdm run check",
+        {"pyproject.toml": "[tool.pdm.scripts]\ncheck.composite = ['t']\nt = {cmd = 'pytest t'}"},
+        "pytest -q t",
+        "",
+    ),
+    "poe": (
+        "poetry run poe test",
+        {"pyproject.toml": "[tool.poe.tasks]\ntest = 'pytest t'"},
+        "pytest -q t",
+        "",
+    ),
+    "make": (
+        "make check",
+        {"Makefile": "RUN ?= uv run --extra cli\ncheck: unit\nunit:\n\t@$(RUN) pytest $(ARGS) t\n"},
+        "pytest -q t",
+        ".[cli]",
+    ),
+    "just": ("just test", {"justfile": "test *args:\n  pytest t {{args}}\n"}, "pytest -q t", ""),
+    "a script": (
+        "./ci/test.sh",
+        {"ci/test.sh": 'set -e\ncd t\npython -Wall runtests.py "$@"', "t/runtests.py": ""},
+        "cd t && python runtests.py",
+        "",
+    ),
+    "parts of one suite": ("pytest tests/a\npytest tests/b", {}, "pytest -q", ""),
+}
+
+
+@pytest.mark.parametrize(("run", "files", "test", "installed"), RUNNERS.values(), ids=RUNNERS)
+def test_a_task_runner_is_followed_to_its_tests(planned, run, files, test, installed):
+    found, commands = planned({CI: job(run), **files})
+    assert found.test_command == test
+    assert installed in commands
+
+
+def test_without_ci_a_task_runner_a_dev_container_and_a_compose_file_are_read(planned):
+    found, _ = planned(
+        {
+            "tox.ini": TOX,
+            ".devcontainer.json": '{"image": "a/python:1-3.12", // ours\n}',
+            "compose.yaml": "services: {cache: {image: redis:7, ports: ['${P:-6380}:6379']}}",
+        }
+    )
+    assert (found.test_command, source_of(found.test_command)[:8]) == (
+        RUNNERS["tox"][2],
+        "tox.ini:",
+    )
+    assert (found.toolchains, found.env["MODE"]) == ({"python": "3.12"}, "strict")
+    assert [(each.image, each.port) for each in found.services] == [("redis:7", 6380)]
+
+
+def test_a_gitlab_job_is_read_with_what_it_extends(planned):
+    pipeline = """
+        variables: {POSTGRES_DB: app}
+        .python:
+          image: python:$VERSION-slim
+          before_script: ["pip install -e .[yaml]"]
+        tests:
+          extends: .python
+          parallel: {matrix: [{VERSION: ["3.12", "3.13"]}]}
+          services: [postgres:16]
+          script:
+            - !reference [.python, before_script]
+            - python manage.py test
+    """
+    found, commands = planned({".gitlab-ci.yml": pipeline})
+    assert (found.test_command, found.toolchains) == ("python manage.py test", {"python": "3.13"})
+    assert (found.services[0].host, found.services[0].env["POSTGRES_DB"]) == ("postgres", "app")
+    assert ".[yaml]" in commands
+
+
+def test_the_projects_own_workflows_and_actions_are_followed(planned):
+    files = {
+        CI: "on: push\njobs: {a: {uses: ./.github/workflows/_t.yml, with: {python: '3.13'}}}",
+        ".github/workflows/_t.yml": """
+            on: {workflow_call: {inputs: {folder: {default: t}}}}
+            jobs:
+              a:
+                steps:
+                  - {uses: ./.github/setup, with: {version: "${{ inputs.python }}"}}
+                  - run: pytest ${{ inputs.folder }}
+        """,
+        ".github/setup/action.yml": """
+            runs:
+              steps: [{uses: a/setup-uv@v6, with: {python-version: "${{ inputs.version }}"}}]
+        """,
+    }
+    found, _ = planned(files)
+    assert (found.test_command, found.toolchains) == ("pytest -q t", {"python": "3.13"})
+
+
+@pytest.mark.parametrize(
+    ("manifest", "run", "test"),
+    [
+        (
+            "Cargo.toml",
+            "cargo test --no-run\ncargo test --lib\ncargo +stable hack test --workspace -F a -v",
+            "cargo test --no-fail-fast --workspace -F a",
+        ),
+        ("go.mod", "go test -race -tags db $(go list ./...)", "go test -tags=db ./..."),
+        ("package.json", "npm ci\nnpm run test:unit", "npm run test:unit"),
+    ],
+)
+def test_other_languages_keep_only_what_chooses_their_tests(project, manifest, run, test):
+    assert detect(project({manifest: "", CI: job(run)})).test_command == test
+
+
+@pytest.mark.parametrize(
+    "install",
+    [
+        "pip install --extra-index-url https://own.invalid/simple private",
+        "PIP_INDEX_URL=${{ secrets.INDEX }} pip install private",
+        "pip install --find-links dist private",
+        "pip install private",  # a folder
+        "pip install 'x; touch private' --config-settings=private ${{ secrets.private }}",
+    ],
+)
+def test_a_name_that_may_be_private_is_not_taken_from_the_hosts_index(planned, install):
+    files = {"private/pyproject.toml": ""} if install == "pip install private" else {}
+    _, commands = planned({CI: job(install, "pytest"), **files})
+    assert "private" not in commands.replace("'x; touch private'", "")
+
+
+def test_a_ci_file_that_the_policy_hides_is_not_read(project):
+    folder = project({"a.py": "", CI: MATRIX})
+    found = detect(FolderTree(folder, lambda path: path != CI))
+    assert (found.test_command, found.env) == ("pytest -q", {"PYTHONPATH": "/workspace"})
+
+
+def test_scripts_that_start_each_other_come_to_an_end(planned):
+    files = {"Makefile": "A = $(A)$(A)$(A)\ntest:\n\tmake test\n\tmake test $(A)\n\t./a.sh\n"}
+    began = time.process_time()
+    found, _ = planned({CI: job("make test"), **files, "a.sh": "./a.sh; ./a.sh; make test"})
+    assert found.test_command == "pytest -q"
+    assert time.process_time() - began < 20
+
+
+def test_damaged_files_never_raise(project):
+    files = {
+        CI: MATRIX,
+        "tox.ini": dedent(TOX),
+        "noxfile.py": dedent(NOX),
+        "pyproject.toml": PACKAGE,
+    }
+    files |= {name: text for _, more, _, _ in RUNNERS.values() for name, text in more.items()}
+    files[".gitlab-ci.yml"] = "t:\n  extends: [a]\n  services:\n  - name: redis\n  script:\n  - tox"
+    scraps = [
+        "",
+        "[]",
+        "{}",
+        "[[1]]",
+        "{a: {}}",
+        "${{",
+        "${{ a[ }}",
+        "''",
+        "-",
+        "=",
+        "{",
+        "\0",
+        "$",
+    ]
+    chance = random.Random(0)
+    for _ in range(400):
+        lines = files[name := chance.choice(list(files))].split("\n")
+        words = lines[at := chance.randrange(len(lines))].split(" ")
+        words[chance.randrange(len(words)) :] = [chance.choice(scraps)]
+        lines[at] = " ".join(words)
+        without_ci = {} if name == CI else {CI: job(*(each[0] for each in RUNNERS.values()))}
+        folder = project({"a.py": "", **files, **without_ci, name: "\n".join(lines)})
+        assert make_plan(folder, None, None).env
