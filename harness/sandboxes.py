@@ -15,6 +15,7 @@ from harness.eventlog.log import Log
 from harness.eventlog.patches import name
 from harness.eventlog.state import RunState
 from harness.eventlog.threads import in_background
+from harness.task.additions import additions_of
 from harness.task.policy import policy_of
 from sandbox import Policy, Sandbox
 from sandbox.errors import SandboxLost
@@ -59,6 +60,7 @@ class Sandboxes:
             policy or self.policy,
             image=task.image,
             setup=None if task.setup is None else [*map(restore, task.setup)],
+            additions=additions_of(task, restore),
             test_command=task.verify and restore(task.verify),
             backend=task.backend,
             run_id=self._log.run.id,

@@ -48,6 +48,7 @@ COMMANDS: dict[str, dict[str, tuple[str, str]]] = {
         "mcp": ("serving:mcp", "Offer a run's tools over MCP"),
     },
     "Set up": {
+        "env": ("env:env", "Show how a project would be set up and tested, and why"),
         "policy": ("policy:policy", "Check, test, lint and write policies"),
         "plugins": ("plugins:plugins", "Say whether each plugin loads, and if not, why"),
         "doctor": ("doctor:doctor", "Check the engine, the image and the model"),

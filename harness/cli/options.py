@@ -45,6 +45,24 @@ _SANDBOX = {
     "workspace": click.option("--workspace", metavar="FOLDER", help="The checkout to work on."),
     "policy": click.option("--policy", help="A policy file or a preset."),
     "image": image_option,
+    "env": click.option(
+        "--env",
+        multiple=True,
+        metavar="NAME[=VALUE]",
+        help="A variable. Default value: the host's.",
+    ),
+    "toolchains": click.option(
+        "--toolchain", "toolchains", multiple=True, metavar="NAME=VERSION", help="As python=3.13."
+    ),
+    "packages": click.option(
+        "--package", "packages", multiple=True, metavar="NAME", help="A Debian package to add."
+    ),
+    "extra_setup": click.option(
+        "--extra-setup", multiple=True, metavar="COMMAND", help="Runs after the usual set-up."
+    ),
+    "services": click.option(
+        "--service", "services", multiple=True, metavar="IMAGE", help="Such as postgres:16."
+    ),
     "backend": backend_option,
     "apply": click.option(
         "--apply/--no-apply", default=None, help="By default, only a verified patch is applied."

@@ -45,6 +45,11 @@ class Task:
     verify: str | None = None
     image: str | None = None
     setup: tuple[str, ...] | None = None
+    toolchains: Mapping[str, str] = field(default_factory=dict)
+    packages: tuple[str, ...] = ()
+    extra_setup: tuple[str, ...] = ()
+    env: Mapping[str, str | None] = field(default_factory=dict)  # None is the host's, never stored
+    services: tuple[Mapping[str, Any], ...] = ()  # the fields of `Service`
     backend: str = "docker"
     deadlines: Mapping[str, float] = field(default_factory=dict)  # by state, over the defaults
     suite_timeout: float = 900

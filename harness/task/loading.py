@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from harness.model import ModelSettings
+from harness.task import additions
 from harness.task.definition import Budget, DriverName, Step, Task
 from harness.task.plugin_files import plugin_files
 from harness.task.schema import TOOL_NAMES, ModelSpec, StepSpec, TaskSpec, TimeoutsSpec
@@ -43,6 +44,11 @@ class Flags:
     holdout: tuple[str, ...] = ()
     since: str | None = None
     only: tuple[str, ...] = ()
+    env: tuple[str, ...] = ()  # NAME or NAME=VALUE
+    toolchains: tuple[str, ...] = ()  # NAME=VERSION
+    packages: tuple[str, ...] = ()
+    extra_setup: tuple[str, ...] = ()
+    services: tuple[str, ...] = ()
 
 
 def load_task(
@@ -102,6 +108,11 @@ def load_task(
         only=flags.only,
         image=flags.image or spec.image,
         setup=spec.setup,
+        toolchains=additions.toolchains(doc, spec, flags.toolchains),
+        packages=additions.packages(doc, (*spec.packages, *flags.packages)),
+        extra_setup=(*spec.extra_setup, *flags.extra_setup),
+        env=additions.variables(doc, spec, flags.env),
+        services=additions.services(doc, (*spec.services, *flags.services)),
         backend=flags.backend or spec.backend,
         deadlines={state.upper(): seconds for state, seconds in timeouts.items()},
         suite_timeout=suite,
@@ -175,6 +186,7 @@ def _check_confined(doc: Document, spec: TaskSpec) -> None:
         ("backend",): spec.backend != "docker",
         ("model", "base_url"): isinstance(spec.model, ModelSpec) and spec.model.base_url,
         ("permissions", "env"): permissions.env,
+        ("env",): None in spec.env.values(),  # it would be one of the server's own
     }
     for key, used in reserved.items():
         if used:

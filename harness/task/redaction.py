@@ -13,7 +13,12 @@ def check_loggable(task: Task) -> None:
     names = {
         key: getattr(task, key) for key in ("workspace", "policy", "image", "plugins", "model")
     }
-    commands = {"verify": task.verify, "setup": task.setup, "plan": [s.check for s in task.plan]}
+    commands: dict[str, object] = {
+        "verify": task.verify,
+        "setup": task.setup,
+        "plan": [s.check for s in task.plan],
+    }
+    commands |= {"extra_setup": task.extra_setup, "env": task.env, "services": task.services}
     for key, value in (names | commands).items():
         text = json.dumps(value)
         if variable := redactor.variable_in(text):

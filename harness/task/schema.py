@@ -61,6 +61,13 @@ class ModelSpec(Strict):
     retries: int | None = Field(None, ge=0, le=100)
 
 
+class ServiceSpec(Strict):
+    image: Text = Field(description="Such as `postgres:16`, `mariadb` or `redis`.")
+    port: int | None = Field(None, ge=1024, le=65535)
+    env: dict[str, str] = Field({}, description="As the official image takes them.")
+    host: Text = Field("localhost", description="A further name for the loopback.")
+
+
 class TaskSpec(Strict):
     """A job for jevbox."""
 
@@ -69,6 +76,11 @@ class TaskSpec(Strict):
     workspace: Text | None = Field(None, description="Relative to this file.")
     image: Text | None = None
     setup: Texts | None = Field(None, description="Commands that install the dependencies.")
+    toolchains: dict[str, str] = Field({}, description="Versions, such as `python: 3.13`.")
+    packages: Texts = Field((), description="Debian packages, beside the detected ones.")
+    extra_setup: Texts = Field((), description="Commands that run after the others.")
+    env: dict[str, str | None] = Field({}, description="Variables. With no value, the host's.")
+    services: tuple[ServiceSpec | Text, ...] = Field((), max_length=8)
     backend: Literal["docker", "bwrap"] = "docker"
     plan: tuple[StepSpec | Text, ...] = Field((), max_length=200)
     permissions: PolicySpec | None = None

@@ -16,7 +16,9 @@ def changed_build_files(
 ) -> tuple[Finding, ...]:
     """A write-path that is the file's own name is the user's leave to change it."""
     named = {rule.text for rule in policy_of(task).rules["write"]}
-    changed = changed_inputs(files, baseline, patch, image=task.image, setup=task.setup)
+    changed = changed_inputs(
+        files, baseline, patch, image=task.image, setup=task.setup, extra_setup=task.extra_setup
+    )
     return tuple(
         Finding(path, _line(files, baseline, patch, path), "set-up", f"{reason} {_LATER}")
         for path, reason in changed.items()

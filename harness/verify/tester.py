@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from pathlib import Path
 
 from harness import plugins
 from harness.eventlog.events import Purpose, Tested
@@ -16,6 +15,7 @@ from harness.eventlog.record import decode, encode
 from harness.eventlog.report import Report, Standing
 from harness.eventlog.state import RunState
 from harness.sandboxes import Sandboxes
+from harness.task.additions import detected_tests
 from harness.verify import holdout
 from harness.verify.baseline import survey
 from harness.verify.build_files import changed_build_files
@@ -24,7 +24,6 @@ from harness.verify.original_tests.split_patch import split
 from harness.verify.suite import Suite
 from harness.verify.verdict import FINDINGS, Verdict, Verifier
 from sandbox import Policy, Sandbox
-from sandbox.environment import detect
 from sandbox.workspace import Reconciled, Snapshot
 
 
@@ -41,8 +40,7 @@ class Tester:
         task = self.log.state.task
         if task.verify:
             return self.log.redactor.restore(task.verify)
-        project = detect(Path(task.workspace))
-        return project.test_command if project else None
+        return detected_tests(task)
 
     def on_baseline(self, call: Call) -> Tested:
         working = self.sandboxes.box
