@@ -10,7 +10,7 @@ from harness.cli.output import emit, one_line, plain_json, say
 from harness.fix.jobs import verify_task
 from harness.task.additions import checkout_of
 from harness.task.loading import Flags
-from sandbox.environment import detect, monorepo
+from sandbox.environment import monorepo
 from sandbox.environment.found import Found, source_of
 from sandbox.environment.plan import Dockerfile, make_plan
 
@@ -25,7 +25,6 @@ def env(workspace: str | None, as_json: bool) -> None:
     """
     checkout = checkout_of(verify_task(None, Flags(workspace=workspace)))
     plan = make_plan(checkout, None, None, monorepo=monorepo.find(checkout.root))
-    project = detect(checkout)
     keys: dict[str, Any] = {
         "image": isinstance(plan.base, Dockerfile) and Found(f"./{plan.base.path}", plan.base.path),
         "toolchains": plan.toolchains,
@@ -33,7 +32,7 @@ def env(workspace: str | None, as_json: bool) -> None:
         "setup": plan.commands,
         "env": plan.env,
         "services": [{**vars(each), "env": dict(each.env)} for each in plan.services],
-        "verify": project and project.test_command,
+        "verify": plan.test_command,
     }
     for service in keys["services"]:
         del service["kind"]

@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Callable, Sequence
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +14,8 @@ from sandbox.environment import Additions, FolderTree, detect
 from sandbox.environment.services import DEFAULT_PORTS, Service, kind_of
 from sandbox.environment.toolchains import is_package, problem_with
 from sandbox.errors import InputError
+from sandbox.home import home_path
+from sandbox.workspace.visibility import visibility
 
 
 def toolchains(doc: Document, spec: TaskSpec, flags: Sequence[str]) -> dict[str, str]:
@@ -74,8 +75,9 @@ def additions_of(task: Task, restore: Callable[[str], str]) -> Additions:
 
 
 def checkout_of(task: Task) -> FolderTree:
-    """The checkout, less the files that the policy keeps from a run."""
-    return FolderTree(Path(task.workspace), partial(policy_of(task).readable, tracked=True))
+    """The checkout, less the files that a run does not get."""
+    root = Path(task.workspace)
+    return FolderTree(root, visibility(root, policy_of(task), home_path()))
 
 
 def detected_tests(task: Task) -> str | None:

@@ -5,7 +5,7 @@ from itertools import zip_longest
 from harness.eventlog.report import Finding
 from harness.task.definition import Task
 from harness.task.policy import policy_of
-from sandbox.environment.inputs import changed_inputs
+from sandbox.environment.inputs import TESTING, changed_inputs
 from sandbox.workspace import Baseline, Snapshot, Store
 
 _LATER = "Set-up runs as root, with a network."
@@ -20,10 +20,14 @@ def changed_build_files(
         files, baseline, patch, image=task.image, setup=task.setup, extra_setup=task.extra_setup
     )
     return tuple(
-        Finding(path, _line(files, baseline, patch, path), "set-up", f"{reason} {_LATER}")
+        Finding(path, _line(files, baseline, patch, path), "set-up", _told(reason))
         for path, reason in changed.items()
         if path not in named
     )
+
+
+def _told(reason: str) -> str:
+    return reason if reason.startswith(TESTING) else f"{reason} {_LATER}"
 
 
 def _line(files: Store, baseline: Baseline, patch: Snapshot, path: str) -> int:

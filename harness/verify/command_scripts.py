@@ -14,6 +14,7 @@ from sandbox.policy.paths import relative
 
 _INTERPRETER = re.compile(r"(ba|da|z)?sh|source|\.|python[\d.]*|coverage|node|perl|ruby")
 _IN_PLACE_OF_A_SCRIPT = ("-c", "-m", "--eval")
+_PYTEST_SETTING = re.compile(r"\0(-[cp]|--config-file|@)[=\0]?([^\0]+)")
 
 Files = Callable[[Iterable[str]], list[str]]  # those words that name a file, as workspace paths
 
@@ -33,6 +34,12 @@ def _run_by(program: str, words: list[str], files: Files) -> Iterator[str]:
     if "/" in program:
         yield from files([program])
     if is_pytest(shlex.join([program, *words])):
+        for name, value in _PYTEST_SETTING.findall("\0".join(["", *words])):
+            yield from files(
+                [*_modules(value), f"{value.replace('.', '/')}/__init__.py"]
+                if name == "-p"
+                else [value]
+            )
         if "--doctest-modules" not in words:  # then they are the source as well
             named = (word.partition("::")[0] for word in words)
             yield from files(name for name in named if name.endswith(".py"))

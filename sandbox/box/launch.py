@@ -18,6 +18,7 @@ from sandbox.runtime import Channel, Connection, Mount, Spec
 from sandbox.workspace import Baseline, Snapshot, Store
 from sandbox.workspace.layout import BASELINE_OBJECTS, fill
 from sandbox.workspace.stage import Stage
+from sandbox.workspace.visibility import visibility
 
 if TYPE_CHECKING:
     from sandbox.services import Services
@@ -164,7 +165,7 @@ def _prepare(
         run_id=settings.run_id,
         progress=settings.progress,
         cancelled=closed,
-        readable=lambda path: settings.policy.readable(path, tracked=True),
+        readable=visibility(settings.workspace, settings.policy, settings.store.home),
         additions=settings.additions,
         capture=lambda folder: settings.store.capture(folder, settings.policy),
         hidden=[

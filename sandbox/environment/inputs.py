@@ -28,6 +28,8 @@ _MARKER = re.compile(
     r"|requirements[^/]*))$"
 )
 _LISTS_PACKAGES = re.compile(r"(^|/)((uv|poetry|pdm|yarn|Pipfile)\.lock|Pipfile|pnpm-lock\.yaml)$")
+_SOURCE = re.compile(r"(?<!^noxfile)\.py$")
+TESTING = "It changes the test command, variables or services that a later run would detect."
 _BUILDS = re.compile(rb"setuptools|distutils")
 
 
@@ -41,6 +43,7 @@ class _SetUp(NamedTuple):
     tree: StoredTree
     steps: list[tuple[str | Dockerfile | None, tuple[str, ...]]]
     inputs: dict[str, Input]
+    testing: object
 
 
 def changed_inputs(
@@ -108,8 +111,11 @@ def _changed_under(
         found = _edited(old, new, set(paths))
         for path in causes(lambda each: each.steps, 0, len(paths)):
             # Source can only decide whether the project's manifests are used, not what they say.
-            if not path.endswith(".py"):
+            if not _SOURCE.search(path):
                 found.setdefault(path, "It changes what set-up installs or runs.")
+        for path in causes(lambda each: each.testing, 0, len(paths)):
+            if not _SOURCE.search(path):
+                found.setdefault(path, TESTING)
         for name in sorted(new.inputs.keys() - old.inputs.keys() - found.keys()):
             for path in causes(partial(_uses, name), 0, len(paths)):
                 found.setdefault(path, f"It makes set-up execute or obey {name}.")
@@ -134,8 +140,12 @@ def _set_up(tree: StoredTree, options: _Options, changed: Collection[str]) -> _S
     tracer.tools(tools, set(), ".")
     for plan in plans:
         tracer.plan(plan)
-    steps = [(plan.base, (*plan.packages, *plan.commands)) for plan in plans]
-    return _SetUp(tree, steps, tracer.trace.inputs)
+    steps = [
+        (plan.base, (*plan.toolchains.values(), *plan.packages, *plan.commands, *plan.indexes))
+        for plan in plans
+    ]
+    testing = plans[0].test_command, plans[0].env, plans[0].services
+    return _SetUp(tree, steps, tracer.trace.inputs, testing)
 
 
 def _uses(name: str, set_up: _SetUp) -> bool:

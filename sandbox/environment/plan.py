@@ -10,6 +10,7 @@ from typing import NamedTuple
 from sandbox.environment.dependencies import Dependencies, dependencies
 from sandbox.environment.detection import detect, is_dockerfile
 from sandbox.environment.extensions import PYTHON_SCRIPTS, RUST, built_by
+from sandbox.environment.found import Found
 from sandbox.environment.manifests import Manifests
 from sandbox.environment.monorepo import Monorepo
 from sandbox.environment.prebuilt import compiled_by
@@ -20,6 +21,7 @@ from sandbox.environment.trees import FolderTree, Tree
 from sandbox.errors import InputError
 
 _FOR_TESTS = ("Dockerfile.jevbox", "Dockerfile.test", "test.Dockerfile")
+_LOCK = re.compile(r"^[^/]*(\.lock|-lock\.\w+|shrinkwrap\.json)$")
 _TEST_STAGE = re.compile(r"^\s*FROM\s.*\sAS\s+(jevbox|tests?|testing)\s*$", re.I | re.M)
 
 
@@ -40,6 +42,8 @@ class Plan(NamedTuple):
     packages: tuple[str, ...] = ()  # and the system packages
     services: tuple[Service, ...] = ()
     monorepo: Monorepo | None = None
+    test_command: str = ""  # as it is detected
+    indexes: tuple[Found, ...] = ()  # those that the project's CI installs from
 
     @property
     def sees_project(self) -> bool:
@@ -75,10 +79,14 @@ def make_plan(
     commands, versions = list(setup or ()), dict[str, str]()
     packages: tuple[str, ...] = ()
     services: tuple[Service, ...] = ()
+    indexes: tuple[Found, ...] = ()
     if project and base is None and setup is None:
         commands, env = list(declared.commands), {**env, **declared.env}
         versions = {**project.toolchains, **declared.toolchains}
         packages, services = project.packages, project.services
+        # A lock file says where each package comes from.
+        if not any(_LOCK.search(name) for name in declared.manifests):
+            indexes = tuple(project.needs.indexes)
     commands += additions.extra_setup
     versions = _versions(versions, additions)
     compiled = built_by(commands, files)
@@ -106,6 +114,8 @@ def make_plan(
         packages=(*packages, *additions.packages),
         services=(*(each for each in services if each.kind not in named), *additions.services),
         monorepo=monorepo if any(re.search(r"\buv ", each) for each in commands) else None,
+        test_command=detected,
+        indexes=indexes,
     )
 
 

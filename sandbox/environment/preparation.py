@@ -3,7 +3,6 @@
 Planning and building are imported only when they are needed: most starts build nothing.
 """
 
-import re
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -71,6 +70,7 @@ def prepare(
         return finished(Environment(default_image(progress), plan.env, services=plan.services))
 
     from sandbox.environment.building import Builder
+    from sandbox.environment.indexes import check_indexes
 
     say, cancelled = progress or (lambda _: None), cancelled or threading.Event()
     builder = Builder(workspace, home, run_id, say, timeout, cancelled, tuple(hidden), capture)
@@ -84,29 +84,7 @@ def prepare(
             # The checkout may have moved on, or hold files that the policy hides: the copy decides.
             plan = make_plan(copy, image, setup, test_command, additions, siblings)
             if setup is None and plan.base is None:
-                _check_hidden_indexes(plan.commands, workspace, copy)
+                check_indexes(plan, workspace, copy)
             if plan.sees_project:
                 return finished(builder.build(plan, copy))
     return finished(Environment(builder.layer(plan.layers), plan.env, services=plan.services))
-
-
-def _check_hidden_indexes(commands: Sequence[str], workspace: Path, copy: Path) -> None:
-    """Without the file that names a private index, a tool would look in its usual one."""
-    from sandbox.environment.credentials.host_settings import host_settings
-    from sandbox.environment.credentials.logins import Origin, urls
-
-    # `npm ci` takes only what the lock file names.
-    for name, install in ((".npmrc", r"(npm|yarn) install"), ("uv.toml", r"\buv ")):
-        if Manifests(copy).is_file(name) or not re.search(install, "\n".join(commands)):
-            continue
-        lines = re.findall(r"(?m)^[^#;=\n]*(?:registry|url) *=.*", Manifests(workspace).peek(name))
-        named = set(filter(None, map(Origin.of, urls("\n".join(lines)))))
-        if named and (
-            unknown := named - set(map(Origin.of, urls(host_settings(commands).addresses)))
-        ):
-            raise InputError(
-                f"{name} names the package index {min(unknown).authority}, but set-up does not get "
-                "that file: it is hidden or ignored. Another index could give other packages of "
-                f"the same names. Commit {name} without its credentials, or name the index in the "
-                "host's own settings."
-            )

@@ -19,6 +19,7 @@ class Needs:
     extras: list[Found] = field(default_factory=list)  # `*` is all of them
     groups: list[Found] = field(default_factory=list)
     installs: list[tuple[Found, ...]] = field(default_factory=list)  # each one call's arguments
+    indexes: list[Found] = field(default_factory=list)  # those that it names, by URL
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 
 from sandbox.environment.detection.python import import_roots
 from sandbox.environment.extensions import COMPILED, PYTHON_SCRIPTS, RUST
-from sandbox.environment.found import Found, source_of
+from sandbox.environment.found import Found, derived, source_of
 from sandbox.environment.manifests import Manifests, strings, table
 from sandbox.environment.project import Needs, Project
 from sandbox.environment.requirements import Declarations, normal
@@ -20,6 +20,7 @@ _FOR_UV_SYNC = {"sources", "workspace", "dev-dependencies"}
 _FOR_POETRY = {"dependencies", "dev-dependencies", "group", "source"}
 # The sandbox cannot write bytecode, so every start would compile each dependency again.
 _COMPILE = "python -Im compileall -qq -j0 /opt/venv/lib || true"
+_HAS_SOURCE = re.compile(r"^(-[eif]|--(editable|(extra-)?index|find)|\.)|://")
 _IMAGE_PYTEST = (7, 2)  # Debian's, in the default image
 _PYTEST = re.compile(r"pytest\s*(?:>=\s*(\d{1,9}(?:\.\d{1,9})?)[\d.]*)?")
 _PLUGINS = {
@@ -57,12 +58,22 @@ def python_commands(files: Manifests, project: Project, shared: Sequence[str]) -
         steps.append(_tag(files))
     # Or every stage would get cargo's build.
     before = "export CARGO_TARGET_DIR=/tmp/cargo-target; " if RUST.search(texts) else ""
-    for command in _install_project(declared, tool, needs, installable):
+    installs = [
+        Found(f"{_UV_PIP} {shlex.join(call)}", source_of(call[0])) for call in needs.installs
+    ]
+    own = [
+        Found(each, tool or declared.manifest)
+        for each in _install_project(declared, tool, needs, installable)
+    ]
+    if installs and not tool and any(map(_HAS_SOURCE.search, requirements)):
+        # Apart, one call would take from the index a package whose source another call gives.
+        words = " ".join(each.removeprefix(f"{_UV_PIP} ") for each in (*own, *installs))
+        own, installs = [Found(f"{_UV_PIP} {words}", installs[0].source)], []
+    for command in own:
         # Only some members are there, so uv could not check the lock file against them all.
-        command += " --frozen" * any(name.endswith("uv.lock") for name in shared)
-        steps.append(Found(before + command, tool or declared.manifest))
-    for call in needs.installs:
-        steps.append(Found(f"{before}{_UV_PIP} {shlex.join(call)}", source_of(call[0])))
+        frozen = " --frozen" * any(name.endswith("uv.lock") for name in shared)
+        steps.append(derived(before + command + frozen, command))
+    steps += [derived(before + command, command) for command in installs]
     runners = ["pytest", *(name for name in plugins if not name.startswith("-"))]
     return (*steps, f"{_UV_PIP} {shlex.join(runners)}", _COMPILE)
 

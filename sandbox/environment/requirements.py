@@ -80,6 +80,7 @@ class Declarations:
             extras=list(dict.fromkeys(needs.extras + usual.extras)),
             groups=list(dict.fromkeys(needs.groups + usual.groups)),
             installs=list(dict.fromkeys(runtime + usual.installs + needs.installs)),
+            indexes=needs.indexes,
         )
 
     def requirements(self, needs: Needs) -> Iterator[str]:

@@ -29,6 +29,8 @@ def jevbox(folder, *words):
 def checkout(tmp_path):
     (folder := tmp_path / "project/.github/workflows").mkdir(parents=True)
     (folder / "ci.yml").write_text(WORKFLOW)
+    (tmp_path / "project/unit").mkdir()
+    (tmp_path / "project/unit/test_a.py").touch()
     (tmp_path / "project/a.py").touch()
     return tmp_path / "project"
 
@@ -40,6 +42,24 @@ def test_what_is_printed_can_be_pasted_into_a_task(checkout):
     task = load_task({"goal": "Go.", **yaml.safe_load(printed)}, Flags(checkout, driver="patch"))
     assert (task.verify, task.toolchains) == ("pytest -q unit", {"python": "3.10"})
     assert (task.env["NOTE"], task.services[0]["port"]) == ("a # b: \x1b[2J", 6379)
+
+
+@pytest.mark.parametrize(
+    ("ignored", "value", "is_shown"),
+    [("", "plain", True), ("local.sh", "plain", False), ("", "x9Kq2-vT71_zzPa", False)],
+)
+def test_no_value_is_taken_from_a_file_that_the_run_would_not_get(
+    checkout, ignored, value, is_shown
+):
+    (checkout / ".github/workflows/ci.yml").write_text(
+        WORKFLOW.replace("pytest", ". local.sh; pytest")
+    )
+    (checkout / "local.sh").write_text(
+        f'export {"MODE" if value == "plain" else "DB_PASSWORD"}="{value}"\n'
+    )
+    (checkout / ".gitignore").write_text(ignored)
+    subprocess.run("git init -q && git add .github", shell=True, cwd=checkout, check=True)
+    assert (value in jevbox(checkout, "env").stdout) == is_shown
 
 
 def test_json_gives_each_source(checkout):

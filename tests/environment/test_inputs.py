@@ -38,6 +38,9 @@ FLAGGED = {
     ),
     "a plugin that pytest requires": ({}, {"pytest.ini": "[pytest]\nrequired_plugins = b"}),
     "tox's dependencies": ({}, {"tox.ini": "[testenv]\ndeps = b"}),
+    "nox's dependencies": ({}, {"noxfile.py": "def tests(s):\n s.install('b')\n s.run('pytest')"}),
+    "the next run's test command": ({}, {"Makefile": "test:\n\tpytest -k 'not add'\n"}),
+    "the next run's variables": ({}, {"Makefile": "test:\n\tSKIP_MOST=1 pytest\n"}),
     "an included file": (
         {"requirements.txt": "-r deps/a.list", "deps/a.list": "-c pins", "deps/pins": "a==1"},
         {"deps/pins": "a==2"},
@@ -261,7 +264,7 @@ def test_a_file_that_wakes_a_dormant_manifest_is_flagged(flagged):
 
 
 def test_only_the_npm_scripts_that_an_install_runs_count(flagged):
-    package = NPM["package.json"].replace('{"post', '{"test": "jest", "post')
+    package = NPM["package.json"].replace('{"post', '{"lint": "eslint", "post')
     assert flagged({}, {"package.json": package, "index.js": "1"}, base=NPM) == {}
 
 

@@ -8,7 +8,9 @@ import pytest
 
 from sandbox.environment import FolderTree, detect
 from sandbox.environment.found import source_of
+from sandbox.environment.indexes import check_indexes
 from sandbox.environment.plan import make_plan
+from sandbox.errors import InputError
 
 CI = ".github/workflows/ci.yml"
 PACKAGE = """
@@ -63,7 +65,8 @@ def job(*steps):
 @pytest.fixture
 def planned(project):
     def planned(files):
-        folder = project({"a.py": "", "pyproject.toml": PACKAGE, **files})
+        tests = {"tests/test_a.py": "", "t/test_a.py": ""}
+        folder = project({"a.py": "", "pyproject.toml": PACKAGE, **tests, **files})
         return detect(folder), "\n".join(make_plan(folder, None, None).commands)
 
     return planned
@@ -151,7 +154,6 @@ RUNNERS = {
         "cd t && python runtests.py",
         "",
     ),
-    "parts of one suite": ("pytest tests/a\npytest tests/b", {}, "pytest -q", ""),
 }
 
 
@@ -240,14 +242,64 @@ def test_other_languages_keep_only_what_chooses_their_tests(project, manifest, r
         "pip install --extra-index-url https://own.invalid/simple private",
         "PIP_INDEX_URL=${{ secrets.INDEX }} pip install private",
         "pip install --find-links dist private",
-        "pip install private",  # a folder
+        "pip install --target private other",
         "pip install 'x; touch private' --config-settings=private ${{ secrets.private }}",
     ],
 )
 def test_a_name_that_may_be_private_is_not_taken_from_the_hosts_index(planned, install):
-    files = {"private/pyproject.toml": ""} if install == "pip install private" else {}
-    _, commands = planned({CI: job(install, "pytest"), **files})
+    _, commands = planned({CI: job(install, "pytest")})
     assert "private" not in commands.replace("'x; touch private'", "")
+
+
+@pytest.mark.parametrize(
+    ("install", "word"),
+    [
+        ("pip install private", "-e ./private"),
+        ("pip install git+https://own.invalid/private", "git+https://own.invalid/private"),
+        ("pip install -r own.txt", "-r own.txt"),
+    ],
+)
+def test_a_package_with_a_source_is_installed_in_one_call_with_the_project(planned, install, word):
+    files = {"private/pyproject.toml": "", "own.txt": "--index-url https://own.invalid/\nprivate"}
+    _, commands = planned({CI: job(install, "pip install .", "pytest"), **files})
+    assert commands.startswith(f"uv pip install -e . {word}\n")
+
+
+OWN = "https://own.invalid/simple"
+INDEXES = {
+    "a flag": (f"pip install -i {OWN} .\npytest", {}),
+    "a secret": ("PIP_EXTRA_INDEX_URL=${{ secrets.INDEX }} pip install .\npytest", {}),
+    "pip's settings": (f"pip config set global.index-url {OWN}\npip install .\npytest", {}),
+    "uv run": (f"uv run --index own={OWN} pytest", {}),
+    "tox's variable": (
+        "tox",
+        {"tox.ini": f"[testenv]\nsetenv=PIP_INDEX_URL={OWN}\ncommands=pytest"},
+    ),
+    "tox's installer": (
+        "tox",
+        {"tox.ini": f"[testenv]\ninstall_command=pip install -i {OWN}\ncommands=pytest"},
+    ),
+}
+
+
+@pytest.mark.parametrize(("run", "files"), INDEXES.values(), ids=INDEXES)
+def test_an_index_of_the_jobs_own_must_be_the_hosts_too(project, monkeypatch, run, files):
+    package = PACKAGE.replace("optional-", 'dependencies = ["private"]\noptional-')
+    folder = project({"a.py": "", "pyproject.toml": package, CI: job(run), **files})
+    plan = make_plan(folder, None, None)
+    with pytest.raises(InputError, match=r":\d+ installs from a package index"):
+        check_indexes(plan, folder, folder)
+    if "secrets" not in run:
+        monkeypatch.setenv("PIP_EXTRA_INDEX_URL", OWN)
+        check_indexes(plan, folder, folder)
+    (folder / "uv.lock").touch()
+    assert make_plan(folder, None, None).indexes == ()
+
+
+def test_variables_that_a_makefile_or_a_sourced_file_exports_are_kept(planned):
+    files = {"Makefile": "export A = 1\ntest:\n\t. ./ci/env; pytest\n", "ci/env": "export B=2"}
+    found, _ = planned({CI: job("UPDATE_SNAPSHOTS=1 make test"), **files})
+    assert found.env == {"A": "1", "B": "2", "PYTHONPATH": "/workspace"}
 
 
 def test_a_ci_file_that_the_policy_hides_is_not_read(project):
@@ -262,6 +314,18 @@ def test_scripts_that_start_each_other_come_to_an_end(planned):
     found, _ = planned({CI: job("make test"), **files, "a.sh": "./a.sh; ./a.sh; make test"})
     assert found.test_command == "pytest -q"
     assert time.process_time() - began < 20
+
+
+def test_a_variable_that_doubles_and_a_workflow_that_calls_itself_come_to_an_end(planned):
+    calls = "".join(f"  j{n}: {{uses: ./{CI}}}\n" for n in range(30))
+    found, _ = planned(
+        {
+            CI: job("A=1", "A=1\n" + "A=$A$A\n" * 60 + "pytest t").replace(
+                "  test:", f"{calls}  last:"
+            )
+        }
+    )
+    assert found.test_command == "pytest -q t"
 
 
 def test_damaged_files_never_raise(project):

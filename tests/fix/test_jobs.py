@@ -18,6 +18,7 @@ FILES = ("check.sh", "run.py", "checks.py", "sub/check.sh", "lib/calc.py")
         ("python -m pytest -q checks.py::test_add", ["checks.py"]),
         ("pytest --doctest-modules lib/calc.py", []),
         ("python -m mypy lib/calc.py && grep -q x lib/calc.py", []),
+        ("pytest -c check.sh -prun @checks.py -p no:lib.calc", ["check.sh", "run.py", "checks.py"]),
         ("node --test lib", []),
         ("python -W error -m mypy lib/calc.py", []),
         ("A=1; >log; python -m", []),

@@ -7,7 +7,7 @@ import re
 from pathlib import Path
 
 from sandbox.environment.detection.python import python_path, python_test, with_static_files
-from sandbox.environment.detection.recipe import Recipe, Test
+from sandbox.environment.detection.recipe import Recipe
 from sandbox.environment.detection.versions import toolchains
 from sandbox.environment.found import Found, derived
 from sandbox.environment.manifests import Manifests, table
@@ -21,12 +21,14 @@ _ENV: dict[Kind, dict[str, str]] = {
     "cargo": {"CARGO_TARGET_DIR": "/tmp/cargo-target", "CARGO_NET_OFFLINE": "true"},
     "go": {"GOCACHE": "/tmp/go-build", "GOPROXY": "off"},
 }
-# These are about the CI server or its tools, or would change what the sandbox has set up.
+# These are about the CI server or its tools, would change what the sandbox has set up, or would
+# let tests rewrite what they expect.
 _NOT_PASSED = re.compile(
     r"(?i)CI|HOME|USER|SHELL|TMPDIR|(BASH_)?ENV|(\w+_)?(PATH|PROXY)|\w*(COLOU?RS?|CACHE(_DIR)?)"
     r"|(CI|GITHUB|GH|GIT|LD|JEV|PIP|UV|POETRY|PDM|HATCH|CARGO|NPM|COVERAGE|COVERALLS|CODECOV)_\w+"
     r"|[TN]OX\w*|RUST(DOC|C|UP)?\w*|GO(FLAGS|PATH|OS|ARCH|TOOLCHAIN|ROOT|BIN|111MODULE)|VIRTUAL_ENV"
-    r"|PYTHON(HOME|_GIL|STARTUP|DONTWRITEBYTECODE|SAFEPATH)|PYTEST_ADDOPTS|\w*_VERSION|DEFAULT_PYTHON"
+    r"|PYTHON(HOME|_GIL|STARTUP|DONTWRITEBYTECODE|SAFEPATH)|PYTEST_(ADDOPTS|PLUGINS)|\w*_VERSION"
+    r"|DEFAULT_PYTHON|TRYBUILD|\w*(UPDATE|REGEN|RECORD|SNAPSHOT|GOLDEN|BLESS|OVERWRITE|SHARD)\w*"
 )
 
 
@@ -34,19 +36,18 @@ def detect(workspace: Path | Tree) -> Project | None:
     files = Manifests(workspace)
     if not (kinds := _kinds(files)):
         return None
-    kind, recipe = kinds[0], Recipe()
+    kind, recipe, in_ci, given = kinds[0], Recipe(), Found(""), dict[str, Found]()
     if _has_more_than_manifests(files):
         from sandbox.environment.detection.choice import choose
 
-        kind, recipe = choose(files, kinds)
-    test = _test(kind, recipe, files)
-    variables = {n: v for n, v in test.variables.items() if not _NOT_PASSED.fullmatch(n)}
+        kind, recipe, in_ci, given = choose(files, kinds)
+    variables = {n: v for n, v in given.items() if not _NOT_PASSED.fullmatch(n)}
     own = python_path(files, variables.pop("PYTHONPATH", "")) if kind == "python" else _ENV[kind]
     if kind == "python" and any(service.kind == "postgres" for service in recipe.services):
         recipe.packages.append(Found("libpq5"))  # psycopg loads it, and CI runners have it
     return Project(
         kind=kind,
-        test_command=test.command,
+        test_command=derived(_command(kind, in_ci, recipe, files), in_ci),
         env={**variables, **own},
         toolchains=toolchains(kind, files, recipe.toolchains),
         packages=tuple(dict.fromkeys(recipe.packages)),
@@ -74,32 +75,12 @@ def _has_more_than_manifests(files: Manifests) -> bool:
     return bool(re.search(r"tool\.(tox|poe\b|hatch\.envs|pdm\.scripts)|\[testenv", settings))
 
 
-def _test(kind: Kind, recipe: Recipe, files: Manifests) -> Test:
-    """Of several commands, the one that covers most."""
-    tests = [test for test in recipe.tests if test.kind == kind]
-    test = max(tests, key=lambda test: _breadth(test.command), default=Test(kind, Found(""), {}))
-    command: str = test.command
+def _command(kind: Kind, in_ci: str, recipe: Recipe, files: Manifests) -> str:
     if kind == "npm":
-        command = _npm_test(files.json("package.json"), command, recipe.builds)
-    elif kind == "python":
-        is_whole = command and not _are_parts([each.command for each in tests])
-        command = with_static_files(command if is_whole else python_test(files), files)
-    elif not command:
-        command = {"cargo": "cargo test --no-fail-fast", "go": "go test ./..."}[kind]
-    return test._replace(command=derived(command, test.command))
-
-
-def _breadth(command: str) -> int:
-    wider = re.findall(r"--workspace|--all\b", command)
-    return len(wider) - len(re.findall(r"--no-default|--lib|--package|-p |^cd ", command))
-
-
-def _are_parts(commands: list[str]) -> bool:
-    """Whether pytest is started several times, each on a part of the tests."""
-    if not all("pytest" in command for command in commands):
-        return False
-    paths = {tuple(re.findall(r" (\w\S*/\S*|tests?\w*)", command)) for command in commands}
-    return len(paths) > 1
+        return _npm_test(files.json("package.json"), in_ci, recipe.builds)
+    if kind == "python":
+        return with_static_files(in_ci or python_test(files), files)
+    return in_ci or {"cargo": "cargo test --no-fail-fast", "go": "go test ./..."}[kind]
 
 
 def _npm_test(package: object, in_ci: str, builds: bool) -> str:

@@ -2,33 +2,62 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice
+from typing import NamedTuple
 
 from sandbox.environment.detection import devcontainer, github, gitlab, task_runners
 from sandbox.environment.detection.compose import compose_services
-from sandbox.environment.detection.recipe import Recipe
+from sandbox.environment.detection.recipe import Recipe, Test
+from sandbox.environment.detection.whole_suite import whole_command, widest
 from sandbox.environment.found import Found
 from sandbox.environment.manifests import Manifests
 from sandbox.environment.project import Kind
 
-_MOST = 100  # jobs, counting each entry of a matrix
+_MOST = 300  # jobs, counting each entry of a matrix
 
 
-def choose(files: Manifests, kinds: Sequence[Kind]) -> tuple[Kind, Recipe]:
+class Choice(NamedTuple):
+    kind: Kind
+    recipe: Recipe
+    command: Found  # empty where the manifests must say
+    variables: dict[str, Found]
+
+
+def choose(files: Manifests, kinds: Sequence[Kind]) -> Choice:
     """A folder that could be of several kinds is of the first that has tests in a recipe."""
-    seen = []
     in_ci = islice(chain(github.recipes(files), gitlab.recipes(files)), _MOST)
-    for recipe in chain(in_ci, _without_ci(files)):
-        if any(test.kind == kinds[0] for test in recipe.tests):
-            return kinds[0], recipe
-        seen.append(recipe)
+    jobs, local = list[Recipe](), list[Recipe]()
+    for recipe in in_ci:
+        if _tests(recipe, kinds[0]) and not recipe.aside:
+            return _choice(kinds[0], recipe, in_ci, files)
+        jobs.append(recipe)
+    for recipe in _without_ci(files):
+        if _tests(recipe, kinds[0]):
+            return _choice(kinds[0], recipe, iter(()), files)
+        local.append(recipe)
     has_python_tests = any("test" in path for path in files.walk(3) if path.endswith(".py"))
-    for kind in kinds[1:] if kinds[0] != "python" or not has_python_tests else ():
+    seen = sorted([*jobs, *local], key=lambda recipe: recipe.aside)
+    for kind in kinds if kinds[0] != "python" or not has_python_tests else kinds[:1]:
         for recipe in seen:
-            if any(test.kind == kind for test in recipe.tests):
-                return kind, recipe
+            if _tests(recipe, kind):
+                return _choice(kind, recipe, iter(jobs), files)
     # A task runner whose test command is not understood still says what the tests need.
-    local = seen[-len(task_runners.USUAL) - 1 :]
-    return kinds[0], next((each for each in local if each.needs != local[-1].needs), local[-1])
+    recipe = next((each for each in local if each.needs != local[-1].needs), local[-1])
+    return Choice(kinds[0], recipe, Found(""), {})
+
+
+def _choice(kind: Kind, recipe: Recipe, jobs: Iterator[Recipe], files: Manifests) -> Choice:
+    """A job that is aside from the main suite says what the tests need, but not which to run."""
+    test = widest(_tests(recipe, kind))
+    main = chain([recipe], (job for job in jobs if not job.aside))
+    others = (each for job in main for each in _tests(job, kind))
+    if recipe.aside and kind != "go":
+        test = test._replace(invocation=test.invocation._replace(filters=(), parts=()))
+    command = whole_command(test, others, files)
+    return Choice(kind, recipe, Found(command, test.source if command else ""), test.variables)
+
+
+def _tests(recipe: Recipe, kind: Kind) -> list[Test]:
+    return [test for test in recipe.tests if test.invocation.kind == kind]
 
 
 def _without_ci(files: Manifests) -> Iterator[Recipe]:

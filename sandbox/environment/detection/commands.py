@@ -5,7 +5,6 @@ Nothing is run. A command that is not understood is passed over.
 
 import posixpath
 import re
-import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
@@ -23,9 +22,10 @@ from sandbox.shell.syntax import Command, text_of
 
 _MOST_SCRIPTS = 200  # scripts may start each other without end
 _DEEPEST = 12
+_LONGEST = 10_000  # of a variable, which may double on each line
 _MODULES = ("pip", "tox", "nox", "hatch", "poetry", "pdm", "uv", "coverage", "pipx", "flit")
 _COVERAGE_VALUED = ("--source", "--omit", "--include", "--rcfile", "--data-file", "--concurrency")
-_INDEX_VARIABLE = re.compile(r"(PIP|UV)_\w*(INDEX|LINKS)\w*")
+_INDEX_VARIABLE = re.compile(r"(PIP|UV)_\w*(INDEX(_URL)?|LINKS)")
 _PYTHON = re.compile(r"python[\d.]*|py")
 
 
@@ -44,11 +44,12 @@ class Shell:
     def child(self, **variables: Found) -> "Shell":
         return replace(self, variables=self.variables | variables, depth=self.depth + 1)
 
-    def follow(self, script: Found) -> None:
+    def may_follow(self, script: Found) -> bool:
         self.followed.append(script)
-        if len(self.followed) > _MOST_SCRIPTS or self.depth > _DEEPEST:
-            return
-        for command in simple_commands(script):
+        return len(self.followed) <= _MOST_SCRIPTS and self.depth <= _DEEPEST
+
+    def follow(self, script: Found) -> None:
+        for command in simple_commands(script) if self.may_follow(script) else ():
             self._command(command, _source(script, command))
 
     def _command(self, command: Command, source: str) -> None:
@@ -63,7 +64,10 @@ class Shell:
             there = posixpath.join(self.folder, words[1]) if words[1:] else "."
             self.folder = "." if there.endswith("/-") else _relative(there)
         else:
-            self.child(**_assigned(settings, source))._run(words, source)
+            shell = self.child(**_assigned(settings, source))
+            shell._run(words, source)
+            if words[0] in ("source", "."):
+                self.variables |= shell.variables
 
     def _run(self, words: Sequence[str], source: str) -> None:
         if not words or self.depth > 2 * _DEEPEST:
@@ -116,7 +120,7 @@ class Shell:
                 found, others = options(rest, ["-c", "-o"], anywhere=False)
                 path = _relative(posixpath.join(self.folder, others[0])) if others else ""
                 inline = [Found(text, source) for name, text in found if name == "-c"]
-                self.child().follow(inline[0] if inline else Found(self.files.peek(path), path))
+                self.follow(inline[0] if inline else Found(self.files.peek(path), path))
                 return True
         if self.folder != ".":
             return False
@@ -125,7 +129,7 @@ class Shell:
         if task is None:
             return False
         if task.isolated and not self.recipe.tests:
-            self.recipe.needs = Needs()
+            self.recipe.needs = Needs(indexes=self.recipe.needs.indexes)
         shell, needs = self.child(), self.recipe.needs
         if self.recipe.tests and task.isolated:
             self.recipe.needs = Needs()  # those of a later job, such as a linter's
@@ -139,7 +143,7 @@ class Shell:
         recipe = self.recipe
         match words:
             case ["pip" | "pip3", "install", *rest] | ["uv", "pip", "install" | "sync", *rest]:
-                indexed = any(map(_INDEX_VARIABLE.fullmatch, self.variables))
+                indexed = self._note_indexes(rest, source)
                 if words[:3] == ["uv", "pip", "sync"]:
                     rest = [f"-r{word}" for word in rest if word[:1] != "-"]
                 if not recipe.tests:
@@ -148,8 +152,13 @@ class Shell:
                     )
             case ["uv" | "poetry" | "pdm" | "flit" as tool, "sync" | "install", *rest]:
                 self._python_named(options(rest, installs.VALUED)[0], source)
+                self._note_indexes(rest, source)
                 if self.folder == "." and not recipe.tests:
                     installs.read_project_install(rest, source, recipe.needs, tool)
+            case ["pip" | "pip3" | "npm" | "yarn" | "pnpm", "config", "set", key, url] if (
+                re.search(r"index|links|:registry", key)
+            ):  # fmt: skip
+                recipe.needs.indexes.append(Found(url, source))
             case ["uv", "python", "install" | "pin", version, *_]:
                 self._python_named([("--python", version)], source)
             case ["apt" | "apt-get", *rest] if "install" in rest:
@@ -169,28 +178,37 @@ class Shell:
                 return False
         return True
 
+    def _note_indexes(self, words: list[str], source: str) -> bool:
+        """Whether an install has an index, or a folder of packages, of its own."""
+        named = [value for name, value in self.variables.items() if _INDEX_VARIABLE.fullmatch(name)]
+        named += [Found(value, source) for value in installs.indexes(words)]
+        if not self.recipe.tests:
+            self.recipe.needs.indexes += [url for url in named if "://" in url or UNKNOWN in url]
+        return bool(named or self.recipe.needs.indexes)
+
     def _python_named(self, found: list[tuple[str, str]], source: str) -> None:
         for version in values(found, "--python", "-p"):
             if re.fullmatch(r"3\.\d+", version):
                 self.recipe.toolchains["python"] = Found(version, source)
 
     def _test(self, words: list[str], source: str) -> None:
-        if not (test := recognise(words)):
+        if not (found := recognise(words, self.files, self.variables)):
             return
-        kind, command = test
-        if self.folder != ".":
+        if (folder := self.folder) != ".":
             manifests = ("pyproject.toml", "setup.py", "package.json", "Cargo.toml", "go.mod")
-            is_apart = any(self.files.is_file(f"{self.folder}/{name}") for name in manifests)
-            if is_apart or kind != "python" or not self.files.names(self.folder):
+            is_apart = any(self.files.is_file(f"{folder}/{name}") for name in manifests)
+            if is_apart or found.kind != "python":
                 return
-            command = f"cd {shlex.quote(self.folder)} && {command}"
+            # Such a folder only keeps the checkout off the import path.
+            if not self.files.names(folder) or any(w.startswith("/workspace") for w in words):
+                folder = "."
         known = {name: value for name, value in self.variables.items() if UNKNOWN not in value}
-        self.recipe.tests.append(Test(kind, Found(command, source), known))
+        self.recipe.tests.append(Test(found, folder, source, known))
 
 
 def _assigned(words: Sequence[str], source: str) -> dict[str, Found]:
     pairs = (re.fullmatch(r"([A-Za-z_]\w*)=(.*)", word, re.S | re.A) for word in words)
-    return {pair[1]: Found(pair[2], source) for pair in pairs if pair}
+    return {pair[1]: Found(pair[2][:_LONGEST], source) for pair in pairs if pair}
 
 
 def _after_python_options(words: list[str]) -> list[str]:

@@ -3,14 +3,13 @@
 import posixpath
 import re
 from collections.abc import Iterator
-from itertools import islice
 from typing import Any
 
 from sandbox.environment.detection import matrix
 from sandbox.environment.detection.commands import Shell
 from sandbox.environment.detection.compose import service
 from sandbox.environment.detection.expressions import Context, fill, holds
-from sandbox.environment.detection.jobs import MOST_ENTRIES, by_promise
+from sandbox.environment.detection.jobs import by_promise, is_aside
 from sandbox.environment.detection.recipe import Recipe
 from sandbox.environment.found import Found, derived
 from sandbox.environment.manifests import Manifests, listed, table
@@ -26,6 +25,7 @@ _CONTEXT = {
     "github": {"workspace": "/workspace", "event_name": "pull_request"},
 }
 _DEEPEST = 3
+_MOST_CALLS = 50  # GitHub's own limit
 
 
 def recipes(files: Manifests) -> Iterator[Recipe]:
@@ -35,23 +35,28 @@ def recipes(files: Manifests) -> Iterator[Recipe]:
         workflow = table(files.yaml(f"{_FOLDER}/{name}"))
         triggers = workflow.get("on")
         if _ON_CHANGES & set(map(str, table(triggers) or listed(triggers))):
-            yield from _workflow(files, workflow, {}, 0)
+            yield from _workflow(files, workflow, {}, is_aside(name), [])
 
 
-def _workflow(files: Manifests, workflow: Any, inputs: Context, depth: int) -> Iterator[Recipe]:
+def _workflow(
+    files: Manifests, workflow: Any, inputs: Context, aside: bool, calls: list[str]
+) -> Iterator[Recipe]:
+    """`calls` gathers the reusable workflows that were followed, as they may call each other."""
     jobs = table(workflow, "jobs")
-    for job in (table(jobs, name) for name in by_promise(jobs)):
+    for name in by_promise(jobs):
+        job, is_apart = table(jobs, name), aside or is_aside(name)
         env = table(fill(table(workflow, "env"), {**_CONTEXT, "inputs": inputs}))
         outer = {**_CONTEXT, "inputs": inputs, "env": env}
         rows = matrix.entries(fill(table(job, "strategy", "matrix"), outer))
-        on_linux = (c for row in rows if _runs(job, c := {**outer, "matrix": row}))
-        for context in islice(on_linux, MOST_ENTRIES):
+        for row in matrix.varied(row for row in rows if _runs(job, {**outer, "matrix": row})):
+            context = {**outer, "matrix": row}
             if "uses" not in job:
-                yield _job(files, table(workflow), job, context)
-            elif depth < _DEEPEST and str(job["uses"]).startswith("./"):
+                yield _job(files, table(workflow), job, context, Recipe(is_apart))
+            elif len(calls) < _MOST_CALLS and str(job["uses"]).startswith("./"):
+                calls.append(job["uses"])
                 called = files.yaml(job["uses"][2:])
                 given = _inputs(table(called, "on", "workflow_call"), fill(job, context))
-                yield from _workflow(files, called, given, depth + 1)
+                yield from _workflow(files, called, given, is_apart, calls)
 
 
 def _runs(job: dict[str, Any], context: Context) -> bool:
@@ -61,8 +66,9 @@ def _runs(job: dict[str, Any], context: Context) -> bool:
     return holds(job.get("if"), context) and not (may_fail or elsewhere)
 
 
-def _job(files: Manifests, workflow: dict[str, Any], job: dict[str, Any], outer: Context) -> Recipe:
-    recipe = Recipe()
+def _job(
+    files: Manifests, workflow: dict[str, Any], job: dict[str, Any], outer: Context, recipe: Recipe
+) -> Recipe:
     context = {**outer, "env": outer["env"] | _texts(fill(job.get("env"), outer))}
     for host, entry in table(fill(job.get("services"), context)).items():
         recipe.services += service(host, entry)
@@ -91,13 +97,15 @@ def _steps(job: Shell, steps: Any, outer: Context) -> None:
 
 def _action(shell: Shell, uses: Found, step: dict[str, Any], context: Context) -> None:
     recipe, given = shell.recipe, _texts(step.get("with"))
-    if uses.startswith("./") and shell.depth < _DEEPEST:
+    if uses.startswith("./") and shell.depth < _DEEPEST and shell.may_follow(uses):
         action = shell.files.yaml(f"{uses}/action.yml") or shell.files.yaml(f"{uses}/action.yaml")
         inner = {**context, "inputs": _inputs(table(action), step)}
         return _steps(shell, table(action, "runs").get("steps"), inner)
     if "/rust-toolchain@" in uses:
         recipe.toolchains["rust"] = derived(uses.partition("@")[2], uses)
     recipe.toolchains |= {tool: given[key] for key, tool in _VERSIONS.items() if given.get(key)}
+    if given.get("scope") and given.get("registry-url"):
+        recipe.needs.indexes.append(given["registry-url"])
     if server := _SERVER.match(uses):
         env = {
             f"{'POSTGRES' if server[1] == 'postgres' else 'MYSQL'}_{suffix}": value

@@ -7,7 +7,7 @@ from typing import Any
 from sandbox.environment.detection import matrix
 from sandbox.environment.detection.commands import Shell
 from sandbox.environment.detection.compose import service
-from sandbox.environment.detection.jobs import by_promise
+from sandbox.environment.detection.jobs import by_promise, is_aside
 from sandbox.environment.detection.recipe import UNKNOWN, Recipe
 from sandbox.environment.found import Found, derived
 from sandbox.environment.manifests import Manifests, listed, table
@@ -26,7 +26,9 @@ def recipes(files: Manifests) -> Iterator[Recipe]:
     for name in by_promise(name for name in pipeline if not name.startswith(".")):
         job = defaults | _extended(pipeline, name)
         if "script" in job and job.get("allow_failure") != "true" and job.get("when") != "manual":
-            yield _job(files, pipeline, job)
+            axes = listed(table(job, "parallel").get("matrix")) or [{}]
+            for entry in matrix.varied(row for each in axes for row in matrix.entries(each)):
+                yield _job(files, pipeline, job, entry, Recipe(is_aside(name)))
 
 
 def _extended(pipeline: dict[str, Any], name: str) -> dict[str, Any]:
@@ -38,15 +40,20 @@ def _extended(pipeline: dict[str, Any], name: str) -> dict[str, Any]:
     return job
 
 
-def _job(files: Manifests, pipeline: dict[str, Any], job: dict[str, Any]) -> Recipe:
-    recipe, variables = Recipe(), {"CI_PROJECT_DIR": Found("/workspace")}
+def _job(
+    files: Manifests,
+    pipeline: dict[str, Any],
+    job: dict[str, Any],
+    entry: matrix.Entry,
+    recipe: Recipe,
+) -> Recipe:
+    variables = {"CI_PROJECT_DIR": Found("/workspace")}
 
     def filled(value: Any, key: str) -> Found:
         text = table(value).get(key, value)
         known = re.sub(r"\$\{?(\w+)\}?", lambda name: variables.get(name[1], UNKNOWN), str(text))
-        return derived(known, text)
+        return derived(known[:10_000], text)
 
-    entry = matrix.entries(next(iter(listed(table(job, "parallel").get("matrix"))), {}))[0]
     for name, value in (table(pipeline, "variables") | job["variables"] | entry).items():
         variables[name] = filled(value, "value")
     recipe.take_toolchain_of(filled(job.get("image", ""), "name"))

@@ -23,8 +23,15 @@ VALUED = (
     *("--no-binary", "--only-binary", "--upgrade-strategy", "--resolution", "--prerelease", "-P"),
     *("--cache-dir", "--progress-bar", "--timeout", "--trusted-host", "--config-settings", "-C"),
     *("--package", "--directory", "--project", "--env-file", "--deps", "--upgrade-package", "-L"),
+    "-t",
 )
-_REQUIREMENT = re.compile(r"([A-Za-z0-9][\w.-]*|\./?)\s*(?:\[(.*?)\])?\s*([<>=!~;].*)?")
+# The word after any other long option may be its value, so it is not taken for a package.
+_FLAG = re.compile(
+    r"--(upgrade|user|pre|system|editable|quiet|verbose|reinstall|ignore-installed|prefer-binary"
+    r"|(no|force|disable|break|require|all)-[\w-]+)"
+)
+_URL = re.compile(r"([\w.-]+(\[.*\])? *@ *)?(git\+)?https://[^\s@/]+/\S+")
+_REQUIREMENT = re.compile(r"([A-Za-z0-9][\w.-]*|\./?)\s*+(?:\[(.*?)\])?\s*+([<>=!~;].*)?")
 # These start the tests or publish their results. jevbox does both itself.
 NOT_FOR_TESTS = re.compile(
     r"(pip|uv|pipx|pipenv|poetry(-\S+)?|pdm|hatch|flit|tox(-\S+)?|nox|virtualenv|twine|codecov"
@@ -45,17 +52,22 @@ def read_project_install(words: Sequence[str], source: str, needs: Needs, tool: 
     needs.groups += [Found(name, source) for name in groups if UNKNOWN not in name]
 
 
+def indexes(words: Sequence[str]) -> list[str]:
+    found, _ = options(words, VALUED)
+    return [value for name, value in found if name in (*_INDEXES, *_INDEXES_OFF)]
+
+
 def read_pip_install(
     words: Sequence[str], source: str, needs: Needs, files: Manifests, folder: str, indexed: bool
 ) -> None:
-    """Takes the project's extras, requirements files, and packages that are named plainly.
+    """Takes the project's extras, requirements files, and packages: by name, folder or URL.
 
     If the job has an index of its own (`indexed`), names are left out: the host's index could hold
     a stranger's package of the same name. So are those that the project gives a source.
     """
     read_project_install(words, source, needs, "pip")
-    found, others = options(words, VALUED)
-    indexed = indexed or any(name in (*_INDEXES, *_INDEXES_OFF) for name, _ in found)
+    unknown = [word for word in words if re.fullmatch(r"--[\w-]+", word)]
+    found, others = options(words, {*VALUED, *(w for w in unknown if not _FLAG.fullmatch(w))})
     arguments = []
     for name, value in found:
         path = posixpath.normpath(posixpath.join(folder, value.strip()))
@@ -65,16 +77,24 @@ def read_pip_install(
     own = normal(str(table(pyproject, "project").get("name")))
     sourced = set(map(normal, table(pyproject, "tool", "uv", "sources")))
     for word in others:
-        if UNKNOWN in word or not (match := _REQUIREMENT.fullmatch(word)):
+        if UNKNOWN in word:
             continue
-        if normal(match[1]) == own or (match[1][0] == "." and folder == "."):
-            needs.extras += [Found(name, source) for name in re.findall(r"[\w.-]+", match[2] or "")]
-        elif not (indexed or normal(match[1]) in sourced or _is_local(match[1], files, folder)):
+        place, bracket, extras = word.partition("[")
+        path = posixpath.normpath(posixpath.join(folder, place))
+        match = _REQUIREMENT.fullmatch(word)
+        if path == "." or (match and normal(match[1]) == own):
+            needs.extras += [
+                Found(name, source) for name in re.findall(r"[\w.-]+", extras.partition("]")[0])
+            ]
+        elif any(files.is_file(f"{path}/{name}") for name in ("pyproject.toml", "setup.py")):
+            arguments += ["-e", f"./{path}{bracket}{extras}"]
+        elif _URL.fullmatch(word):
+            arguments.append(word)
+        elif match and not (indexed or normal(match[1]) in sourced or _is_file(match[1])):
             arguments += [] if NOT_FOR_TESTS.match(word) else [word]
     if set(arguments) - {"setuptools", "wheel"}:
         needs.installs.append(tuple(Found(word, source) for word in arguments))
 
 
-def _is_local(name: str, files: Manifests, folder: str) -> bool:
-    manifests = (f"{folder}/{name}/{each}" for each in ("pyproject.toml", "setup.py"))
-    return name.endswith((".", "/", ".whl", ".gz", ".zip")) or any(map(files.is_file, manifests))
+def _is_file(name: str) -> bool:
+    return name.endswith((".", "/", ".whl", ".gz", ".zip"))

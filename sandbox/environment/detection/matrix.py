@@ -1,6 +1,7 @@
 """A CI job's matrix, with the entry that is most like a maintainer's own machine first."""
 
 import re
+from collections.abc import Iterable, Iterator
 from itertools import islice, product
 from typing import Any
 
@@ -15,6 +16,7 @@ _UNUSUAL = re.compile(
     r"|\bmin|lowest|oldest|msrv|\bpre\b|arm\b|aarch|i?[36]86|wasm|musl|git\+",
     re.IGNORECASE,
 )
+_VERSION = re.compile(r"(py(py)?-?)?\d+\.[\w.-]+|ubuntu\S*|stable|beta|nightly")
 _TOOLCHAIN = re.compile(r"(?i)py(thon)?([-_]?v\w*)?|(go|node|rust)([-_]?v\w*)?|toolchain")
 
 
@@ -34,6 +36,16 @@ def entries(matrix: Any) -> list[Entry]:
             row |= extra
         added += [] if matching else [extra]
     return sorted([*rows, *added] or [{}], key=_rank, reverse=True)
+
+
+def varied(rows: Iterable[Entry]) -> Iterator[Entry]:
+    """The first row, and each that has a new value which is no version: it may run other tests."""
+    seen = set[tuple[str, str]]()
+    for number, row in enumerate(rows):
+        values = {(name, str(v)) for name, v in row.items() if not _VERSION.fullmatch(str(v))}
+        if not number or values - seen:
+            seen |= values
+            yield row
 
 
 def _matches(row: Entry, rule: Entry) -> bool:

@@ -13,14 +13,29 @@ UNKNOWN = "${JEVBOX_UNKNOWN}"  # stands for a value that only the CI server has,
 _IMAGE = re.compile(r"\b(python|node|golang|go|rust):(?:\d-)?(\d[\d.]*|latest)")
 
 
-class Test(NamedTuple):
+Option = tuple[str, ...]  # its name, then its value if that is another word
+
+
+class Invocation(NamedTuple):
+    """A test command, with what narrows it kept apart."""
+
     kind: Kind
-    command: Found
+    program: tuple[str, ...]
+    options: tuple[Option, ...] = ()
+    filters: tuple[Option, ...] = ()  # the options that leave tests out
+    parts: tuple[str, ...] = ()  # paths or modules; none stands for all
+
+
+class Test(NamedTuple):
+    invocation: Invocation
+    folder: str
+    source: str
     variables: dict[str, Found]
 
 
 @dataclass
 class Recipe:
+    aside: bool = False  # by its name, it is for benchmarks, documents or the like
     toolchains: dict[str, Found] = field(default_factory=dict)  # each version as it was written
     packages: list[Found] = field(default_factory=list)
     services: list[Service] = field(default_factory=list)

@@ -13,6 +13,9 @@ NEWEST_PYTHON = (3, 14)  # that the test hooks are known to work on; a later one
 _PYTHONS = [(3, minor) for minor in (11, *range(12, 20), 10, 9, 8)]  # nearest to Debian's first
 _DEBIAN = {"python": (3, 11, 2), "rust": (1, 85), "go": (1, 19), "node": (18,)}
 _RECENT = {"rust": (1, 96), "go": (1, 26), "node": (24,)}  # the least that "stable" means
+_REQUIRED = re.compile(
+    r"""(?m)^[ \t]*+(?:requires-python|python_requires|python)\s*=\s*["']?([<>=~^][^"'\n]*)"""
+)
 
 
 def numbers(text: str) -> Version:
@@ -47,8 +50,7 @@ def _is_other(version: Version, required: str) -> bool:
 
 def _required_python(files: Manifests) -> Found:
     for name in ("pyproject.toml", "setup.cfg", "setup.py"):
-        key = r"""(?m)^\s*(?:requires-python|python_requires|python)\s*=\s*["']?([<>=~^][^"'\n]*)"""
-        if found := re.search(key, files.peek(name)):
+        if found := _REQUIRED.search(files.peek(name)):
             return files.found(found[1], name, found[0].strip())
     return Found("")
 
@@ -72,7 +74,7 @@ def _rust(files: Manifests, in_ci: Found) -> Found | None:
         if re.fullmatch(r"1\.\d+(\.\d+)?", str(channel)):
             return files.found(channel, name, channel)
         in_ci = files.found("stable", name, str(channel)) if channel else in_ci
-    least = re.search(r'(?m)^\s*rust-version\s*=\s*"([\d.]+)"', files.peek("Cargo.toml"))
+    least = re.search(r'(?m)^[ \t]*+rust-version\s*=\s*"([\d.]+)"', files.peek("Cargo.toml"))
     return _newer("rust", in_ci, _stated(files, "Cargo.toml", least), 2)
 
 

@@ -36,7 +36,7 @@ def _flatten(script: Script) -> Iterator[Command]:
 
 def expand(word: Word, variables: Mapping[str, str]) -> list[str]:
     """The words that one stands for. What cannot be known is spelt `UNKNOWN`."""
-    text = "".join(_value(part, variables) for part in word)
+    text = "".join(_value(part, variables) for part in word[:100])
     if any(part.kind is Kind.BARE and "*" in part.text for part in word):
         return [Glob(text)]
     if word and all(part.kind in (Kind.VARIABLE, Kind.PARAMETER) for part in word):

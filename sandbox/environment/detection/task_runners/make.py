@@ -5,12 +5,12 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from sandbox.environment.detection.recipe import UNKNOWN
-from sandbox.environment.detection.task_runners.task import Task
+from sandbox.environment.detection.task_runners.task import Task, export
 from sandbox.environment.detection.words import options
-from sandbox.environment.found import Found
 from sandbox.environment.manifests import Manifests
 
 _MOST_TARGETS = 50
+_MOST_LINES = 200
 
 
 class _Syntax(NamedTuple):
@@ -55,7 +55,7 @@ def _read(
     variables = dict(inherited)
     for variable, operator, value in syntax.assignment.findall(text):
         if operator != "?" or variable not in variables:
-            variables[variable] = value.strip()
+            variables[variable] = value.strip()[:1000]
     variables |= dict(word.split("=", 1) for word in words if "=" in word)
 
     def value_of(found: re.Match[str]) -> str:
@@ -72,7 +72,9 @@ def _read(
         for target in targets.split()
         if body.strip() or needs.strip()
     }
-    scripts: list[Found] = []
+    exported = re.findall(r"(?m)^export +(\w+)", text)[:_MOST_TARGETS]
+    values = {each: filled(variables[each]) for each in exported if each in variables}
+    scripts = [files.found(export(values), name, "export ")]
     done: set[str] = set()
 
     def follow(target: str) -> None:
@@ -81,7 +83,7 @@ def _read(
             needs, body = rules[target]
             for other in filled(needs).split():
                 follow(other)
-            for line in re.findall(r"(?m)^[ \t]+[@+-]*(\S.*)", body):
+            for line in re.findall(r"(?m)^[ \t]+[@+-]*(\S.*)", body)[: _MOST_LINES - len(scripts)]:
                 scripts.append(files.found(filled(line), name, f"\n{target}", line[:20]))
 
     targets = [word for word in words if "=" not in word]

@@ -37,7 +37,7 @@ def read_hatch(words: Sequence[str], files: Manifests, _: Mapping[str, str]) -> 
     for _round in range(4):  # a script may start with another's name
         lines = [each for line in lines for each in _hatch_script(line, scripts)][:_MOST_LINES]
     section = f"envs.{env}"
-    before = [install(needed, extras, groups), export(table(settings, "env-vars"))]
+    before = [export(table(settings, "env-vars")), install(needed, extras, groups)]
     return Task(
         [files.found(text, name, section) for text in before]
         + [files.found(text, name, section, f"\n{script} ") for text in lines],

@@ -15,11 +15,13 @@ _VALUED = ("-e", "-f", "-c", "-m", "-p", "--py", "--installpkg", "--workdir")
 _CONDITION = re.compile(r"([\w,!.{}\s-]+?)\s*:\s+(.*)")
 _PYTHON = re.compile(r"(?:py)?(3)\.?(\d+)")
 _UNUSUAL = re.compile(r"latest|main|master|dev|nightly|min|oldest|lowest|pypy|doc|lint|mypy|\dt\b")
+_CHECKS = re.compile(r"lint|mypy|typ(e|ing)|docs|bench|codspeed")
 _PLACES = {
     **dict.fromkeys(("toxinidir", "tox_root"), "/workspace"),
     **dict.fromkeys(("envpython", "env_python"), "python"),
     **dict.fromkeys(("envbindir", "env_bin_dir"), "/opt/venv/bin"),
     **dict.fromkeys(("envtmpdir", "env_tmp_dir", "temp_dir"), "/tmp"),
+    **dict.fromkeys(("envsitepackagesdir", "env_site_packages_dir"), "/workspace"),
     **{"/": "/", ":": ":"},
 }
 
@@ -29,10 +31,9 @@ def read(words: Sequence[str], files: Manifests, variables: Mapping[str, str]) -
     if not sections:
         return None
     own = words[: words.index("--")] if "--" in words else words
-    asked = values(options(own, _VALUED)[0], "-e") or re.findall(
-        r"[^,]+", variables.get("TOXENV", "")
-    )
-    env = _choose([each for each in asked if UNKNOWN not in each], listed_envs, variables["python"])
+    env = _choose(*_asked(own, variables, listed_envs), variables["python"])
+    if _CHECKS.search(env):
+        return Task([])
     factors = _factors(env)
     title = next((t for t in sections if t and env in _names(t)), "")
     settings = sections.get("", {}) | sections.get(title, {})
@@ -47,8 +48,9 @@ def read(words: Sequence[str], files: Manifests, variables: Mapping[str, str]) -
     deps = [word for line in lines("deps") for word in _arguments(line)]
     pairs = (line.partition("=") for line in lines("setenv", "set_env"))
     scripts = {
-        "deps": install(deps, names("extras"), names("dependency_groups")),
         "env": export({key.strip(): value.strip() for key, _, value in pairs}),
+        "install_command": "\n".join(lines("install_command")),  # for the indexes that it names
+        "deps": install(deps, names("extras"), names("dependency_groups")),
         "commands_pre": "\n".join(lines("commands_pre")),
     }
     folder = "".join(f"cd {shlex.quote(each)}\n" for each in lines("changedir", "change_dir"))
@@ -73,6 +75,20 @@ def _settings(files: Manifests) -> tuple[str, list[str], dict[str, dict[str, Any
     return name, strings(toml.get("env_list")), {t: table(s) for t, s in sections.items() if s}
 
 
+def _asked(
+    words: Sequence[str], variables: Mapping[str, str], listed_envs: list[str]
+) -> tuple[list[str], list[str]]:
+    """The environments that are named in full, and those that have each factor that is known."""
+    found, _ = options(words, _VALUED)
+    names = values(found, "-e") or re.findall(r"[^,]+", variables.get("TOXENV", ""))
+    partly = values(found, "-f") + [name for name in names if UNKNOWN in name][:1]
+    known = {factor for name in partly for factor in name.split("-") if UNKNOWN not in factor}
+    fitting = [env for env in listed_envs if known <= _factors(env)]
+    whole = [name for name in names if UNKNOWN not in name]
+    is_apart = known and all(map(_UNUSUAL.search, fitting))  # as with `-f lint`
+    return whole or (fitting[:1] if is_apart else []), fitting or listed_envs
+
+
 def _choose(asked: list[str], listed_envs: list[str], python: str) -> str:
     """The newest usual environment for this Python. tox's plugins for CI choose in that way."""
     for env in asked:
@@ -95,7 +111,7 @@ def _factors(env: str) -> set[str]:
 def _names(text: str) -> list[str]:
     """Environments' names, with their braces and ranges spelt out."""
     text = re.sub(r"\{[^{}]*\}", lambda braces: re.sub(r"\s", "", braces[0]), text)
-    text = re.sub(r"\{([\w.]+)\}", r"\1", re.sub(r"\{(\d+)-(\d+)\}", r"{\1..\2}", text))
+    text = re.sub(r"\{(\d+)-(\d+)\}", r"{\1..\2}", re.sub(r"\{([\w.]+)\}", r"\1", text))
     words = re.findall(r"(?:[^\s,{}]|\{[^{}]*\})+", text)[:100]
     return [name for word in words for name in expand_braces(word) or ()]
 
