@@ -34,6 +34,7 @@ class Builder:
     cancelled: threading.Event
     hidden: tuple[str, ...] = ()  # an image built without these rules may hold what they hide
     capture: Callable[[Path], Baseline] | None = None
+    advice: str = installer.ADVICE
 
     def cached(self, plan: Plan) -> Environment | None:
         traced = fingerprints.of_checkout(plan, self.workspace, self.home)
@@ -77,7 +78,9 @@ class Builder:
         waiting = partial(self.progress, "Waiting for another run to set up the same environment.")
         with images.build_lock(f"env-{entry.key}", waiting, self.cancelled):
             deadline = time.monotonic() + self.timeout
-            job = installer.Job(self.run_id, self.progress, self.timeout, deadline, self.cancelled)
+            job = installer.Job(
+                self.run_id, self.progress, self.timeout, deadline, self.cancelled, self.advice
+            )
             return _cached(entry, plan) or _build(entry, plan._replace(base=base), copy, job)
 
     def _entry(self, plan: Plan, folder: Path, traced: dict[str, str]) -> Entry:

@@ -35,6 +35,10 @@ if TYPE_CHECKING:
 MEMORY = 6 << 30
 TAIL = 3000
 AROUND = "repository"  # the folder beside the copy that holds a monorepo's other parts
+ADVICE = (  # on what to do when a command fails
+    "Fix the manifest, give your own `setup:` commands, or give an `--image` that has the "
+    "dependencies."
+)
 _KILLED = 137
 _POLL = 0.1  # seconds
 _QUIET = 10  # seconds between lines of a long command's output
@@ -85,6 +89,7 @@ class Job:
     timeout: float
     deadline: float  # on the monotonic clock
     cancelled: threading.Event
+    advice: str = ADVICE
 
     @property
     def must_stop(self) -> bool:
@@ -272,8 +277,7 @@ class _Shell:
             output = "\n".join([output, *said, *self.settings.logins.withheld])
             raise EngineError(
                 f"Set-up failed with exit code {code}: {doing[:300]}\n{output}\n"
-                "Fix the manifest, give your own `setup:` commands, or give an `--image` that has "
-                "the dependencies. If the package index was out of reach, check the host's proxy "
+                f"{self.job.advice} If the package index was out of reach, check the host's proxy "
                 "and index settings, or try JEV_SETUP_NETWORK=host."
             )
 

@@ -4,6 +4,7 @@ import hashlib
 import re
 import time
 from contextlib import suppress
+from dataclasses import replace
 from functools import lru_cache
 
 from sandbox.environment.building import Builder
@@ -27,7 +28,13 @@ def choose(service: Service, builder: Builder) -> str:
         if reason := _why_not(service, builder):
             server = SERVERS[service.kind]
             builder.progress(f"Using Debian's {server.name} for {service.image}, which {reason}.")
-            chosen[key] = builder.layer([f"# Debian's {server.name}\n{server.install}"])
+            advice = (
+                f"Debian's {server.name} stands in for the service {service.image}. To do without "
+                f"it, `docker pull` an image of `{server.repositories[0]}` and name that in the "
+                "task's `services:`."
+            )
+            install = f"# Debian's {server.name}\n{server.install}"
+            chosen[key] = replace(builder, advice=advice).layer([install])
         else:
             chosen[key] = service.image
     return chosen[key]

@@ -8,6 +8,7 @@ from dataclasses import replace
 import pytest
 
 from sandbox.environment.building import Builder
+from sandbox.errors import EngineError
 from sandbox.runtime.engine import settle
 from sandbox.services import images
 from tests.containers import containers
@@ -80,3 +81,10 @@ def test_an_unknown_image_is_neither_pulled_nor_taken_from_the_engine(image, cho
 )
 def test_only_known_public_images_are_allowed(name, allowed):
     assert images.is_allowed(replace(POSTGRES, image=name)) == allowed
+
+
+def test_a_server_that_cannot_be_installed_is_not_blamed_on_the_project(choose, monkeypatch):
+    monkeypatch.setitem(images.SERVERS, "redis", replace(images.SERVERS["redis"], install="exit 7"))
+    with pytest.raises(EngineError, match=r"(?s)code 7.*stands in for the service redis:") as error:
+        choose(REDIS)
+    assert "manifest" not in str(error.value)
