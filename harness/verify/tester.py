@@ -50,6 +50,7 @@ class Tester:
             before = survey(suite, box, self.log.state.task.only)
         if held_out:  # so that no model is paid for work that they cannot judge
             holdout.on_baseline(suite, held_out, before.report)
+        working.reset_services()  # for the first command, which may run the tests by itself
         return Tested("baseline", "", **vars(before), baseline=working.baseline.id)
 
     def in_progress(self, call: Call) -> Tested:
@@ -93,7 +94,11 @@ class Tester:
 
     def objections(self, box: Sandbox) -> list[str]:
         """What the plugins' verifiers have against the files in a fresh sandbox."""
-        return list(filter(None, (plugins.objection(check, box) for check in self.verifiers)))
+        found = []
+        for check in self.verifiers:
+            box.reset_services()
+            found.append(plugins.objection(check, box))
+        return list(filter(None, found))
 
     def _suite(self, origin: Sandbox, call: Call) -> Suite:
         task = self.log.state.task

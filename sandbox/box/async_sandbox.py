@@ -54,6 +54,7 @@ class AsyncSandbox:
     rescan = _coroutine(Sandbox.rescan)
     restore = _coroutine(Sandbox.restore)
     restart = _coroutine(Sandbox.restart)
+    reset_services = _coroutine(Sandbox.reset_services)
     expect_fresh = _coroutine(Sandbox.expect_fresh)
     patch = _coroutine(Sandbox.patch)
     apply = _coroutine(Sandbox.apply)

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -103,8 +104,11 @@ class RunningStage:
             services = _services(settings, pending) if self.environment.services else None
             self.channel: Channel = pending.backend.start(spec)
             undo.callback(self.channel.close)
+            self.reset_services: Callable[[], None] = lambda: None
             if services:
-                undo.enter_context(services.running(spec, self.channel.container))
+                undo.callback(services.close)
+                self.reset_services = partial(services.reset, spec, self.channel)
+                self.reset_services()
             pending.filled.result()
             if self.stage.snapshot is not snapshot:
                 settings.store.save(snapshot)

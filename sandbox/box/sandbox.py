@@ -240,6 +240,11 @@ class Sandbox:
                 self._lost = False
             self._snapshot = target
 
+    def reset_services(self) -> None:
+        """Empty the services. That restarts them, unless nothing has connected since they began."""
+        with self._turn() as launched:
+            launched.reset_services()
+
     def fresh(self, snapshot: Snapshot | str | None = None) -> "Sandbox":
         """Build an unstarted sandbox from this baseline plus the snapshot, and nothing else.
 

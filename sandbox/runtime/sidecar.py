@@ -51,6 +51,10 @@ class Sidecar:
         output = api.exec_start(self._prepare(api, ["tail", "-c", str(size), path], {}))
         return output.decode(errors="replace")
 
+    def kill(self) -> None:
+        """Unlike `close`, this returns only when the container is gone and its ports are free."""
+        self._attached.kill()
+
     def close(self) -> None:
         self._attached.release()
 

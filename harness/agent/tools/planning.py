@@ -64,6 +64,7 @@ def complete_step(context: ToolContext, args: Summary) -> Output:
 def check_step(context: ToolContext, step: Step, summary: str) -> Output:
     box, snapshot = context.box, context.box.snapshot
     if step.check:
+        box.reset_services()
         result = box.run_trusted(
             context.redactor.restore(step.check),
             timeout=context.state.task.suite_timeout,

@@ -50,6 +50,7 @@ def run_tests(
         stale = Finding(unbuilt.path, 1, "not-rebuilt", unbuilt.reason)
     fatal: dict[str, str] = {}
     while True:
+        box.reset_services()
         plan = RunPlan(command, tree, seconds, selection, fatal)
         script, unpacked = _inject(box, plan)
         if unpacked.exit_code:
