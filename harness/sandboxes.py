@@ -62,6 +62,7 @@ class Sandboxes:
             setup=None if task.setup is None else [*map(restore, task.setup)],
             additions=additions_of(task, restore),
             test_command=task.verify and restore(task.verify),
+            history=not task.holdout,  # old paths and messages may tell of held-out tests
             backend=task.backend,
             run_id=self._log.run.id,
             home=self.files.home,

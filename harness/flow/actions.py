@@ -71,6 +71,7 @@ class Execution:
             image=site.image,
             setup=site.setup,
             test_command=command,
+            history=False,  # the command may be what judges a patch
             backend=site.backend,
             run_id=self.state.run_id,
             home=self.store.home,

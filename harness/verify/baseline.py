@@ -17,7 +17,8 @@ from sandbox.workspace.inner_history import Commit, commits_since
 def survey(suite: Suite, box: Sandbox, only: Sequence[str] = ()) -> Standing:
     """Run the tests in `box`, which holds the baseline. `only` names the failures to fix."""
     standing = _standing(suite, box, only)
-    commits = [] if standing.passed else commits_since(box.baseline, box.policy, suite.since, CODE)
+    history = () if standing.passed else suite.origin.history
+    commits = commits_since(box.baseline, history, suite.since, CODE)
     return replace(standing, commits=tuple(map(_described, commits)))
 
 

@@ -45,6 +45,7 @@ class Suite:
     ) -> Report:
         """Given an `earlier` run, a test that hung there is given less time."""
         snapshot = box.snapshot
+        box.show_history(False)  # so that the tests see the same git as in verification
         report = run_tests(
             box,
             self.command,
@@ -56,6 +57,7 @@ class Suite:
         )
         if box.snapshot != snapshot:
             box.restore(snapshot)  # what tests leave behind is not part of the patch
+        box.show_history(True)
         return self.redact(report)
 
     def run_on(

@@ -55,6 +55,7 @@ class AsyncSandbox:
     restore = _coroutine(Sandbox.restore)
     restart = _coroutine(Sandbox.restart)
     reset_services = _coroutine(Sandbox.reset_services)
+    show_history = _coroutine(Sandbox.show_history)
     expect_fresh = _coroutine(Sandbox.expect_fresh)
     patch = _coroutine(Sandbox.patch)
     apply = _coroutine(Sandbox.apply)

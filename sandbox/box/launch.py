@@ -17,7 +17,9 @@ from sandbox.policy import Network, Policy
 from sandbox.policy.paths import WORKSPACE
 from sandbox.runtime import Channel, Connection, Mount, Spec
 from sandbox.workspace import Baseline, Snapshot, Store
-from sandbox.workspace.layout import BASELINE_OBJECTS, fill
+from sandbox.workspace.folder import storing
+from sandbox.workspace.inner_history import Commit, history, objects
+from sandbox.workspace.layout import BASELINE_OBJECTS, HISTORY_OBJECTS, fill
 from sandbox.workspace.stage import Stage
 from sandbox.workspace.visibility import visibility
 
@@ -40,6 +42,7 @@ class Settings:
     progress: Callable[[str], None]
     on_connection: Callable[[Connection], None] | None
     additions: Additions = Additions()
+    history: bool = True
     sealed: bool = False
     """No network and no host variables, whatever the policy allows."""
 
@@ -98,8 +101,9 @@ class RunningStage:
 
     def __init__(self, settings: Settings, pending: PendingStage, snapshot: Snapshot) -> None:
         self.stage, self.environment = pending.stage, pending.environment
-        with ExitStack() as undo:
+        with ExitStack() as undo, ThreadPoolExecutor(1, "jevbox-history") as beside:
             undo.callback(pending.close)
+            commits = beside.submit(self._history, settings)
             spec = self._spec(settings, pending.lease.folder / "runtime")
             services = _services(settings, pending) if self.environment.services else None
             self.channel: Channel = pending.backend.start(spec)
@@ -113,7 +117,17 @@ class RunningStage:
             if self.stage.snapshot is not snapshot:
                 settings.store.save(snapshot)
                 self.stage.restore(snapshot)
+            self.history = commits.result()
+            self.show_history(True)
             self.close = undo.pop_all().close
+
+    def show_history(self, shown: bool) -> None:
+        if self.history:
+            self.stage.move_head(self.history[0].id if shown else self.stage.baseline.commit)
+
+    def _history(self, settings: Settings) -> list[Commit]:
+        with storing(settings.store.home):
+            return history(self.stage.baseline, settings.policy) if settings.history else []
 
     def _spec(self, settings: Settings, folder: Path) -> Spec:
         tree, writable = Path(self.stage.tree.root), self.stage.writable
@@ -122,6 +136,9 @@ class RunningStage:
         mounts.append(
             Mount(self.stage.baseline.folder / "objects", f"{WORKSPACE}/{BASELINE_OBJECTS}")
         )
+        if settings.history and self.stage.baseline.source:
+            with storing(settings.store.home):
+                mounts.append(Mount(objects(self.stage.baseline), f"{WORKSPACE}/{HISTORY_OBJECTS}"))
         passed = () if settings.sealed else settings.policy.env
         return Spec(
             run_id=settings.run_id,

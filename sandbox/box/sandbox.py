@@ -20,6 +20,7 @@ from sandbox.policy import Policy
 from sandbox.policy.paths import WORKSPACE, relative
 from sandbox.runtime import CommandResult, Connection, Reverted
 from sandbox.workspace import Baseline, File, Snapshot, Store
+from sandbox.workspace.inner_history import Commit
 from sandbox.workspace.names import shown
 
 Command = str | Sequence[str]
@@ -52,6 +53,7 @@ class Sandbox:
         setup: Sequence[str] | None = None,
         additions: Additions = Additions(),
         test_command: str | None = None,
+        history: bool = True,
         backend: str = "docker",
         run_id: str | None = None,
         home: str | os.PathLike[str] | None = None,
@@ -77,6 +79,7 @@ class Sandbox:
             progress=progress or (lambda _: None),
             on_connection=on_connection,
             additions=additions,
+            history=history,
         )
         self._baseline = self.store.baseline(baseline) if baseline else None
         self._environment = environment
@@ -148,6 +151,18 @@ class Sandbox:
         """What commands made or changed that is not in the snapshot. A folder ends in a slash."""
         launched = self._launched
         return launched.stage.leftovers.names if launched else ()
+
+    @property
+    def history(self) -> Sequence[Commit]:
+        """The commits that its git has, the newest first. Empty if it has only `Baseline`."""
+        launched = self._launched
+        return launched.history if launched else ()
+
+    def show_history(self, shown: bool) -> None:
+        """Put git's branch on the history, or on the one commit that a fresh sandbox has."""
+        if self.history:
+            with self._turn() as launched:
+                launched.show_history(shown)
 
     def run(
         self,
@@ -248,11 +263,12 @@ class Sandbox:
     def fresh(self, snapshot: Snapshot | str | None = None) -> "Sandbox":
         """Build an unstarted sandbox from this baseline plus the snapshot, and nothing else.
 
-        It is for verification, so it gets neither the policy's network nor its host variables.
+        It is for verification, so it gets neither the policy's network nor its host variables,
+        nor the history, in which code under test could look up the right answer.
         """
         self._baseline, self._environment = self.baseline, self.environment
         other = copy.copy(self)
-        other._settings = replace(self._settings, sealed=True)
+        other._settings = replace(self._settings, sealed=True, history=False)
         other._reset(self._snapshot if snapshot is None else self.store.snapshot(snapshot))
         if pending := self._take_spare():
             other._spare.append(pending)

@@ -1,15 +1,15 @@
-"""The history of the sandbox's git. It is built once, as a second pack of its baseline."""
+"""The history of the sandbox's git. It is built once, as a pack beside its baseline's."""
 
 import fcntl
 import json
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from sandbox.errors import InputError
+from sandbox.errors import FileError, InputError
 from sandbox.policy import Policy
 from sandbox.workspace.baseline import Baseline
 from sandbox.workspace.commit_log import commit_log
@@ -21,7 +21,7 @@ from sandbox.workspace.listing import rules_digest
 if TYPE_CHECKING:
     from sandbox.workspace.rewriting import Step
 
-_PACK = "objects/pack/pack-history"
+_PACK = "history/pack/pack-history"
 
 
 class Commit(NamedTuple):
@@ -34,6 +34,15 @@ class Commit(NamedTuple):
     """How many more files it changed, which were deleted or are hidden."""
 
 
+def objects(baseline: Baseline) -> Path:
+    """The folder of the history's objects. It can be mounted before they are in it."""
+    packs = (baseline.folder / _PACK).parent
+    for folder in (packs.parent, packs):
+        folder.mkdir(exist_ok=True)
+        folder.chmod(0o755)
+    return packs.parent
+
+
 def history(baseline: Baseline, policy: Policy) -> list[Commit]:
     """The newest first, which has the baseline's tree. Empty if there is none to show."""
     source, folder = baseline.source, baseline.folder
@@ -44,7 +53,7 @@ def history(baseline: Baseline, policy: Policy) -> list[Commit]:
         fcntl.flock(lock, fcntl.LOCK_EX)
         with suppress(FileNotFoundError, ValueError):
             commits = [Commit(*each) for each in json.loads(note.read_bytes())]
-            if not commits or is_whole(folder, _PACK):
+            if commits and is_whole(folder, _PACK):
                 return commits
         from sandbox.workspace.rewriting import Rewriter  # slow to import, and needed only once
 
@@ -52,17 +61,18 @@ def history(baseline: Baseline, policy: Policy) -> list[Commit]:
             with commit_log(source.git_folder, source.head, baseline.ignore.prefix) as log:
                 steps = Rewriter(log, baseline, source, policy).steps()
             commits = _write(baseline, steps) if steps else []
-        except (GitFailed, InputError):  # the checkout is elsewhere, or its clone lacks trees
-            commits = []
-        note.write_text(json.dumps(commits))
+        except (GitFailed, InputError, FileError, OSError):
+            return []  # the checkout is elsewhere or lacks trees, or a file cannot be read just now
+        if commits:
+            note.write_text(json.dumps(commits))
         return commits
 
 
 def commits_since(
-    baseline: Baseline, policy: Policy, since: str | None, code: tuple[str, ...]
+    baseline: Baseline, shown: Sequence[Commit], since: str | None, code: tuple[str, ...]
 ) -> list[Commit]:
     """Those after the checkout's commit `since`, whose default is as in `history.snapshot_at`."""
-    commits, source = history(baseline, policy)[:-1], baseline.source
+    commits, source = shown[:-1], baseline.source
     if not (commits and source):
         return []
     uncommitted = [each for each in commits if not each.original]
@@ -78,6 +88,7 @@ def commits_since(
 
 
 def _write(baseline: Baseline, steps: list["Step"]) -> list[Commit]:
+    objects(baseline)
     with empty_repository() as private:
         (private / "objects/info").mkdir()
         (private / "baseline").symlink_to(baseline.folder / "objects")

@@ -16,6 +16,9 @@ from sandbox.workspace.snapshot import PLAIN, Content, Snapshot
 
 BASELINE_OBJECTS = ".git/baseline"
 """Where the baseline's pack is mounted, read-only, for the inner git to borrow its objects."""
+HISTORY_OBJECTS = ".git/history"
+"""The same for the history's pack. It stays empty in a sandbox that has no history."""
+BRANCH = ".git/refs/heads/main"
 
 _GIT_CONFIG = """\
 [core]
@@ -70,35 +73,31 @@ def populate(
         _overlay(generated, tree)
     committed = ((path, row) for path, row in baseline.rows.items() if row.origin != "ignored")
     index.write_bytes(staging_index((p, row.mode, row.oid, written[p]) for p, row in committed))
-    reset_git(baseline, tree, index)
+    reset_git(baseline, tree, index, baseline.commit)
     if generated or tops != [""]:
         return scan(tree.root, tops)
     written |= {path: os.lstat(f"{tree.root}/{path}") for path in ("", *baseline.folders)}
     return scan(tree.root, [".git"]) | {path: Seen.of(each) for path, each in written.items()}
 
 
-def reset_git(baseline: Baseline, tree: Folder, index: Path) -> None:
+def reset_git(baseline: Baseline, tree: Folder, index: Path, head: str) -> None:
     for item in Path(tree.root, ".git").iterdir():
-        if (path := f".git/{item.name}") != BASELINE_OBJECTS:
+        if (path := f".git/{item.name}") not in (BASELINE_OBJECTS, HISTORY_OBJECTS):
             tree.remove(path)
     files = {
         "HEAD": "ref: refs/heads/main\n",
+        "refs/heads/main": f"{head}\n",
         "config": _GIT_CONFIG,
-        "objects/info/alternates": "../baseline\n",
+        "objects/info/alternates": "../baseline\n../history\n",
         "info/exclude": baseline.ignore.inherited() + "*.pyc\n",
         # The commit holds the bytes that are on disk, so nothing may convert them.
         "info/attributes": "* -text -eol -filter -ident -working-tree-encoding\n",
     }
     for name, text in files.items():
         tree.put(f".git/{name}", Content(text.encode(errors="surrogateescape"), PLAIN))
-    tree.make(".git/refs/heads")  # made later, by `set_head`, it would cost a scan of the stage
     tree.put(".git/index", Content(index.read_bytes(), PLAIN))
     # Git trusts only those files that are older than the index, so it must keep its true age.
     os.utime(f"{tree.root}/.git/index", ns=(index.stat().st_mtime_ns,) * 2)
-
-
-def set_head(tree: Folder, commit: str) -> None:
-    tree.put(".git/refs/heads/main", Content(f"{commit}\n".encode(), PLAIN))
 
 
 def _extract(baseline: Baseline, tree: Folder) -> dict[str, os.stat_result]:

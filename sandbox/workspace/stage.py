@@ -6,7 +6,6 @@ Only the disk watchdog may look at a stage while a command runs.
 import os
 import stat
 from collections.abc import Callable, Collection, Iterable
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,11 +14,10 @@ from sandbox.policy import Policy
 from sandbox.workspace import child_process, layout, moves, rules
 from sandbox.workspace.baseline import Baseline
 from sandbox.workspace.folder import MAX_FILE, Folder, Owner, storing
-from sandbox.workspace.inner_history import history
 from sandbox.workspace.inventory import Inventory, too_deep
 from sandbox.workspace.leftovers import Leftovers
 from sandbox.workspace.names import ancestors, folders_of, shown, within
-from sandbox.workspace.snapshot import LINK, Content, Snapshot, git_mode
+from sandbox.workspace.snapshot import LINK, PLAIN, Content, Snapshot, git_mode
 from sandbox.workspace.store import Store
 
 
@@ -49,17 +47,18 @@ class Stage:
         self._fixed = {"", *self.writable, *folders_of(self.writable)}
         self._unjudged: set[str] = set()
         self._git_used = False
+        self._head = baseline.commit
         with storing(store.home):
             (folder / "tree").mkdir()
             if owner:
                 os.chown(self.tree.root, *owner)
-            for point in (*filter(None, self.writable), layout.BASELINE_OBJECTS):
+            objects = layout.BASELINE_OBJECTS, layout.HISTORY_OBJECTS
+            for point in (*filter(None, self.writable), *objects):
                 self.tree.make(point)
 
     def populate(self, generated: Path | None, generated_paths: Collection[str]) -> None:
         tops = self.writable if self.writable == [""] else [*self.writable, ".git"]
-        with storing(self.store.home), ThreadPoolExecutor(1, "jevbox-history") as beside:
-            commits = beside.submit(history, self.baseline, self.policy)
+        with storing(self.store.home):
             where = self.tree, self._folder / "index", generated, tops
             seen = child_process.run(
                 len(self.baseline.rows), layout.populate, self.baseline, *where
@@ -67,8 +66,6 @@ class Stage:
             self._inventory = Inventory(self.tree.root, tops, seen, self._folder / "clock")
             self.leftovers = Leftovers(self.baseline, self._inventory, generated_paths, self._fixed)
             self._put_back(self.snapshot)
-            self._head = next((each.id for each in commits.result()), self.baseline.commit)
-            layout.set_head(self.tree, self._head)
             self._inventory.update()
         self._most = self._inventory.cost + self.policy.limits.disk
 
@@ -123,6 +120,14 @@ class Stage:
                 self.tree.remove(path)
         return self.audit()
 
+    def move_head(self, commit: str) -> None:
+        """To another commit of the baseline's tree. A branch that commands have moved stays."""
+        old, new = (Content(f"{each}\n".encode(), PLAIN) for each in (self._head, commit))
+        self._head = commit
+        with storing(self.store.home):
+            if old != new and self.tree.read(layout.BRANCH) == old:
+                self.change(layout.BRANCH, new)
+
     def can_restore(self, snapshot: Snapshot) -> bool:
         """False if the snapshot has a file where this stage has a mount point."""
         return not any(snapshot.get(folder) for folder in self._fixed)
@@ -137,8 +142,7 @@ class Stage:
             self._look()
             self._remove_empty_folders()
             if self._git_used:
-                layout.reset_git(self.baseline, self.tree, self._folder / "index")
-                layout.set_head(self.tree, self._head)
+                layout.reset_git(self.baseline, self.tree, self._folder / "index", self._head)
             self._look()
         self.leftovers.update(self._unjudged, snapshot, self.is_throwaway)
         self._settle()
