@@ -71,6 +71,6 @@ class Services:
 
 def _connections(sandbox: Channel) -> bytes | None:
     """The kernel's count of the TCP connections that were ever accepted on the loopback."""
-    lines = (sandbox.read("/proc/net/snmp", 1 << 16) or b"").splitlines()
+    lines = (sandbox.read("/proc/1/net/snmp", 1 << 16) or b"").splitlines()
     table = [line.split() for line in lines if line.startswith(b"Tcp:")]
     return dict(zip(*table, strict=False)).get(b"PassiveOpens")
