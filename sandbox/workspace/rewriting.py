@@ -4,21 +4,22 @@ Only the baseline's own paths ever appear. A file whose earlier version may not 
 it stays as it is in all older commits, whose messages say so.
 """
 
-from contextlib import suppress
+import hashlib
 from itertools import accumulate, islice
 from pathlib import Path
 from typing import NamedTuple
 
-from sandbox.errors import FileError
 from sandbox.policy import Policy
-from sandbox.workspace.attributes import filters
+from sandbox.workspace.attributes import UNSET, attributes, filters
 from sandbox.workspace.baseline import Baseline
 from sandbox.workspace.commit_log import CommitLog, Logged, Version
 from sandbox.workspace.folder import Folder
+from sandbox.workspace.hostgit import git
 from sandbox.workspace.listing import Source
 from sandbox.workspace.names import ancestors, is_inside, shown
+from sandbox.workspace.private_files import private_texts
 from sandbox.workspace.screening import Screen
-from sandbox.workspace.snapshot import Content
+from sandbox.workspace.snapshot import LINK, Content
 
 MAX_COMMITS = 50
 MAX_VERSION = 256 << 10
@@ -53,7 +54,8 @@ class Rewriter:
         self._present = {path for path, row in baseline.rows.items() if row.origin != "ignored"}
         self._cleared: dict[str, set[bytes]] = {}  # each file's lines that need no screening
         self._held: set[str] = set()
-        self._converted: set[str] = set()
+        self._converted: set[str] = set()  # unchanged, yet not the bytes that git has
+        self._modes = self._setting("core.filemode")
 
     def steps(self) -> list[Step]:
         """The newest first. Empty if nothing can be shown."""
@@ -67,13 +69,14 @@ class Rewriter:
         plain = set(
             filter(self._is_open, islice(filter(self._baseline.tracked, changed), MAX_PATHS))
         )
-        plain -= filters(Path(self._source.checkout), plain).keys()
+        plain -= self._converted | filters(Path(self._source.checkout), plain).keys()
         self._held = changed.keys() - plain
 
         secret = {*_versions(commits, hidden), *(files[p].oid for p in hidden & files.keys())}
         wanted = [oid for oid in _versions(commits, plain) if oid not in secret]
         sizes = self._log.sizes([*secret, *wanted])
-        if not (screen := self._screen({oid: sizes[oid] for oid in secret & sizes.keys()})):
+        outside = sorted(path[3:] for path in changed if path.startswith("../"))
+        if not (screen := self._screen({o: sizes[o] for o in secret & sizes.keys()}, outside)):
             return []
         blobs = self._log.read(_affordable(wanted, sizes))
         steps = [step for commit in commits if (step := self._undo(commit, blobs, screen))]
@@ -99,22 +102,50 @@ class Rewriter:
             row, old = self._baseline.rows[path], files.get(path)
             if old != (row.mode, row.oid) and submodules.isdisjoint(ancestors(path)):
                 commit.before[path] = old
+        for path in self._only_converted({p: old for p, old in commit.before.items() if old}):
+            del commit.before[path]
         for path in filter(self._is_open, files.keys() - self._present - submodules):
             commit.before[path] = files[path]
             commit.deleted.add(path)
         return commit
 
-    def _screen(self, sizes: dict[str, int]) -> Screen | None:
-        """From the hidden files as they are, and as they were. None if they are too much."""
+    def _only_converted(self, differing: dict[str, Version]) -> list[str]:
+        """The files that differ from HEAD only as git has checked them out.
+
+        No filter is run, so a file under one counts as unchanged.
+        """
+        found, checkout = [], Path(self._source.checkout)
+        opaque = attributes(checkout, differing, ("filter", "ident", "working-tree-encoding"))
+        links = bool(differing) and self._setting("core.symlinks")
+        for path, old in differing.items():
+            row = self._baseline.rows[path]
+            is_opaque = set(opaque.get(path, {}).values()) - {UNSET}
+            if row.oid != old.oid:
+                if not (is_opaque or _oid_with_lf(self._baseline.read(path) or b"") == old.oid):
+                    continue
+                self._converted.add(path)
+            if row.mode == old.mode or not (links if LINK in (row.mode, old.mode) else self._modes):
+                found.append(path)
+        return found
+
+    def _setting(self, name: str) -> bool:
+        asked = "config", "--type=bool", "--default=true", name
+        return git(self._source.checkout, *asked, user_config=True).strip() == b"true"
+
+    def _screen(self, sizes: dict[str, int], outside: list[str]) -> Screen | None:
+        """From the private files, and the hidden ones as they were. None if those are too much."""
         tree, texts = Folder(self._source.checkout), []
         room = MAX_HIDDEN - sum(sizes.values())
         for path in self._source.hidden:
-            with suppress(OSError, FileError):
-                found = tree.stat(path)
-                room -= max(found.st_size if found else 0, _LEAST)
-                if room >= 0 and (content := tree.read(path)):
-                    texts.append(content.data)
-        return Screen([*texts, *self._log.read(sizes).values()]) if room >= 0 else None
+            found = tree.stat(path)
+            room -= max(found.st_size if found else 0, _LEAST)
+            if room >= 0 and (content := tree.read(path)):
+                texts.append(content.data)
+        if room < 0:
+            return None
+        more = (path for path in outside if self._policy.paths.hiding(path, False))
+        texts += private_texts(self._source, self._baseline.ignore.prefix, self._present, more)
+        return Screen([*texts, *self._log.read(sizes).values()])
 
     def _undo(self, commit: Logged, blobs: dict[str, bytes], screen: Screen) -> Step | None:
         paths = [path for path in commit.before if path in self._present]
@@ -125,11 +156,11 @@ class Rewriter:
                 before[path] = None
                 self._present.remove(path)  # an older file of this name was another file
             elif old.oid in blobs and self._may_show(path, blobs[old.oid], screen):
-                before[path] = Content(blobs[old.oid], old.mode)
+                now = self._baseline.rows[path].mode
+                mode = old.mode if self._modes or LINK in (old.mode, now) else now
+                before[path] = Content(blobs[old.oid], mode)
             else:
                 self._held.add(path)
-        if not commit.id:
-            paths = [path for path in paths if path not in self._converted]
         deletes = commit.deleted and others <= MAX_PATHS
         if not (paths or commit.is_root or (deletes and all(map(self._is_open, commit.before)))):
             return None
@@ -140,14 +171,15 @@ class Rewriter:
         if path in self._held or b"\0" in data:
             return False
         if path not in self._cleared:
-            now = self._baseline.read(path) or b""
-            if now != data and now == data.replace(b"\n", b"\r\n"):  # as git checks it out
-                self._converted.add(path)
-                return False
-            self._cleared[path] = set(now.splitlines())
-        new = set(data.splitlines()) - self._cleared[path]
-        self._cleared[path] |= new  # if they do not pass, the file is held
-        return screen.passes({line.strip() for line in new})
+            self._cleared[path] = set((self._baseline.read(path) or b"").splitlines())
+        passes = screen.passes(data, path, self._cleared[path])
+        self._cleared[path].update(data.splitlines())  # if they do not pass, the file is held
+        return passes
+
+
+def _oid_with_lf(data: bytes) -> str:
+    data = data.replace(b"\r\n", b"\n")
+    return hashlib.sha1(b"blob %d\0%s" % (len(data), data), usedforsecurity=False).hexdigest()
 
 
 def _own(beside: Logged, message: bytes) -> Logged:
@@ -175,5 +207,5 @@ def _screened(commit: Logged, screen: Screen, held: list[str], others: int) -> L
         notes.append(f"{more} other {'file' if more == 1 else 'files'}")
     if notes:
         message += f"\n\n[jevbox left out the changes to: {', '.join(notes)}]".encode()
-    author = commit.author if screen.passes({commit.author}) else _JEVBOX
+    author = commit.author if screen.passes(commit.author) else _JEVBOX
     return commit._replace(author=author, message=message + b"\n")

@@ -44,6 +44,14 @@ def test_git_works_inside_and_makes_sense_after_a_restore(box):
     assert box.run("git status --porcelain; git log --format=%s").stdout == " M src/app.py\nFirst\n"
 
 
+def test_a_fresh_sandbox_has_none_of_the_history(box):
+    look = "git log --format=%s; ls .git/history"
+    box.expect_fresh()
+    with box.fresh() as fresh:
+        assert fresh.run_trusted(look).stdout == "Baseline\n"
+    assert box.run_trusted(look).stdout == "First\npack\n"
+
+
 def test_the_inner_git_cannot_harm_the_stored_baseline(box):
     assert box.run_trusted("rm -rf .git/*").exit_code != 0
     box.restore(Snapshot())

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from harness.model.scripted import call
-from tests.fix.jobs import PATCH, fix, verify
+from tests.fix.jobs import GIVE_UP, PATCH, fix, verify
 from tests.rig import BUGGY, FIX, FIXED, VERIFY, commit, diff, write
 
 ADD, OLD = "tests/test_calc.py::test_add", "tests/test_env.py::test_env"
@@ -29,6 +29,24 @@ def test_a_failure_that_head_had_too_may_stay_and_is_listed(repository):
     # The model is told which commit is new, under the id that its sandbox knows.
     (new,) = re.findall(r"(\w+) Uncommitted changes \(files: src/calc.py\)", done.prompts[0])
     assert f"{new}\n\ndiff --git a/src/calc.py" in done.prompts[1]
+
+
+def test_tests_see_one_commit_and_cannot_read_an_old_version(repository):
+    one = 'test "$(git log --format=%s)" = Baseline'
+    stored = "git cat-file --batch-all-objects --batch | grep -q 'a + b'"
+    patch = diff(repository, {"src/calc.py": f"{BUGGY}# Look it up.\n"})
+    lookup = f"{one} && grep -q Look src/calc.py && {stored}"
+    assert verify(repository, patch, "--", lookup).ending == (1, "failed")
+    assert verify(repository, PATCH, "--", one).json["passed_on_baseline"]
+
+
+def test_with_held_out_tests_there_is_no_history(repository):
+    write(repository, {"held/test_more.py": "def test_more():\n    pass\n"})
+    look = call("run_command", command="git log --format=is:%s; find .git/history -type f")
+    words = "--holdout", "held", "--", "pytest -q held; false"
+    done = fix(repository, [look, GIVE_UP], *words)
+    assert "is:Baseline" in done.prompts[1]
+    assert not re.search("A change|Uncommitted|pack-history", done.prompts[1])
 
 
 def test_in_a_clean_checkout_the_last_commit_made_the_new_failures(repository):

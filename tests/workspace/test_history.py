@@ -8,8 +8,9 @@ from pathlib import Path
 import pytest
 
 from sandbox.workspace import Snapshot, Store, rewriting
-from sandbox.workspace.inner_history import commits_since, history
+from sandbox.workspace.inner_history import commits_since, history, objects
 from sandbox.workspace.listing import enclosing
+from sandbox.workspace.screening import Screen
 from tests.workspace.trees import Exe, Link, git, policy, repository, staged, write_tree
 
 ALL = policy(write=["**"])
@@ -30,6 +31,9 @@ def inner(store, checkout, rules=ALL):
     """Runs git in a stage, with the baseline's objects where a container would have them."""
     with staged(store, checkout, rules) as stage:
         root = Path(stage.tree.root)
+        for commit in history(stage.baseline, rules)[:1]:
+            stage.move_head(commit.id)
+            shutil.copytree(objects(stage.baseline), root / ".git/history", dirs_exist_ok=True)
         shutil.copytree(
             stage.baseline.folder / "objects", root / ".git/baseline", dirs_exist_ok=True
         )
@@ -132,6 +136,59 @@ def test_no_object_holds_what_is_kept_out(store, tmp_path):
         assert run("status", "--porcelain") == ""
 
 
+@pytest.mark.parametrize(
+    ("path", "kept", "removed"),
+    [
+        ("settings.py", "", "SECRET_KEY = 'django-insecure-a$b(c-d_e=f)g'"),
+        ("settings.py", "SECRET_KEY = (\n    'first part'\n", "    'second part'"),
+        ("settings.py", "DATABASES = {\n", "    'PASSWORD': 'plum tree',"),
+        ("settings.py", "", "DB_PASS = os.environ.get('X', 'changeme')"),
+        ("settings.py", "", "SIGN = 'k#7v(x2@m!q9-z_w4&'"),
+        ("client.py", "", "get(url, auth=('bob', 'plum'))"),
+        ("client.js", "", "const apiKey = `plum`;"),
+        ("client.go", "", "// the password is plum"),
+        ("config.yml", "", "password: Plumtree"),
+        ("deploy.yml", "- name: DB_PASSWORD\n", "  value: plum"),
+        ("pom.xml", "", "<password>plum tree</password>"),
+        ("Dockerfile", "", "ENV DB_PWD plum"),
+        ("init.sql", "", "CREATE USER bob IDENTIFIED BY 'plum';"),
+        ("run.sh", "", "psql postgres://bob:bob@db/app"),
+    ],
+)
+def test_a_removed_line_with_a_secret_does_not_pass(path, kept, removed):
+    known = set(kept.encode().splitlines())
+    assert Screen([]).passes(kept.encode(), path, known)
+    assert not Screen([]).passes((kept + removed).encode(), path, known)
+
+
+def test_code_that_only_handles_secrets_passes():
+    old = b"def check(token):\n    if token.age > 3:\n        pass\n    return 'too old'\n"
+    assert Screen([]).passes(old, "auth.py")
+
+
+@pytest.mark.parametrize(
+    ("place", "text"),
+    [
+        ("top/side/app/local.cfg", b"db = plum tree jam\n"),
+        ("top/side/app/instance/config.py", b"DB = 'plum tree jam'\n"),
+        ("top/side/app/.env", b'DB="plum tree jam"\n'),
+        ("top/side/.env", b"DB=plum tree jam\n"),
+        ("top/.env", b"DB=plum tree jam\n"),
+        ("main/app/.env", b"DB=plum tree jam\n"),
+    ],
+)
+def test_a_value_that_moved_to_a_private_file_is_kept_out(store, tmp_path, place, text):
+    first = {"app/db.py": b"connect('bob', 'plum tree jam')\n", "app/a.py": b"x = 'earlier'\n"}
+    main = repository(tmp_path / "main", first | {".gitignore": b"*.cfg\ninstance/\n.env\n"})
+    git(main, "worktree", "add", "-q", tmp_path / "top/side")
+    root = tmp_path / "top/side/app"
+    commit(root, "Move it", {"db.py": b"connect('bob', DB)\n", "a.py": b"x = 2\n"})
+    write_tree(tmp_path, {place: text})
+    with inner(store, root) as run:
+        everything = run("cat-file", "--batch-all-objects", "--batch")
+    assert ("plum" in everything, "earlier" in everything) == (False, True)
+
+
 def test_a_laxer_runs_history_is_not_shared_with_a_stricter_one(store, project):
     commit(project, "Move it", {"held": b"a line that tells\n", "a.py": b"a line that tells\n"})
     commit(project, "Drop it", {"a.py": b""}, remove=["held"])
@@ -169,9 +226,9 @@ def test_the_checkouts_settings_run_nothing(store, project, tmp_path):
 def test_a_clone_that_lacks_objects_fetches_none(store, project, tmp_path, option, expected):
     git(project, "config", "uploadpack.allowFilter", "true")
     git(tmp_path, "clone", "-q", option, f"file://{project}", "clone")
-    objects = sorted((tmp_path / "clone/.git/objects").rglob("*"))
+    before = sorted((tmp_path / "clone/.git/objects").rglob("*"))
     assert subjects(store, tmp_path / "clone") == expected
-    assert sorted((tmp_path / "clone/.git/objects").rglob("*")) == objects
+    assert sorted((tmp_path / "clone/.git/objects").rglob("*")) == before
 
 
 def test_a_merge_is_one_commit_even_in_a_linked_work_tree(store, project, tmp_path):
@@ -187,6 +244,32 @@ def test_submodules_and_converted_line_ends_are_no_uncommitted_change(store, pro
     commit(project, "More", {".gitattributes": b"*.bat eol=crlf\n", "x.bat": b"x\r\n"})
     with inner(store, project) as run:
         assert run("log", "-1", "--format=%s") + run("status", "--porcelain") == "More\n"
+
+
+@pytest.mark.parametrize(
+    ("setting", "value", "on_disk"),
+    [
+        ("filter.x.clean", "tr a-z A-Z", b"one\n" * 70_000),
+        ("core.autocrlf", "true", b"one\r\n" * 70_000),
+        ("core.filemode", "false", Exe(b"one\n")),
+    ],
+    ids=["filter", "autocrlf", "filemode"],
+)
+def test_a_clean_checkout_has_no_uncommitted_changes(store, project, setting, value, on_disk):
+    git(project, "config", setting, value)
+    rules = b"c filter=x\n" if "filter" in setting else b""
+    commit(project, "More", {"c": on_disk, ".gitattributes": rules})
+    assert git(project, "status", "--porcelain") == b""
+    assert subjects(store, project)[0] == "More"
+    assert subjects(store, write_tree(project, {"a.py": b"edited\n"}))[0] == "Uncommitted changes"
+
+
+def test_a_failure_to_build_the_history_is_not_kept(store, project):
+    baseline = store.capture(project, ALL)
+    away = (project / ".git/objects").rename(project / ".git/away")
+    assert history(baseline, ALL) == []
+    away.rename(project / ".git/objects")
+    assert history(baseline, ALL)[0].subject == "Third"
 
 
 def test_older_commits_become_one(store, project, monkeypatch):
@@ -215,7 +298,7 @@ def test_history_is_built_once_and_ends_where_the_baseline_was_taken(store, proj
     commit(project, "The answer", {"a.py": b"fixed\n"})
     commits = history(baseline, ALL)
     assert commits[0].subject == "Third"
-    pack = baseline.folder / "objects/pack/pack-history.pack"
+    pack = baseline.folder / "history/pack/pack-history.pack"
     os.truncate(pack, 40)
     assert history(baseline, ALL) == commits
     assert pack.stat().st_size > 40
@@ -239,7 +322,8 @@ def test_committing_the_same_files_does_not_move_a_run(store, project):
 def test_the_commits_since_the_last_good_one(store, project):
     def since(ref=None):
         name = ref and git(project, "rev-parse", ref).decode().strip()
-        commits = commits_since(store.capture(project, ALL), ALL, name, (".py",))
+        baseline = store.capture(project, ALL)
+        commits = commits_since(baseline, history(baseline, ALL), name, (".py",))
         return [(each.subject, each.paths, each.others) for each in commits]
 
     third = "Third", ["b.py"], 0
