@@ -68,7 +68,8 @@ class Screen:
 
     def start_of(self, message: bytes) -> bytes:
         """The lines before the first that does not pass."""
-        return b"\n".join(takewhile(self.passes, message.splitlines()))
+        lines = list(takewhile(self.passes, message.splitlines()))
+        return b"\n".join(lines)
 
 
 def _lines(data: bytes) -> list[str]:
