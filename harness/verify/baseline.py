@@ -7,6 +7,7 @@ from harness.eventlog.report import Report, Standing
 from harness.task.testfiles import CODE
 from harness.verify.flakiness import at_times, repeat
 from harness.verify.judge import named, scopes
+from harness.verify.lacks import lacks
 from harness.verify.runners.runner import Selection
 from harness.verify.suite import NoSuchTests, Suite
 from sandbox import Sandbox
@@ -30,18 +31,30 @@ def _described(commit: Commit) -> str:
 
 def _standing(suite: Suite, box: Sandbox, only: Sequence[str]) -> Standing:
     report = suite.run(box)
-    if report.broken or report.problem or report.timed_out:
+    lacking = lacks(report)
+    if report.problem or report.timed_out or (report.broken and not lacking):
         return Standing(report, False)
     chosen = _chosen(report, only) if only else None
     if not report.failing:
         return Standing(report, report.green or at_times(suite, box, lambda run: run.green))
 
-    old = _failing_since(suite, report) if chosen is None else _others(report, chosen)
+    old = (
+        _failing_since(suite, report, bool(lacking)) if chosen is None else _others(report, chosen)
+    )
+    hopeless = tuple(test for test in old if test in lacking)
+    only_those = len(hopeless) == len(report.failing)
+    if report.broken and (only_those or len(hopeless) < len(lacking)):
+        return Standing(report, False)
+    report = replace(report, broken=None)
+    if only_those and chosen is None:
+        why = f"Those that fail do so at the last good commit too: {lacking[hopeless[0]]}"
+        report, hopeless = replace(report, broken=why), ()
+
     target = _others(report, old)
     flaky, entangled = repeat(suite, box, report, target)
     if chosen is None and len(flaky) == len(target):  # no failure is new, so all are to be fixed
-        target, old = report.failing, ()
-        more, entangled = repeat(suite, box, report, _others(report, flaky))
+        target, old = _others(report, hopeless), hopeless
+        more, entangled = repeat(suite, box, report, _others(report, (*flaky, *old)))
         flaky += more
     passed = len(flaky) == len(target) and not report.script_failed
     return Standing(report, passed, flaky, old, entangled)
@@ -71,9 +84,9 @@ def _chosen(report: Report, only: Sequence[str]) -> list[str]:
     return chosen
 
 
-def _failing_since(suite: Suite, report: Report) -> tuple[str, ...]:
+def _failing_since(suite: Suite, report: Report, may_lack: bool) -> tuple[str, ...]:
     """The tests that failed at the last good commit too, even those that now cannot be loaded."""
-    if len(report.failures) == 1 and not report.failures[0].collection:
+    if len(report.failures) == 1 and not (report.failures[0].collection or may_lack):
         return ()  # it is the target either way
     if not suite.last_good:
         return ()

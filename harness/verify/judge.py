@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from harness.eventlog.report import FAILING, SKIPPING, Report, TestStatus
 from sandbox.wording import some
@@ -65,6 +65,8 @@ def judge(
         elif not _unreliable(after):
             faults["Vanished"].append(test)
 
+    if after.failing and pardoned.issuperset(after.failing):
+        after = replace(after, broken=None)  # what only these tests lack is no fault
     reasons = list(_about_the_run(before, after))
     reasons += [f"{fault}: {named(tests)}" for fault, tests in faults.items()]
     outcomes = {now for test, now in after.tests.items() if not after.is_complaint(test)}

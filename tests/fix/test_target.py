@@ -77,6 +77,26 @@ def test_a_test_that_fails_alone_at_the_good_commit_is_not_an_old_failure(projec
     assert (done.ending, done.json["old_failures"]) == ((1, "failed"), [])
 
 
+LACKING = {
+    "a server": "import socket\ndef test_env(): socket.create_connection(('127.0.0.1', 5432))",
+    "a module": "def test_env():\n    import absent_package\n",
+}
+
+
+@pytest.mark.parametrize("source", LACKING.values(), ids=LACKING)
+def test_what_only_an_old_failure_lacks_does_not_stop_a_fix(project, source):
+    commit(commit(project, {"tests/test_env.py": source}), {"README": "later"})
+    done = verify(project, PATCH)
+    assert (done.ending, done.json["old_failures"]) == ((0, "verified"), [OLD])
+
+
+def test_if_all_failures_lack_a_server_since_the_last_good_commit_no_model_is_called(project):
+    commit(project, {"tests/test_env.py": LACKING["a server"], "src/calc.py": FIXED})
+    done = fix(commit(project, {"README": "later"}), [])
+    assert (done.json["outcome"], done.prompts) == ("error", [])
+    assert re.search(r"Connection refused\n.*`services`", done.json["reason"])
+
+
 def test_only_dot_asks_for_every_failure(repository):
     assert verify(repository, PATCH, "--only", ".").ending == (1, "failed")
     assert verify(repository, PATCH, "--only", ".", "--", VERIFY).ending == (0, "verified")
