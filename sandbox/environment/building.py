@@ -94,7 +94,7 @@ class Builder:
             parts.append(rebuilder.RECIPE)
         if plan.monorepo:
             shared = map(FolderTree(plan.monorepo.root).digest, plan.monorepo.shared)
-            siblings = {name: baseline.id for name, baseline in self._siblings(plan).items()}
+            siblings = {name: each.files_id for name, each in self._siblings(plan).items()}
             parts += [plan.monorepo.folder, siblings, *shared]
         parts += [*plan.layers, *self.hidden]
         return Entry(self.home, fingerprints.digest(parts))
