@@ -37,6 +37,7 @@ _OPTIONS = (
     click.argument("words", metavar="[-- TEST COMMAND]", nargs=-1),
     task_flags,
     click.option("--setup", multiple=True, metavar="COMMAND", help="Installs the dependencies."),
+    click.option("--no-checks", is_flag=True, help="Leave the project's linters out."),
     click.option("--test-timeout", type=POSITIVE, metavar="SECONDS", help="One test. Default: 60."),
     click.option("--suite-timeout", type=POSITIVE, metavar="SECONDS", help="All. Default: 900."),
     click.option("--output", metavar="FOLDER", help="For the patch, JSON, JUnit and Markdown."),
@@ -96,6 +97,7 @@ class _Job:
     words: tuple[str, ...]
     flags: Flags
     setup: tuple[str, ...]
+    no_checks: bool
     test_timeout: float | None
     suite_timeout: float | None
     output: str | None
@@ -117,7 +119,8 @@ class _Job:
         timeouts = {"test": self.test_timeout, "suite": self.suite_timeout or Task.suite_timeout}
         # A patch that is both on a branch and in the checkout would block `git switch`.
         flags = replace(self.flags, apply=bool(self.flags.apply)) if self.publishes else self.flags
-        return make(command, flags, {"setup": self.setup or None, "timeouts": timeouts})
+        keys = {"setup": self.setup or None, "checks": () if self.no_checks else None}
+        return make(command, flags, keys | {"timeouts": timeouts})
 
     def carry_out(self, task: Task, patch: bytes = b"") -> None:
         destination = None

@@ -33,6 +33,7 @@ def env(workspace: str | None, as_json: bool) -> None:
         "env": plan.env,
         "services": [{**vars(each), "env": dict(each.env)} for each in plan.services],
         "verify": plan.test_command,
+        "checks": plan.checks,
     }
     for service in keys["services"]:
         del service["kind"]

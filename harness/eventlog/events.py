@@ -1,7 +1,7 @@
 """What can happen in an agent run."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from enum import StrEnum, auto
 from typing import Any, Literal
 
@@ -98,10 +98,12 @@ class Tested(Event, kind="tested"):
     findings: tuple[Finding, ...] = ()
     baseline: str = ""  # the tree that a verdict was reached on
     commits: tuple[str, ...] = ()
+    checks: tuple[str, ...] = ()
+    unchecked: tuple[str, ...] = ()
 
     @property
     def standing(self) -> Standing:
-        return Standing(self.report, self.passed, self.flaky, self.old, self.entangled)
+        return Standing(**{each.name: getattr(self, each.name) for each in fields(Standing)})
 
 
 @dataclass(frozen=True)

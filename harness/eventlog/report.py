@@ -120,6 +120,8 @@ class Standing:
     old: tuple[str, ...] = ()  # failures that are not the patch's to fix
     entangled: tuple[str, ...] = ()  # tests that fail only when the others run too
     commits: tuple[str, ...] = ()  # a line for each since the last good one, the newest first
+    checks: tuple[str, ...] = ()  # the task's checks that count
+    unchecked: tuple[str, ...] = ()  # a line for each of the others, with the reason
 
     @property
     def excused(self) -> frozenset[str]:

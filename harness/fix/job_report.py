@@ -58,6 +58,8 @@ class JobReport:
             "outcome": self.outcome,
             "reason": self.reason,
             "command": self.state.task.verify if self.state else None,
+            "checks": list(self.before.checks) if self.before else [],
+            "unchecked": list(self.before.unchecked) if self.before else [],
             "method": latest.report.method if latest else None,
             "before": _counts(self.before.report) if self.before else None,
             "after": _counts(self.after.report) if self.after else None,

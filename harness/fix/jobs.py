@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from harness.task.additions import detected_tests
+from harness.task.additions import detected
 from harness.task.definition import Task
 from harness.task.loading import Flags, load_task
 from harness.task.testfiles import PRESET, is_test_file, runner_settings
@@ -45,16 +45,18 @@ def _guarded(keys: dict[str, Any], command: str | None, flags: Flags) -> Task:
         raise InputError("The test command is empty. Leave it out to use the project's own.")
     # Detection needs the workspace, which only loading settles; `holdout` needs some `verify`.
     task = load_task({"policy": PRESET, **keys, "verify": command or "true"}, flags)
-    command = task.verify if command and task.verify else _detected(task)
-    own = (path for path in scripts(command, task.workspace) if not is_test_file(path))
+    if not command:
+        task = _with_detected(task, checks=keys.get("checks") is None)
+    own = (path for path in scripts(task.verify or "", task.workspace) if not is_test_file(path))
     policy = Policy.from_json(task.policy).protecting(own, _RUNS_THE_TESTS, literal=True)
     policy = policy.protecting(runner_settings(), _SETS_THE_TESTS_UP)
-    return replace(task, verify=command, policy=policy.to_json())
+    return replace(task, policy=policy.to_json())
 
 
-def _detected(task: Task) -> str:
-    if command := detected_tests(task):
-        return command
+def _with_detected(task: Task, *, checks: bool) -> Task:
+    if project := detected(task):
+        found = tuple(str(check.command) for check in project.checks) if checks else task.checks
+        return replace(task, verify=str(project.test_command), checks=found)
     raise InputError(
         f"Found no Python, npm, Cargo or Go project in {task.workspace}. "
         "Name the test command after `--`, as in `jevbox fix -- make test`."

@@ -53,7 +53,7 @@ def _parts(job: JobReport) -> Iterator[str]:
         yield fenced(job.patch.decode(errors="replace"), _DIFF, "diff")
     yield from _section("Changed, but not shown", _listed(job.withheld or ()))
     if before:
-        yield from _section("Tests", [state.task.verify or ""])
+        yield from _section("Tests", [state.task.verify or "", *before.checks, *before.unchecked])
         yield _table(before, after)
         yield f"Judged by {_METHODS[(after or before).report.method]}."
         yield from _section("Fixed", _listed(job.fixed))

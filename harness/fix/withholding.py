@@ -55,6 +55,7 @@ def withheld(job: JobReport, filtered: Filtered | None) -> JobReport:
             old=named(run.old),
             fixed=named(run.fixed),
             findings=findings(run.findings),
+            checks=run.checks,
         )
 
     reason = _REASONS.get(job.outcome, LEFT_OUT)

@@ -122,7 +122,7 @@ def _tested(event: ev.Tested) -> Line:
     by_tool = event.purpose == "tool"  # then its `Acted` says the same
     what = "run_tests" if by_tool else event.purpose
     verdict = "passed" if event.passed else "failed"
-    remarks = (*event.reasons, *map(str, event.findings))
+    remarks = (*event.reasons, *map(str, event.findings), *event.unchecked)
     text = " ".join([f"{what} {verdict}: {event.report.summary}.", *remarks])
     passed: Tone = "warn" if event.findings else "good"
     return Line("" if by_tool else "tests", passed if event.passed else "bad", text, progress=True)

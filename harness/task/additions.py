@@ -11,6 +11,7 @@ from harness.task.policy import policy_of
 from harness.task.schema import ServiceSpec, TaskSpec
 from sandbox.document import Document
 from sandbox.environment import Additions, FolderTree, detect
+from sandbox.environment.project import Project
 from sandbox.environment.services import DEFAULT_PORTS, Service, kind_of
 from sandbox.environment.toolchains import is_package, problem_with
 from sandbox.errors import InputError
@@ -80,9 +81,8 @@ def checkout_of(task: Task) -> FolderTree:
     return FolderTree(root, visibility(root, policy_of(task), home_path()))
 
 
-def detected_tests(task: Task) -> str | None:
-    project = detect(checkout_of(task))
-    return str(project.test_command) if project else None
+def detected(task: Task) -> Project | None:
+    return detect(checkout_of(task))
 
 
 def _from_host(name: str) -> str:

@@ -43,6 +43,7 @@ class Task:
     input_size: int = 0  # of that command's standard input, or of the `patch` driver's patch
     plan: tuple[Step, ...] = ()
     verify: str | None = None
+    checks: tuple[str, ...] = ()  # linters that join `verify`, as `verify/checks.py` decides
     image: str | None = None
     setup: tuple[str, ...] | None = None
     toolchains: Mapping[str, str] = field(default_factory=dict)

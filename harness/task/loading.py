@@ -83,6 +83,9 @@ def load_task(
     if not spec.verify and (spec.holdout or flags.holdout or flags.since or flags.only):
         raise InputError("`holdout`, --since and --only choose among tests, so they need `verify`.")
 
+    if spec.checks and not spec.verify:
+        raise doc.error(["checks"], "`checks` run after the tests, so they need `verify`.")
+
     policy = _policy(doc, spec, flags, folder, workspace, named, confine)
     on_host = (file for name in plugins for file in plugin_files(name, workspace))
     own = filter(None, [doc.path, *on_host])
@@ -102,6 +105,7 @@ def load_task(
         driver=flags.driver,
         plan=_plan(doc, spec, known_tools=not plugins),
         verify=spec.verify,
+        checks=spec.checks or (),
         editable_tests=(flags.tests or spec.tests) == "editable",
         holdout=_holdout(doc, (*spec.holdout, *flags.holdout), workspace),
         since=_since(flags.since, workspace) if spec.verify else None,

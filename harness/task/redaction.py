@@ -15,6 +15,7 @@ def check_loggable(task: Task) -> None:
     }
     commands: dict[str, object] = {
         "verify": task.verify,
+        "checks": task.checks,
         "setup": task.setup,
         "plan": [s.check for s in task.plan],
     }

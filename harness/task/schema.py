@@ -86,6 +86,7 @@ class TaskSpec(Strict):
     permissions: PolicySpec | None = None
     policy: Text | None = Field(None, description="A policy file or a preset.")
     verify: Prose | None = Field(None, description="Must succeed on the patch, in a fresh sandbox.")
+    checks: Texts | None = Field(None, description="Linters, each of which must stay green.")
     tests: Literal["fixed", "editable"] = Field(
         "fixed", description="Whether the patch may be judged by its own edits to existing tests."
     )

@@ -15,9 +15,8 @@ from harness.eventlog.record import decode, encode
 from harness.eventlog.report import Report, Standing
 from harness.eventlog.state import RunState
 from harness.sandboxes import Sandboxes
-from harness.task.additions import detected_tests
-from harness.verify import holdout
-from harness.verify.baseline import survey
+from harness.task.additions import detected
+from harness.verify import checks, holdout
 from harness.verify.build_files import changed_build_files
 from harness.verify.judge import judge, passing
 from harness.verify.original_tests.split_patch import split
@@ -34,21 +33,31 @@ class Tester:
     verifiers: Sequence[plugins.Verifier]
     _reports: dict[tuple[str, str], Report] = field(default_factory=dict)  # kept out of the log
 
-    @cached_property
+    @property
     def command(self) -> str | None:
+        """The tests, and once the baseline has been tested, the checks that count."""
+        before, restore = self.log.state.before, self.log.redactor.restore
+        return self._tests and checks.joined(
+            self._tests, map(restore, before.checks if before else ())
+        )
+
+    @cached_property
+    def _tests(self) -> str | None:
         """The task's `verify`, or else the project's own test command."""
         task = self.log.state.task
         if task.verify:
             return self.log.redactor.restore(task.verify)
-        return detected_tests(task)
+        return str(project.test_command) if (project := detected(task)) else None
 
     def on_baseline(self, call: Call) -> Tested:
-        working = self.sandboxes.box
-        suite = self._suite(working, call)
+        working, task = self.sandboxes.box, self.log.state.task
+        suite = replace(self._suite(working, call), command=self._tests or "false")
         held_out = self._held_out(suite)
         with suite.fresh(Snapshot()) if working.snapshot else nullcontext(working) as box:
-            before = survey(suite, box, self.log.state.task.only)
+            commands = tuple(map(self.log.redactor.restore, task.checks))
+            before = checks.survey_with(commands, suite, box, task.only, fixing=task.fixing)
         if held_out:  # so that no model is paid for work that they cannot judge
+            suite = replace(suite, command=checks.joined(suite.command, before.checks))
             holdout.on_baseline(suite, held_out, before.report)
         working.reset_services()  # for the first command, which may run the tests by itself
         return Tested("baseline", "", **vars(before), baseline=working.baseline.id)

@@ -29,7 +29,7 @@ _MARKER = re.compile(
 )
 _LISTS_PACKAGES = re.compile(r"(^|/)((uv|poetry|pdm|yarn|Pipfile)\.lock|Pipfile|pnpm-lock\.yaml)$")
 _SOURCE = re.compile(r"(?<!^noxfile)\.py$")
-TESTING = "It changes the test command, variables or services that a later run would detect."
+TESTING = "It changes the tests, checks, variables or services that a later run would detect."
 _BUILDS = re.compile(rb"setuptools|distutils")
 
 
@@ -144,7 +144,7 @@ def _set_up(tree: StoredTree, options: _Options, changed: Collection[str]) -> _S
         (plan.base, (*plan.toolchains.values(), *plan.packages, *plan.commands, *plan.indexes))
         for plan in plans
     ]
-    testing = plans[0].test_command, plans[0].env, plans[0].services
+    testing = plans[0].test_command, plans[0].checks, plans[0].env, plans[0].services
     return _SetUp(tree, steps, tracer.trace.inputs, testing)
 
 

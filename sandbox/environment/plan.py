@@ -16,7 +16,7 @@ from sandbox.environment.monorepo import Monorepo
 from sandbox.environment.prebuilt import compiled_by
 from sandbox.environment.project import Additions
 from sandbox.environment.services import Service
-from sandbox.environment.toolchains import COMPILERS, package_layers, toolchain_layers
+from sandbox.environment.toolchains import CLIPPY, COMPILERS, package_layers, toolchain_layers
 from sandbox.environment.trees import FolderTree, Tree
 from sandbox.errors import InputError
 
@@ -43,6 +43,7 @@ class Plan(NamedTuple):
     services: tuple[Service, ...] = ()
     monorepo: Monorepo | None = None
     test_command: str = ""  # as it is detected
+    checks: tuple[str, ...] = ()  # likewise
     indexes: tuple[Found, ...] = ()  # those that the project's CI installs from
 
     @property
@@ -65,6 +66,7 @@ def make_plan(
         declared = dependencies(project, folder, monorepo.shared if monorepo else ())
     env = dict(project.env) if project else {}
     detected = project.test_command if project else ""
+    checks = tuple(check.command for check in project.checks) if project else ()
     base: str | Dockerfile | None = None
     if image:
         base = _named_dockerfile(files, image) if is_dockerfile(image) else image
@@ -95,6 +97,8 @@ def make_plan(
         with_rust = compiled and RUST.search("".join(map(files.peek, PYTHON_SCRIPTS)))
         started = [*commands, detected, test_command or "", "cargo" if with_rust else ""]
         layers = [COMPILERS] * (compiled and setup is None) + toolchain_layers(versions, started)
+        if "rust" not in versions and any(each.startswith("cargo clippy") for each in checks):
+            layers.append(CLIPPY)
 
     own = "\n".join([*(setup or ()), *additions.extra_setup])
     if isinstance(base, Dockerfile):
@@ -115,6 +119,7 @@ def make_plan(
         services=(*(each for each in services if each.kind not in named), *additions.services),
         monorepo=monorepo if any(re.search(r"\buv ", each) for each in commands) else None,
         test_command=detected,
+        checks=checks,
         indexes=indexes,
     )
 

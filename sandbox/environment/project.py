@@ -23,6 +23,16 @@ class Needs:
 
 
 @dataclass(frozen=True)
+class Check:
+    """A linter or a type checker."""
+
+    kind: Kind
+    program: tuple[str, ...]  # the words that the command starts with
+    command: Found
+    needs: Needs
+
+
+@dataclass(frozen=True)
 class Project:
     kind: Kind
     test_command: Found
@@ -31,6 +41,7 @@ class Project:
     packages: tuple[Found, ...]  # Debian's
     services: tuple[Service, ...]
     needs: Needs
+    checks: tuple[Check, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -6,12 +6,13 @@ Each tool reads its own lock file, sources and indexes, so no package comes from
 import re
 import shlex
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from sandbox.environment.detection.python import import_roots
 from sandbox.environment.extensions import COMPILED, PYTHON_SCRIPTS, RUST
 from sandbox.environment.found import Found, derived, source_of
 from sandbox.environment.manifests import Manifests, strings, table
-from sandbox.environment.project import Needs, Project
+from sandbox.environment.project import Check, Needs, Project
 from sandbox.environment.requirements import Declarations, normal
 
 _UV_PIP = "uv pip install"
@@ -45,7 +46,7 @@ def python_commands(files: Manifests, project: Project, shared: Sequence[str]) -
     plugins, versions = _pytest_needs(Manifests(files.tree))  # read apart, to key no cache
     requirements = [*declared.requirements(needs), *plugins, *versions]
     must_install = installable and _must_install(files, declared, roots, texts)
-    is_usual = not (tool or must_install or "python" in project.toolchains)
+    is_usual = not (tool or must_install or project.checks or "python" in project.toolchains)
     if is_usual and all(map(_in_default_image, requirements)):
         return ()
 
@@ -58,9 +59,9 @@ def python_commands(files: Manifests, project: Project, shared: Sequence[str]) -
         steps.append(_tag(files))
     # Or every stage would get cargo's build.
     before = "export CARGO_TARGET_DIR=/tmp/cargo-target; " if RUST.search(texts) else ""
-    installs = [
-        Found(f"{_UV_PIP} {shlex.join(call)}", source_of(call[0])) for call in needs.installs
-    ]
+    if not any(map(_HAS_SOURCE.search, requirements)):
+        steps += _install_checks(declared, tool, needs, project.checks, shared)
+    installs = _calls(needs)
     own = [
         Found(each, tool or declared.manifest)
         for each in _install_project(declared, tool, needs, installable)
@@ -75,7 +76,40 @@ def python_commands(files: Manifests, project: Project, shared: Sequence[str]) -
         steps.append(derived(before + command + frozen, command))
     steps += [derived(before + command, command) for command in installs]
     runners = ["pytest", *(name for name in plugins if not name.startswith("-"))]
-    return (*steps, f"{_UV_PIP} {shlex.join(runners)}", _COMPILE)
+    steps.append(f"{_UV_PIP} {shlex.join(runners)}")
+    if linters := dict.fromkeys(check.program[0] for check in project.checks):
+        steps.append(f"{_UV_PIP} {shlex.join(linters)} || true")
+    return (*steps, _COMPILE)
+
+
+def _calls(needs: Needs) -> list[Found]:
+    return [Found(f"{_UV_PIP} {shlex.join(call)}", source_of(call[0])) for call in needs.installs]
+
+
+def _install_checks(
+    declared: Declarations, tool: str, tests: Needs, checks: Sequence[Check], shared: Sequence[str]
+) -> list[Found]:
+    """They go first and may fail, so that the tests get what they ask for in any case.
+
+    A job that has a source of its own for some package gets only its linter: installed apart from
+    the rest, a package of that name could come from the index.
+    """
+    steps = []
+    for check in checks:
+        needs = declared.existing(check.needs)
+        more = replace(
+            needs,
+            extras=[name for name in needs.extras if name not in tests.extras],
+            groups=[name for name in needs.groups if name not in tests.groups],
+            installs=[call for call in needs.installs if call not in tests.installs],
+        )
+        if needs.indexes or shared or any(map(_HAS_SOURCE.search, declared.requirements(more))):
+            continue
+        commands: list[str] = [*_calls(more)]
+        if more.extras or more.groups:
+            commands += _install_project(declared, tool, more, installable=False)
+        steps += [derived(f"{command} || true", check.command) for command in commands]
+    return list(dict.fromkeys(steps))
 
 
 def _tool(declared: Declarations) -> str:

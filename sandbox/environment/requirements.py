@@ -62,13 +62,17 @@ class Declarations:
         )
         return {normal(name): entries for found in tables for name, entries in found.items()}
 
-    def complete(self, needs: Needs) -> Needs:
-        """Less the extras and groups that do not exist, and with the usual ones if it has none."""
-        needs = replace(
+    def existing(self, needs: Needs) -> Needs:
+        """Less the extras and groups that the project does not have."""
+        return replace(
             needs,
             extras=[name for name in needs.extras if normal(name) in {"*", *self.extras}],
             groups=[name for name in needs.groups if normal(name) in {"*", *self.groups}],
         )
+
+    def complete(self, needs: Needs) -> Needs:
+        """With the usual extras, groups and files for tests, if it names none."""
+        needs = self.existing(needs)
         files = [word for call in needs.installs for word in call if self.files.is_file(word)]
         usual = Needs()
         if not any(map(_FOR_TESTS.search, [*needs.extras, *needs.groups, *files])):

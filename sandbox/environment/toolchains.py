@@ -69,6 +69,7 @@ def _apt(packages: str, chosen: str = "") -> str:
 
 
 COMPILERS = _apt("g++ make pkg-config python3-dev")
+CLIPPY = _apt("rust-web-clippy")  # conda-forge's Rust comes with it
 # For a dependency that has no wheel. Hosted CI runners have these, so CI files do not name them.
 BUILD_TOOLS = _apt(
     "g++ make pkg-config python3-dev libffi-dev libssl-dev zlib1g-dev libpq-dev libxml2-dev "

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from harness.eventlog.state import RunState, Turn
+from harness.verify.checks import joined
 from sandbox import Policy
 from sandbox.wording import some, trim
 
@@ -41,7 +42,8 @@ def brief(state: RunState, shown: Sequence[Turn], limit: int) -> str:
     task = state.task
     parts = [f"Goal: {task.goal}"]
     if task.verify:
-        parts[0] += f"\nThe work is accepted when this passes: {task.verify}"
+        command = joined(task.verify, state.before.checks if state.before else ())
+        parts[0] += f"\nThe work is accepted when this passes: {command}"
     if task.plan:
         steps = "\n".join(f"{step.id}. {step.name}" for step in task.plan)
         parts.append(f"Plan (call complete_step after each step):\n{trim(steps, limit // 8)}")

@@ -11,7 +11,7 @@ from sandbox.environment.detection.recipe import Recipe
 from sandbox.environment.detection.versions import toolchains
 from sandbox.environment.found import Found, derived
 from sandbox.environment.manifests import Manifests, table
-from sandbox.environment.project import Kind, Project
+from sandbox.environment.project import Check, Kind, Project
 from sandbox.environment.trees import Tree
 
 _PYTHON = ("pyproject.toml", "setup.py", "setup.cfg", "requirements.txt", "tox.ini", "pytest.ini")
@@ -37,10 +37,12 @@ def detect(workspace: Path | Tree) -> Project | None:
     if not (kinds := _kinds(files)):
         return None
     kind, recipe, in_ci, given = kinds[0], Recipe(), Found(""), dict[str, Found]()
+    checks: tuple[Check, ...] = ()
     if _has_more_than_manifests(files):
-        from sandbox.environment.detection.choice import choose
+        from sandbox.environment.detection.choice import checks_of, choose, ci_jobs
 
-        kind, recipe, in_ci, given = choose(files, kinds)
+        kind, recipe, in_ci, given = choose(files, jobs := ci_jobs(files), kinds)
+        checks = checks_of(files, jobs, kind)
     variables = {n: v for n, v in given.items() if not _NOT_PASSED.fullmatch(n)}
     own = python_path(files, variables.pop("PYTHONPATH", "")) if kind == "python" else _ENV[kind]
     if kind == "python" and any(service.kind == "postgres" for service in recipe.services):
@@ -53,6 +55,7 @@ def detect(workspace: Path | Tree) -> Project | None:
         packages=tuple(dict.fromkeys(recipe.packages)),
         services=tuple({each.port: each for each in reversed(recipe.services)}.values()),
         needs=recipe.needs,
+        checks=checks,
     )
 
 
@@ -69,7 +72,9 @@ def _kinds(files: Manifests) -> list[Kind]:
 def _has_more_than_manifests(files: Manifests) -> bool:
     """Reading scripts takes a shell parser and more, which many starts can do without."""
     names = r"(?i)\.git(hub|lab-ci\.yml)|\.devcontainer.*|[tn]ox.*|hatch\.toml|.*(make|just)file"
-    if any(re.fullmatch(rf"{names}|.*compose.*\.ya?ml", name) for name in files.names()):
+    if any(
+        re.fullmatch(rf"{names}|.*(compose|pre-commit).*\.ya?ml", name) for name in files.names()
+    ):
         return True
     settings = files.peek("pyproject.toml") + files.peek("setup.cfg")
     return bool(re.search(r"tool\.(tox|poe\b|hatch\.envs|pdm\.scripts)|\[testenv", settings))

@@ -10,7 +10,7 @@ from sandbox.environment.detection.recipe import Recipe, Test
 from sandbox.environment.detection.whole_suite import whole_command, widest
 from sandbox.environment.found import Found
 from sandbox.environment.manifests import Manifests
-from sandbox.environment.project import Kind
+from sandbox.environment.project import Check, Kind
 
 _MOST = 300  # jobs, counting each entry of a matrix
 
@@ -22,30 +22,41 @@ class Choice(NamedTuple):
     variables: dict[str, Found]
 
 
-def choose(files: Manifests, kinds: Sequence[Kind]) -> Choice:
+def ci_jobs(files: Manifests) -> list[Recipe]:
+    return list(islice(chain(github.recipes(files), gitlab.recipes(files)), _MOST))
+
+
+def checks_of(files: Manifests, jobs: Sequence[Recipe], kind: Kind) -> tuple[Check, ...]:
+    """The first command that is found for each linter."""
+    usual = _followed(files, task_runners.usual_for_checks(files))
+    first: dict[tuple[str, ...], Check] = {}
+    for check in (check for recipe in chain(jobs, usual) for check in recipe.checks):
+        first.setdefault(check.program, check)
+    return tuple(check for check in first.values() if check.kind == kind)
+
+
+def choose(files: Manifests, jobs: Sequence[Recipe], kinds: Sequence[Kind]) -> Choice:
     """A folder that could be of several kinds is of the first that has tests in a recipe."""
-    in_ci = islice(chain(github.recipes(files), gitlab.recipes(files)), _MOST)
-    jobs, local = list[Recipe](), list[Recipe]()
-    for recipe in in_ci:
+    local = list[Recipe]()
+    for recipe in jobs:
         if _tests(recipe, kinds[0]) and not recipe.aside:
-            return _choice(kinds[0], recipe, in_ci, files)
-        jobs.append(recipe)
-    for recipe in _without_ci(files):
+            return _choice(kinds[0], recipe, jobs, files)
+    for recipe in _followed(files, (*task_runners.USUAL, "")):  # the last is no command at all
         if _tests(recipe, kinds[0]):
-            return _choice(kinds[0], recipe, iter(()), files)
+            return _choice(kinds[0], recipe, (), files)
         local.append(recipe)
     has_python_tests = any("test" in path for path in files.walk(3) if path.endswith(".py"))
     seen = sorted([*jobs, *local], key=lambda recipe: recipe.aside)
     for kind in kinds if kinds[0] != "python" or not has_python_tests else kinds[:1]:
         for recipe in seen:
             if _tests(recipe, kind):
-                return _choice(kind, recipe, iter(jobs), files)
+                return _choice(kind, recipe, jobs, files)
     # A task runner whose test command is not understood still says what the tests need.
     recipe = next((each for each in local if each.needs != local[-1].needs), local[-1])
     return Choice(kinds[0], recipe, Found(""), {})
 
 
-def _choice(kind: Kind, recipe: Recipe, jobs: Iterator[Recipe], files: Manifests) -> Choice:
+def _choice(kind: Kind, recipe: Recipe, jobs: Sequence[Recipe], files: Manifests) -> Choice:
     """A job that is aside from the main suite says what the tests need, but not which to run."""
     test = widest(_tests(recipe, kind))
     main = chain([recipe], (job for job in jobs if not job.aside))
@@ -60,9 +71,9 @@ def _tests(recipe: Recipe, kind: Kind) -> list[Test]:
     return [test for test in recipe.tests if test.invocation.kind == kind]
 
 
-def _without_ci(files: Manifests) -> Iterator[Recipe]:
-    """The last is that of no command at all."""
-    for command in (*task_runners.USUAL, ""):
+def _followed(files: Manifests, commands: Sequence[str]) -> Iterator[Recipe]:
+    """What each command comes to on a developer's machine."""
+    for command in commands:
         shell = devcontainer.shell_in(files)
         shell.recipe.services += compose_services(files)
         shell.follow(Found(command))

@@ -8,14 +8,14 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from sandbox.environment.detection import installs, task_runners
+from sandbox.environment.detection import checks, installs, task_runners
 from sandbox.environment.detection.compose import compose_services, service_named
 from sandbox.environment.detection.recipe import UNKNOWN, Recipe, Test
 from sandbox.environment.detection.test_commands import recognise
 from sandbox.environment.detection.words import expand, options, simple_commands, values
 from sandbox.environment.found import Found
-from sandbox.environment.manifests import Manifests
-from sandbox.environment.project import Needs
+from sandbox.environment.manifests import Manifests, table
+from sandbox.environment.project import Check, Needs
 from sandbox.environment.services import kind_of
 from sandbox.environment.toolchains import is_package
 from sandbox.shell.syntax import Command, text_of
@@ -85,6 +85,7 @@ class Shell:
             self.child(**_assigned(inner[:count], source))._run(inner[count:], source)
         elif not self._script(words, source) and not self._install(words, source):
             self._test(words, source)
+            self._check(words, source)
 
     def _unwrap(self, words: list[str], source: str) -> list[str] | None:
         """The command that this one only starts."""
@@ -101,6 +102,8 @@ class Shell:
             case ["uvx", *rest] | ["uv", "tool", "run", *rest] | ["pipx", "run", *rest]:
                 found, inner = options(rest, (*installs.VALUED, "--spec"), anywhere=False)
                 self._python_named(found, source)
+                if inner and re.fullmatch(r"(ruff|mypy|flake8)@[\d.]+", inner[0]):
+                    self._install(["pip", "install", inner[0].replace("@", "==")], source)
                 return inner
             case ["uv", "run", *rest]:
                 found, inner = options(rest, installs.VALUED, anywhere=False)
@@ -128,6 +131,9 @@ class Shell:
         task = task_runners.read(words, self.files, {"python": python, **self.variables})
         if task is None:
             return False
+        if task.aside:
+            self._follow_aside(task.scripts)
+            return True
         if task.isolated and not self.recipe.tests:
             self.recipe.needs = Needs(indexes=self.recipe.needs.indexes)
         shell, needs = self.child(), self.recipe.needs
@@ -138,6 +144,13 @@ class Shell:
             shell.folder = self.folder
         self.recipe.needs = needs
         return True
+
+    def _follow_aside(self, scripts: Sequence[Found]) -> None:
+        """Only for the checks that they run."""
+        needs = Needs(indexes=[*self.recipe.needs.indexes])
+        shell = replace(self.child(), recipe=Recipe(needs=needs, checks=self.recipe.checks))
+        for script in scripts:
+            shell.follow(script)
 
     def _install(self, words: list[str], source: str) -> bool:
         recipe = self.recipe
@@ -204,6 +217,18 @@ class Shell:
                 folder = "."
         known = {name: value for name, value in self.variables.items() if UNKNOWN not in value}
         self.recipe.tests.append(Test(found, folder, source, known))
+
+    def _check(self, words: list[str], source: str) -> None:
+        if self.folder != ".":
+            return
+        if found := checks.recognise(words, self.variables):
+            linter, command = found
+            self.recipe.checks.append(Check(*linter, Found(command, source), self.recipe.needs))
+        elif words[0] in ("npm", "yarn", "pnpm"):
+            name = next((word for word in words[1:] if word != "run" and word[:1] != "-"), "")
+            script = table(self.files.json("package.json"), "scripts").get(name)
+            if isinstance(script, str) and name != "test":  # that is the test command already
+                self._follow_aside([self.files.found(script, "package.json", f'"{name}"')])
 
 
 def _assigned(words: Sequence[str], source: str) -> dict[str, Found]:

@@ -116,6 +116,10 @@ def _action(shell: Shell, uses: Found, step: dict[str, Any], context: Context) -
         recipe.services += service("localhost", {"image": derived(server[1], uses), "env": env})
     if "apt-pkgs" in uses and "packages" in given:
         shell.follow(derived(f"apt install {' '.join(given['packages'].split())}", uses))
+    elif "/ruff-action@" in uses:
+        pin = "".join(re.findall(r"^\d[\d.]*$", given.get("version", "")))
+        arguments = f"{given.get('args', 'check')} {given.get('src', '')}"
+        shell.follow(derived(f"uvx ruff{pin and f'@{pin}'} {arguments}", uses))
     elif uses.startswith("actions-rs/cargo"):
         shell.follow(derived(f"cargo {given.get('command')} {given.get('args', '')}", uses))
     elif script := given.get("run") or given.get("command"):  # such as an action that retries

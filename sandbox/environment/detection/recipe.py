@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from sandbox.environment.found import Found, derived
-from sandbox.environment.project import Kind, Needs
+from sandbox.environment.project import Check, Kind, Needs
 from sandbox.environment.services import Service
 
 UNKNOWN = "${JEVBOX_UNKNOWN}"  # stands for a value that only the CI server has, such as a secret
@@ -41,6 +41,7 @@ class Recipe:
     services: list[Service] = field(default_factory=list)
     needs: Needs = field(default_factory=Needs)
     tests: list[Test] = field(default_factory=list)
+    checks: list[Check] = field(default_factory=list)
     builds: bool = False  # it runs the package's `build` script before its tests
 
     def take_toolchain_of(self, image: object) -> None:

@@ -10,6 +10,7 @@ from sandbox.environment.found import Found
 class Task(NamedTuple):
     scripts: list[Found]
     isolated: bool = False  # it makes an environment of its own, so earlier installs do not count
+    aside: bool = False  # it runs checks, and says nothing of the tests
 
 
 def install(requirements: Iterable[str], extras: Iterable[str], groups: Iterable[str]) -> str:

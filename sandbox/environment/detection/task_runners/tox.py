@@ -15,7 +15,7 @@ _VALUED = ("-e", "-f", "-c", "-m", "-p", "--py", "--installpkg", "--workdir")
 _CONDITION = re.compile(r"([\w,!.{}\s-]+?)\s*:\s+(.*)")
 _PYTHON = re.compile(r"(?:py)?(3)\.?(\d+)")
 _UNUSUAL = re.compile(r"latest|main|master|dev|nightly|min|oldest|lowest|pypy|doc|lint|mypy|\dt\b")
-_CHECKS = re.compile(r"lint|mypy|typ(e|ing)|docs|bench|codspeed")
+_CHECKS = re.compile(r"lint|mypy|flake8|ruff|pyright|style|typ(e|ing)|docs|bench|codspeed")
 _PLACES = {
     **dict.fromkeys(("toxinidir", "tox_root"), "/workspace"),
     **dict.fromkeys(("envpython", "env_python"), "python"),
@@ -32,8 +32,6 @@ def read(words: Sequence[str], files: Manifests, variables: Mapping[str, str]) -
         return None
     own = words[: words.index("--")] if "--" in words else words
     env = _choose(*_asked(own, variables, listed_envs), variables["python"])
-    if _CHECKS.search(env):
-        return Task([])
     factors = _factors(env)
     title = next((t for t in sections if t and env in _names(t)), "")
     settings = sections.get("", {}) | sections.get(title, {})
@@ -56,7 +54,13 @@ def read(words: Sequence[str], files: Manifests, variables: Mapping[str, str]) -
     folder = "".join(f"cd {shlex.quote(each)}\n" for each in lines("changedir", "change_dir"))
     scripts["commands"] = folder + "\n".join(line.lstrip("-! ") for line in lines("commands"))
     landmark = title or ("env_run_base" if name.endswith(".toml") else "[testenv]")
-    return Task([files.found(text, name, landmark, key) for key, text in scripts.items()], True)
+    found = [files.found(text, name, landmark, key) for key, text in scripts.items()]
+    return Task(found, isolated=True, aside=bool(_CHECKS.search(env)))
+
+
+def environments_for_checks(files: Manifests) -> list[str]:
+    """Those that a bare `tox` runs."""
+    return list(filter(_CHECKS.search, _settings(files)[1]))
 
 
 def _settings(files: Manifests) -> tuple[str, list[str], dict[str, dict[str, Any]]]:
