@@ -25,11 +25,13 @@ if TYPE_CHECKING:
     from sandbox.environment.services import Service
     from sandbox.policy import Policy
     from sandbox.runtime import CommandResult
+    from sandbox.runtime.background import BackgroundStatus
     from sandbox.workspace import Snapshot
 
 __all__ = [
     "Additions",
     "AsyncSandbox",
+    "BackgroundStatus",
     "CommandResult",
     "Conflict",
     "EngineError",
@@ -54,6 +56,7 @@ _HOMES = {
     "Service": "environment.services",
     "Policy": "policy",
     "CommandResult": "runtime",
+    "BackgroundStatus": "runtime.background",
     "Snapshot": "workspace",
 }
 

@@ -44,6 +44,9 @@ class AsyncSandbox:
 
     run = _coroutine(Sandbox.run)
     run_trusted = _coroutine(Sandbox.run_trusted)
+    start_background = _coroutine(Sandbox.start_background)
+    check_background = _coroutine(Sandbox.check_background)
+    ended_background = _coroutine(Sandbox.ended_background)
     read_file = _coroutine(Sandbox.read_file)
     write_file = _coroutine(Sandbox.write_file)
     delete_file = _coroutine(Sandbox.delete_file)
@@ -103,6 +106,10 @@ class AsyncSandbox:
     @property
     def left_out(self) -> tuple[str, ...]:
         return self.sync.left_out
+
+    @property
+    def background(self) -> dict[int, str]:
+        return self.sync.background
 
     async def _call(self, work: Callable[[], _T]) -> _T:
         async with self._turn:

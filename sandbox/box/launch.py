@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from sandbox import runtime
+from sandbox.box.background import BackgroundCommands
 from sandbox.environment import Additions, Environment, prepare
 from sandbox.errors import InputError
 from sandbox.policy import Network, Policy
@@ -113,6 +114,8 @@ class RunningStage:
                 undo.callback(services.close)
                 self.reset_services = partial(services.reset, spec, self.channel)
                 self.reset_services()
+            self.background = BackgroundCommands(spec, self.channel)
+            undo.callback(self.background.close)
             pending.filled.result()
             if self.stage.snapshot is not snapshot:
                 settings.store.save(snapshot)

@@ -13,12 +13,14 @@ from pathlib import Path
 from typing import TypedDict, Unpack
 
 from sandbox.box import files
+from sandbox.box.background import WAIT
 from sandbox.box.launch import PendingStage, RunningStage, Settings
 from sandbox.environment import Additions, Environment
 from sandbox.errors import SandboxLost
 from sandbox.policy import Policy
 from sandbox.policy.paths import WORKSPACE, relative
 from sandbox.runtime import CommandResult, Connection, Reverted
+from sandbox.runtime.background import BackgroundStatus
 from sandbox.workspace import Baseline, File, Snapshot, Store
 from sandbox.workspace.inner_history import Commit
 from sandbox.workspace.names import shown
@@ -113,6 +115,7 @@ class Sandbox:
     def interrupt(self) -> None:
         """Kill the running command, whose result will say `interrupted`."""
         if launched := self._launched:
+            launched.background.interrupted.set()
             launched.channel.interrupt()
 
     def close(self) -> None:
@@ -173,11 +176,10 @@ class Sandbox:
         **options: Unpack[Options],
     ) -> CommandResult:
         """Run a command if the shell rules allow it. Raises Refused or NeedsApproval if not."""
-        text = command if isinstance(command, str) else shlex.join(map(str, command))
         cwd = options.get("cwd", ".")
         inside = relative(cwd)
         cwd = cwd if inside is None else inside or "."
-        self.policy.check_command(text, step=step, cwd=cwd).enforce(approved)
+        self.policy.check_command(_text(command), step=step, cwd=cwd).enforce(approved)
         return self.run_trusted(command, **options)
 
     def run_trusted(self, command: Command, **options: Unpack[Options]) -> CommandResult:
@@ -198,6 +200,39 @@ class Sandbox:
             return result
         undone = tuple(Reverted(*each) for each in reverted)
         return replace(result, changed=changed, reverted=undone, limit=result.limit or limit)
+
+    def start_background(
+        self,
+        command: Command,
+        *,
+        step: str | None = None,
+        approved: bool = False,
+        wait: float = WAIT,
+    ) -> BackgroundStatus:
+        """Start a command that outlives later ones, if the shell rules allow it.
+
+        It shares the loopback, and can only read the workspace. It replaces one of the same text.
+        Returns once a new port listens, the command has ended, or `wait` seconds have passed.
+        """
+        self.policy.check_command(_text(command), step=step).enforce(approved)
+        with self._turn() as launched:
+            return launched.background.start(command, _text(command), wait)
+
+    def check_background(self, id: int, *, stop: bool = False) -> BackgroundStatus:
+        """A background command's new output, and how it ended if it has. `stop` kills it first."""
+        with self._turn() as launched:
+            return launched.background.check(id, stop)
+
+    def ended_background(self) -> list[BackgroundStatus]:
+        """The last status of each background command that has ended unnoticed."""
+        with self._alone():
+            return self._launched.background.ended() if self._launched else []
+
+    @property
+    def background(self) -> dict[int, str]:
+        """The background commands by id, until a status has said that they ended."""
+        launched = self._launched
+        return launched.background.listed if launched else {}
 
     def read_file(self, path: str) -> File:
         with self._turn() as launched:
@@ -342,3 +377,7 @@ class Sandbox:
         if launched:
             self._lost = True
             launched.close()
+
+
+def _text(command: Command) -> str:
+    return command if isinstance(command, str) else shlex.join(map(str, command))

@@ -65,6 +65,7 @@ class Channel(AbstractContextManager["Channel"]):
                 "env": env,
                 "proxy": self._proxy is not None,
                 "user": become,
+                "read_only": spec.beside is not None,
                 "rlimits": {"RLIMIT_CORE": 0, "RLIMIT_FSIZE": spec.limits.file_size, **rlimits},
             }
             spec.meanwhile()
@@ -148,6 +149,7 @@ class Channel(AbstractContextManager["Channel"]):
             truncated=any(clip.omitted for clip in clips.values()),
             seconds=time.monotonic() - started,
             limit=alarm or limit_hit(limits, words, int(code), stderr, cgroups=self._cgroups),
+            left_running=wire.LEFT_RUNNING in words,
         )
 
     def _follow(

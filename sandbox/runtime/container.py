@@ -68,9 +68,11 @@ def _config(spec: Spec, image: str, folder: Path, user: tuple[int, int]) -> dict
         spec, image, user, [*container_defaults.mounts(folder), *spec.ordered_mounts()]
     )
     config["HostConfig"]["Tmpfs"] = {"/tmp": f"{tmpfs},mode=1777", wire.HOME: f"{tmpfs},mode=700"}
+    config |= {"Entrypoint": ["python3"], "Cmd": list(container_defaults.GUEST_ARGUMENTS)}
+    if spec.beside:
+        config["HostConfig"]["NetworkMode"] = f"container:{spec.beside}"
+        return config
     return config | {
-        "Entrypoint": ["python3"],
-        "Cmd": list(container_defaults.GUEST_ARGUMENTS),
         "Hostname": container_defaults.HOSTNAME,
         # Spares the engine its network set-up. We mount the /etc/hosts that this leaves out.
         "NetworkDisabled": True,

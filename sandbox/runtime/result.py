@@ -23,6 +23,7 @@ class CommandResult:
     limit: str | None = None  # a sentence on which limit was hit
     reverted: tuple[Reverted, ...] = ()
     changed: tuple[str, ...] = ()
+    left_running: bool = False  # it exited before all that it started, so the rest was killed
 
 
 class Clip:

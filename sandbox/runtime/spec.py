@@ -41,6 +41,7 @@ class Spec:
     folder: Path = field(kw_only=True)  # private scratch on the host, which the caller removes
     hidden: tuple[Path, ...] = ()  # host folders that bwrap must not expose
     hosts: tuple[str, ...] = ()  # further names for 127.0.0.1
+    beside: str | None = None  # for a background command, the container whose loopback it shares
     on_connection: Callable[[Connection], None] | None = None
     progress: Progress | None = None  # hears of an image being built or pulled
     meanwhile: Callable[[], object] = lambda: None  # work to do while the guest's Python starts

@@ -191,6 +191,8 @@ class Guest:
                 self._host.flush()
         self._deadline = float("inf")
         _signal.setitimer(_signal.ITIMER_REAL, 0)
+        if not self._endings and process.any_left():
+            self._endings = [wire.LEFT_RUNNING]
         process.end_all()
         for source, output in outputs.items():
             if source in sources:
@@ -275,6 +277,10 @@ def main() -> None:
         env.update(dict.fromkeys(_PROXY_VARIABLES, f"http://127.0.0.1:{offer_port()}"))
     expendable = OomScore()
     confine(settings["user"], settings["rlimits"])
+    if settings["read_only"]:
+        from . import read_only
+
+        read_only.enforce()
     guest = Guest(host, bash, env, expendable)
     host.send(wire.READY)
     guest.serve()

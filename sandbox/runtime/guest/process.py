@@ -80,6 +80,16 @@ def exit_code(pid: int) -> int | None:
             return None
 
 
+def any_left() -> bool:
+    """Whether any process still runs. Every orphan becomes our child."""
+    try:
+        while os.waitpid(-1, os.WNOHANG)[0]:
+            pass
+    except ChildProcessError:
+        return False
+    return True
+
+
 def hang_up(pipe: int) -> None:
     """Close our end of a pipe, so that its writers get SIGPIPE. The descriptor reads as ended."""
     void = os.open(os.devnull, os.O_RDONLY)

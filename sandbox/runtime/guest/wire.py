@@ -29,6 +29,7 @@ FAILED = b"f"
 
 TIMED_OUT = b"timed-out"
 INTERRUPTED = b"interrupted"
+LEFT_RUNNING = b"left-running"
 MEMORY = b"memory"
 PROCESSES = b"processes"
 TMP_FULL = b"tmp-full"
