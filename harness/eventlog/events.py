@@ -36,7 +36,8 @@ class Action:
         """The tool and its main argument."""
         subjects = ("command", "path", "pattern", "decision", "summary", "reason")
         subject = next((self.args[name] for name in subjects if self.args.get(name)), "")
-        return f"{self.tool} {subject}".strip()
+        where = " (in the background)" if self.args.get("background") else ""
+        return f"{self.tool} {subject}".strip() + where
 
 
 @dataclass(frozen=True)
@@ -81,6 +82,13 @@ class LeftOut(Event, kind="left_out"):
     def of(cls, paths: Iterable[str]) -> "LeftOut":
         """Only the first 200, so that a record stays small."""
         return cls(tuple(sorted(paths)[:200]))
+
+
+@dataclass(frozen=True)
+class Background(Event, kind="background"):
+    """All the background commands that now run, by id."""
+
+    commands: Mapping[int, str]
 
 
 @dataclass(frozen=True)

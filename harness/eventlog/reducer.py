@@ -95,6 +95,8 @@ def _changes(state: RunState, record: Record) -> Changes:
             return changes | {"cached": ()}
         case ev.LeftOut():
             return {"left_out": event.paths}
+        case ev.Background():
+            return {"background": event.commands, "cached": ()}
         case ev.Tested():
             slots = {"baseline": "before", "tool": "tested", "verification": "verification"}
             return {slots[event.purpose]: event} if event.purpose in slots else {}

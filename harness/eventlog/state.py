@@ -92,6 +92,7 @@ class RunState:
     seen: Mapping[str, ev.View] = field(default_factory=dict)
     focus: tuple[str, ...] = ()  # the files being worked on, latest last
     cached: tuple[str, ...] = ()  # cacheable commands that have succeeded on this snapshot
+    background: Mapping[int, str] = field(default_factory=dict)  # as far as the model knows
 
     # What is due.
     unparsed: ev.Replied | None = None

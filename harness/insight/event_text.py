@@ -205,6 +205,7 @@ ROWS = {
     **_row(ev.Changed, _changed),
     **_row(ev.Interrupted, lambda _: Line("stopped", "warn", "the action's edits so far are kept")),
     **_row(ev.LeftOut, lambda e: Line("left out", "warn", left_out(e.paths))),
+    **_row(ev.Background, lambda e: _bookkeeping("; ".join(e.commands.values()) or "none")),
     **_row(ev.Tested, _tested),
     **_row(ev.Briefed, _briefed),
     **_row(ev.Asked, lambda e: _bookkeeping(f"{len(e.messages)} messages")),

@@ -10,8 +10,9 @@ from sandbox.policy.spec import PolicySpec, Text, Texts
 
 # The built-in tools, which a plan's steps may name.
 TOOL_NAMES = (
-    *("run_command", "read_file", "write_file", "edit_file", "delete_file", "list_files", "search"),
-    *("run_tests", "read_event_log", "record_decision", "complete_step", "finish", "give_up"),
+    *("run_command", "check_background", "read_file", "write_file", "edit_file", "delete_file"),
+    *("list_files", "search", "run_tests", "read_event_log", "record_decision", "complete_step"),
+    *("finish", "give_up"),
 )
 
 Prose = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200_000)]

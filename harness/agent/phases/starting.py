@@ -3,8 +3,9 @@
 from harness.agent.context import Context
 from harness.agent.move import Move, acted, stop
 from harness.agent.phases.observing import observe
+from harness.agent.tools import background
 from harness.agent.tools.tool import Output
-from harness.eventlog.events import Connected, Noted, Printed, Staged, Status
+from harness.eventlog.events import Background, Connected, Noted, Printed, Staged, Status
 from harness.eventlog.executor import Call
 from harness.eventlog.outcome import Outcome
 from harness.eventlog.patches import moved_onto, name, snapshot_of
@@ -13,6 +14,7 @@ from harness.eventlog.state import RunState
 from harness.eventlog.threads import in_background
 from harness.task.policy import policy_of
 from harness.verify.landing import clash
+from sandbox import Sandbox
 from sandbox.errors import StorageError
 from sandbox.runtime import engine
 from sandbox.wording import trim
@@ -51,6 +53,7 @@ def take_in(state: RunState, context: Context, call: Call) -> Move | None:
 
 def _prepare(state: RunState, context: Context, call: Call) -> None:
     _open(context.state, context, call)
+    _match_background(context.state, context.box, call)
     if state.reconcile and state.task.backend == "docker":
         engine.tidy(engine.sweep)  # a killed process may have left a container unstarted
     if context.state.task.verify and context.state.before is None:
@@ -84,6 +87,17 @@ def _open(state: RunState, context: Context, call: Call) -> None:
     context.sandboxes.working = box
     if task.verify:
         box.expect_fresh()
+
+
+def _match_background(state: RunState, box: Sandbox, call: Call) -> None:
+    """Stop what an undone turn or attempt started, and tell the model what a new sandbox lacks.
+
+    An outside agent may read no prompt, so it is told with its next action's result.
+    """
+    for id in box.background.keys() - state.background.keys():
+        box.check_background(id, stop=True)
+    if state.task.driver == "model" and (gone := background.gone(state.background, box)):
+        call.record(Background(box.background), Noted(gone))
 
 
 def _check_artifacts(state: RunState, context: Context) -> None:

@@ -46,6 +46,8 @@ def project(
 ) -> Prompt:
     specs = [t.spec for t in context.tools.values() if state.task.plan or t.name != "complete_step"]
     as_text = protocol_of(state) == "text"
+    if as_text and not state.background:  # a small model tries whatever it is offered
+        specs = [spec for spec in specs if spec.name != "check_background"]
     how = instructions(specs) if as_text else "Act by calling tools. Call finish when you are done."
 
     shown = _fitting(state.recent, budget.recent * 2 // 3)

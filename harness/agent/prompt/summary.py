@@ -10,7 +10,7 @@ from sandbox.wording import some, trim
 
 _ROLE = """\
 You are a software engineer, working on a repository at /workspace in a sandbox.
-Each command starts in a fresh shell, and nothing keeps running after it. \
+Each command starts in a fresh shell, and only a background one keeps running. \
 Make the smallest change that meets the goal."""
 _LESSON = 1500  # characters; the least in which a failed attempt is worth showing
 
@@ -75,6 +75,7 @@ def standing(state: RunState, changed: Sequence[str], limit: int) -> str:
         lines.append(trim(f"Decided: {decided.decision}{rejected}", 400))
     if changed:
         lines.append(f"Changed so far: {some(changed, 20)}")
+    lines += [f"Background command {id}: {text[:100]}" for id, text in state.background.items()]
     turns = state.task.budget.turns
     if turns and (left := turns - state.attempt_turns) <= turns // 5:
         lines.append(f"Turns left: {left}")

@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import BaseModel, create_model
 
-from harness.agent.tools import commands, files, planning
+from harness.agent.tools import background, commands, files, planning
 from harness.agent.tools.tool import Output, Tool, ToolContext
 from harness.eventlog.events import Status
 from sandbox.document import Strict
@@ -15,6 +15,11 @@ from sandbox.wording import trim
 
 _BUILT_IN = (
     Tool(commands.run_command, "Run a command in a fresh bash, in /workspace.", destructive=True),
+    Tool(
+        background.check_background,
+        "Read a background command's new output, or stop it.",
+        always_allowed=True,
+    ),
     Tool(files.read_file, "Read a file, or some lines of it.", read_only=True),
     Tool(
         files.write_file,

@@ -6,7 +6,7 @@ from functools import partial
 
 from pydantic import Field
 
-from harness.agent.tools import text
+from harness.agent.tools import background, text
 from harness.agent.tools.files import is_faithful
 from harness.agent.tools.tool import Output, ToolContext
 from harness.eventlog.events import LeftOut, Status, View
@@ -14,6 +14,7 @@ from harness.eventlog.progress import Tail
 from harness.verify.execution.rebuild_extensions import Unbuilt, rebuild
 from harness.verify.feedback import told
 from sandbox import CommandResult
+from sandbox.box.background import WAIT
 from sandbox.document import Strict
 from sandbox.errors import FileError, InputError, Refused
 from sandbox.policy.paths import relative
@@ -26,6 +27,7 @@ _UNSEARCHED = (".git", "node_modules", ".venv", "__pycache__")
 class Command(Strict):
     command: str = Field(min_length=1)
     timeout: float | None = Field(None, gt=0, allow_inf_nan=False, description="seconds")
+    background: bool | None = Field(None, description="keep it running, as for a server")
 
 
 class Search(Strict):
@@ -39,6 +41,13 @@ class Nothing(Strict):
 
 def run_command(context: ToolContext, args: Command) -> Output:
     state, box = context.state, context.box
+    approved = state.approved == state.pending[0].id
+    if args.background:
+        wait = min(args.timeout or WAIT, state.deadline or 0)
+        started = box.start_background(
+            args.command, step=state.step_id, approved=approved, wait=wait
+        )
+        return background.started(started, context.budget.output)
     if args.command in state.cached:
         return Output("Skipped: it already succeeded on these same files.", Status.SKIPPED)
     before, unbuilt = box.snapshot, rebuild(box, (state.deadline or 0) / 2)
@@ -46,7 +55,7 @@ def run_command(context: ToolContext, args: Command) -> Output:
         box.run,
         args.command,
         step=state.step_id,
-        approved=state.approved == state.pending[0].id,
+        approved=approved,
         timeout=state.deadline or 0,
         max_output=context.budget.output,
         on_output=Tail(context.call),
@@ -56,8 +65,11 @@ def run_command(context: ToolContext, args: Command) -> Output:
     status = _status(result)
     made = [path for path in box.left_out if path not in known]
     left_out = LeftOut.of({*made, *set(state.left_out).intersection(box.left_out)})
+    shown = report(result, context.budget.output, made) + _remark(unbuilt, context.budget.output)
+    if result.left_running and not state.task.one_action:
+        shown += f"\n{background.how_to_keep(state)}"
     return Output(
-        report(result, context.budget.output, made) + _remark(unbuilt, context.budget.output),
+        shown,
         status,
         events=(left_out,) if left_out.paths != state.left_out else (),
         seen=_catted(context, args.command, result),
@@ -66,6 +78,7 @@ def run_command(context: ToolContext, args: Command) -> Output:
         reverted={undone.path: undone.reason for undone in result.reverted[:_REVERTED]},
         cacheable=status is Status.OK
         and box.snapshot == before
+        and not box.background
         and box.policy.cacheable(args.command),
     )
 
@@ -89,6 +102,8 @@ def run_tests(context: ToolContext, _: Nothing) -> Output:
     tested = context.tester.in_progress(context.call)
     status = Status.OK if tested.passed else Status.FAILED
     shown = told(tested, context.state.before, context.budget.output)
+    if context.box.background:
+        shown += "\n[background commands ran beside these tests. Verification will have none]"
     return Output(shown, status, events=(tested,), exit_code=tested.report.exit_code)
 
 

@@ -4,6 +4,7 @@ from collections import deque
 
 from pydantic import Field
 
+from harness.agent.tools import background
 from harness.agent.tools.commands import report
 from harness.agent.tools.tool import Output, ToolContext
 from harness.eventlog.events import Acted, Decided, Status, StepDone
@@ -63,7 +64,9 @@ def complete_step(context: ToolContext, args: Summary) -> Output:
 
 def check_step(context: ToolContext, step: Step, summary: str) -> Output:
     box, snapshot = context.box, context.box.snapshot
+    stopped = ""
     if step.check:
+        stopped = background.stop_all(box)  # or one could answer in place of the code
         box.reset_services()
         result = box.run_trusted(
             context.redactor.restore(step.check),
@@ -74,11 +77,12 @@ def check_step(context: ToolContext, step: Step, summary: str) -> Output:
             box.restore(snapshot)
         if result.exit_code or result.timed_out:
             why = f"Step {step.id} ({step.name}) is not done: `{step.check}` failed."
-            return Output(f"{why}\n{report(result, context.budget.output)}", Status.FAILED)
+            return Output(f"{why}\n{report(result, context.budget.output)}{stopped}", Status.FAILED)
     known = {path: sha for done in context.state.done for path, sha in done.artifacts.items()}
     hashes = {path: entry.sha256 if entry else None for path, entry in snapshot.items()}
     artifacts = {path: sha for path, sha in hashes.items() if known.get(path, "") != sha}
-    return Output(f"Step {step.id} is done.", events=(StepDone(step.id, summary, artifacts),))
+    done = StepDone(step.id, summary, artifacts)
+    return Output(f"Step {step.id} is done.{stopped}", events=(done,))
 
 
 def give_up(_: ToolContext, args: Reason) -> Output:
