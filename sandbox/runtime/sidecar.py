@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any
 
-from sandbox.runtime import container, container_defaults, engine, images
+from sandbox.runtime import container, container_defaults, engine, images, sidecar_seccomp
 from sandbox.runtime.spec import Spec
 
 if TYPE_CHECKING:
@@ -70,6 +70,7 @@ def _config(spec: Spec, sandbox: str, image: str, writable: Sequence[str]) -> di
     # A volume that the image declares would be on the host's disk, with no limit.
     volumes = (images.inspect(image).get("Config") or {}).get("Volumes") or ()
     tmpfs = f"rw,nosuid,nodev,size={spec.limits.tmp},uid={_USER},gid={_USER}"
+    config["HostConfig"]["SecurityOpt"].append(f"seccomp={sidecar_seccomp.PROFILE}")
     config["HostConfig"] |= {
         "NetworkMode": f"container:{sandbox}",
         "Tmpfs": dict.fromkeys([*writable, *volumes], tmpfs),

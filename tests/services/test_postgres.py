@@ -1,5 +1,7 @@
 """PostgreSQL, set up from the official image's variables."""
 
+import errno
+import platform
 import threading
 from dataclasses import replace
 
@@ -30,6 +32,15 @@ def test_variables_stay_text_and_a_password_is_needed_only_if_given(tmp_path, je
         assert psql(box, "select 'a' < 'B', current_setting('fsync')") == "t|off"
         assert psql(box, "select user", **login, PGPASSWORD=ODD) == USER
         assert "authentication failed" in psql(box, "select 1", **login, PGPASSWORD="wrong")
+
+
+def test_a_program_that_the_superuser_runs_cannot_be_sent_a_descriptor(tmp_path, jev_home):
+    with_psql = choose(POSTGRES, Builder(tmp_path, jev_home, "test", print, 600, threading.Event()))
+    recvmsg = {"x86_64": 47, "aarch64": 212}[platform.machine()]
+    program = f"perl -e 'syscall({recvmsg}, -1, 0, 0); print $! + 0'"
+    sql = f"create table t (n int); copy t from program $${program}$$; select n from t"
+    with sandbox(tmp_path, POSTGRES, image=with_psql) as box:
+        assert int(psql(box, sql).split()[-1]) in (errno.ENOSYS, errno.EPERM)  # and not EBADF
 
 
 def test_a_server_that_does_not_start_is_an_error_with_its_output(tmp_path):
