@@ -23,6 +23,7 @@ _FOR_POETRY = {"dependencies", "dev-dependencies", "group", "source"}
 _COMPILE = "python -Im compileall -qq -j0 /opt/venv/lib || true"
 _HAS_SOURCE = re.compile(r"^(-[eif]|--(editable|(extra-)?index|find)|\.)|://")
 _IMAGE_PYTEST = (7, 2)  # Debian's, in the default image
+_DEBIANS_PYTEST = " || python -Ic 'import pytest'"  # it will do if a private index has no other
 _PYTEST = re.compile(r"pytest\s*(?:>=\s*(\d{1,9}(?:\.\d{1,9})?)[\d.]*)?")
 _PLUGINS = {
     r"--cov\b": "pytest-cov",
@@ -76,7 +77,8 @@ def python_commands(files: Manifests, project: Project, shared: Sequence[str]) -
         steps.append(derived(before + command + frozen, command))
     steps += [derived(before + command, command) for command in installs]
     runners = ["pytest", *(name for name in plugins if not name.startswith("-"))]
-    steps.append(f"{_UV_PIP} {shlex.join(runners)}")
+    fallback = "" if runners[1:] else _DEBIANS_PYTEST
+    steps.append(f"{_UV_PIP} {shlex.join(runners)}{fallback}")
     if linters := dict.fromkeys(check.program[0] for check in project.checks):
         steps.append(f"{_UV_PIP} {shlex.join(linters)} || true")
     return (*steps, _COMPILE)

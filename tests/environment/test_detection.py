@@ -79,7 +79,8 @@ def declared(folder):
 
 @pytest.mark.parametrize(("files", "endings"), INSTALLS.values(), ids=INSTALLS)
 def test_what_python_projects_declare_is_installed(project, files, endings):
-    commands = declared(project({"a.py": "", **files})).commands
+    found = declared(project({"a.py": "", **files})).commands
+    commands = [each.removesuffix(" || python -Ic 'import pytest'") for each in found]
     wanted = [each for each in commands if each != "uv pip install pytest" or endings == ["pytest"]]
     assert all(c.endswith(end) for c, end in zip(wanted[:-1], endings, strict=True)), commands
 

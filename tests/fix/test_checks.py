@@ -47,11 +47,12 @@ def test_fix_repairs_a_red_check(linted, has_history):
 
 
 def test_a_check_that_was_red_at_the_last_good_commit_is_left_out_unless_it_is_named(linted):
-    commit(linted, {"src/calc.py": FIXED, "src/other.py": "import os\n"})
+    commit(linted, {"src/calc.py": FIXED, "src/other.py": "import os\nx = 1\n"})
     done = verify(write(linted, {"src/calc.py": BUGGY}), PATCH)
     assert (done.ending, done.json["checks"]) == ((0, "verified"), [])
     assert "no complaint that is new" in done.json["unchecked"][0]
     commit(linted, {"README": "later"})
     assert fix(linted, []).ending == (0, "nothing_to_fix")
     mend = call("edit_file", path="src/other.py", old="import os\n", new="")
-    assert fix(linted, [mend], "--only", "ruff").ending == (0, "verified")
+    done = fix(linted, [mend], "--only", "ruff")
+    assert done.ending == (0, "verified"), done.log
