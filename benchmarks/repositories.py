@@ -88,9 +88,12 @@ def attempt(repo: Path, path: str, line: int) -> dict[str, Any]:
     return {**json.loads(done.stdout), "log": done.stderr.decode()}
 
 
+def is_complaint(test: str) -> bool:
+    return bool(re.match(r"(ruff( format)?|mypy|flake8|pyright|clippy|eslint|tsc)::", test))
+
+
 def fixed_tests(result: dict[str, Any]) -> list[str]:
-    linter = r"(ruff( format)?|mypy|flake8|pyright|clippy|eslint|tsc)::"
-    return [test for test in result.get("fixed", ()) if not re.match(linter, test)]
+    return [test for test in result.get("fixed", ()) if not is_complaint(test)]
 
 
 def holds(source: Path, keep: Path | None) -> bool:
@@ -105,7 +108,8 @@ def holds(source: Path, keep: Path | None) -> bool:
     if keep:
         (keep / f"{name}.json").write_text(json.dumps(result))
     counts = (result.get("after") or {}).get("counts", {})
-    passed, total = counts.get("passed", 0), sum(counts.values())
+    complaints = sum(map(is_complaint, result.get("old_failures", ())))
+    passed, total = counts.get("passed", 0), sum(counts.values()) - complaints
     right = result["outcome"] == "verified" and bool(fixed_tests(result)) and passed >= 0.9 * total
     print(
         f"{'ok   ' if right else 'WRONG'} {name}: {result['outcome']}, {passed} of {total} tests, "

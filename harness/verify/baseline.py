@@ -38,9 +38,12 @@ def _standing(suite: Suite, box: Sandbox, only: Sequence[str]) -> Standing:
     if not report.failing:
         return Standing(report, report.green or at_times(suite, box, lambda run: run.green))
 
-    old = (
-        _failing_since(suite, report, bool(lacking)) if chosen is None else _others(report, chosen)
-    )
+    if chosen is None:
+        then = _at_last_good(suite, report, bool(lacking))
+        old = _failing_in_both(report, then)
+        report = _with_usual_skips(report, then, old)
+    else:
+        old = _others(report, chosen)
     hopeless = tuple(test for test in old if test in lacking)
     only_those = len(hopeless) == len(report.failing)
     if report.broken and (only_those or len(hopeless) < len(lacking)):
@@ -84,12 +87,32 @@ def _chosen(report: Report, only: Sequence[str]) -> list[str]:
     return chosen
 
 
-def _failing_since(suite: Suite, report: Report, may_lack: bool) -> tuple[str, ...]:
-    """The tests that failed at the last good commit too, even those that now cannot be loaded."""
+def _at_last_good(suite: Suite, report: Report, may_lack: bool) -> Report | None:
+    """A run that has the results of the failing tests there, if they are needed and can be had."""
     if len(report.failures) == 1 and not (report.failures[0].collection or may_lack):
-        return ()  # it is the target either way
+        return None  # it is the target either way
     if not suite.last_good:
-        return ()
+        return None
+    then = suite.run_on(suite.last_good, Selection(report.failing), earlier=report)
+    if then.failing:  # perhaps only for want of the tests that run before them
+        then = suite.run_on(suite.last_good, earlier=report)
+    return None if then.problem or then.timed_out else then
+
+
+def _with_usual_skips(report: Report, then: Report | None, old: Sequence[str]) -> Report:
+    """A bug in a fixture also stops tests that would have skipped themselves, and may do so again.
+
+    They count as skipped only while some other failure is left for a patch to fix.
+    """
+    errors = (test for test in report.failing if report.tests[test] == "error")
+    usual = [test for test in errors if then and then.tests.get(test) == "skipped"]
+    if not (usual and _others(report, (*old, *usual))):
+        return report
+    return replace(report.without(usual), tests={**report.tests, **dict.fromkeys(usual, "skipped")})
+
+
+def _failing_in_both(report: Report, then: Report | None) -> tuple[str, ...]:
+    """The tests that failed then too, even those that now cannot be loaded."""
     failing = set(report.failing)
 
     def wanted(test: str) -> bool:
@@ -97,7 +120,4 @@ def _failing_since(suite: Suite, report: Report, may_lack: bool) -> tuple[str, .
             test not in report.tests and not failing.isdisjoint(scopes(test))
         )
 
-    then = suite.run_on(suite.last_good, Selection(report.failing), earlier=report)
-    if then.failing:  # perhaps only for want of the tests that run before them
-        then = suite.run_on(suite.last_good, earlier=report)
-    return () if then.problem or then.timed_out else tuple(filter(wanted, then.failing))
+    return tuple(filter(wanted, then.failing)) if then else ()

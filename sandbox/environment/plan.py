@@ -16,7 +16,13 @@ from sandbox.environment.monorepo import Monorepo
 from sandbox.environment.prebuilt import compiled_by
 from sandbox.environment.project import Additions
 from sandbox.environment.services import Service
-from sandbox.environment.toolchains import CLIPPY, COMPILERS, package_layers, toolchain_layers
+from sandbox.environment.toolchains import (
+    CLIPPY,
+    COMPILERS,
+    locale_layers,
+    package_layers,
+    toolchain_layers,
+)
 from sandbox.environment.trees import FolderTree, Tree
 from sandbox.errors import InputError
 
@@ -99,6 +105,7 @@ def make_plan(
         layers = [COMPILERS] * (compiled and setup is None) + toolchain_layers(versions, started)
         if "rust" not in versions and any(each.startswith("cargo clippy") for each in checks):
             layers.append(CLIPPY)
+        layers += locale_layers({**env, **additions.env})
 
     own = "\n".join([*(setup or ()), *additions.extra_setup])
     if isinstance(base, Dockerfile):

@@ -29,6 +29,7 @@ _TOOLCHAINS = {
 }
 _STARTED = re.compile(r"(?:^|[;&|(\n])\s*(?:\w+=\S*\s+)*(\w+)(?!\S)")
 _VERSION = re.compile(r"(>=)?\d{1,4}(\.\d{1,4}){0,2}|debian")
+_LOCALE = re.compile(r"([a-z]{2,3}_[A-Z]{2})\.(?i:utf-?8)")
 _DEBIAN_NAME = re.compile(r"[a-z0-9][a-z0-9+.-]*[a-z0-9+]")
 
 # conda's own C compiler is left out, since Debian's is used. So is the node that pnpm would bring.
@@ -117,6 +118,14 @@ def package_layers(detected: Iterable[str], named: Iterable[str]) -> list[str]:
     if names := sorted(set(named)):
         layers.append(_apt(shlex.join(names)))
     return layers
+
+
+def locale_layers(env: Mapping[str, str]) -> list[str]:
+    """The image has only the C locales, and hosted CI runners have more."""
+    named = (value for name, value in env.items() if re.fullmatch(r"LANG|LC_\w+", name))
+    locales = sorted({found[1] for each in named if (found := _LOCALE.fullmatch(each))})
+    made = (f"\nlocaledef -i {name} -f UTF-8 {name}.UTF-8" for name in locales)
+    return [_apt("locales") + "".join(made)] if locales else []
 
 
 def _from_conda(name: str, version: str) -> str:

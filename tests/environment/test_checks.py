@@ -20,6 +20,8 @@ repos:
   - repo: mirrors-mypy
     rev: v1.0.0
     hooks: [{id: mypy}]
+  - repo: local
+    hooks: [{id: types, entry: uv run pyright, args: [src], pass_filenames: false}]
 """
 TOX = """\
 [tox]
@@ -57,7 +59,7 @@ def test_a_check_neither_edits_nor_reports(tmp_path, step, checks):
 
 def test_pre_commit_gives_its_pinned_versions(tmp_path):
     found = plan(tmp_path, PYTHON | {".pre-commit-config.yaml": HOOKS})
-    assert found.checks == ("ruff check --no-fix", "ruff format --check")
+    assert found.checks == ("ruff check --no-fix", "ruff format --check", "pyright src")
     assert source_of(found.checks[0]) == ".pre-commit-config.yaml:4"
     assert found.commands[0] == "uv pip install ruff==0.9.1 || true"
 

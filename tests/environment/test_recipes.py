@@ -361,3 +361,9 @@ def test_damaged_files_never_raise(project):
         without_ci = {} if name == CI else {CI: job(*(each[0] for each in RUNNERS.values()))}
         folder = project({"a.py": "", **files, **without_ci, name: "\n".join(lines)})
         assert make_plan(folder, None, None).env
+
+
+def test_a_locale_that_the_job_names_is_generated(project):
+    folder = project({"a.py": "", CI: job("LANG=de_DE.utf8 LC_TIME='x; y' LC_ALL=C pytest")})
+    (layer,) = make_plan(folder, None, None).layers
+    assert layer.endswith("\nlocaledef -i de_DE -f UTF-8 de_DE.UTF-8")

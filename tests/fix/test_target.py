@@ -97,6 +97,24 @@ def test_if_all_failures_lack_a_server_since_the_last_good_commit_no_model_is_ca
     assert re.search(r"Connection refused\n.*`services`", done.json["reason"])
 
 
+def test_a_conftest_that_fails_by_itself_since_the_last_good_commit_is_no_bug(project):
+    commit(project, {"tests/conftest.py": "open('/etc/absent.conf')\n"})
+    done = fix(commit(project, {"README": "later"}), [])
+    assert (done.json["outcome"], done.prompts) == ("error", [])
+    assert "absent.conf" in done.json["reason"]
+
+
+def test_a_test_that_skipped_itself_at_the_last_good_commit_may_do_so_again(project):
+    skips = (
+        "import calc, pytest\n"
+        "@pytest.fixture\ndef three(): assert calc.add(1, 2) == 3\n"
+        "def test_later(three): pytest.skip('not here')\n"
+    )
+    commit(project, {"tests/test_later.py": skips, "src/calc.py": FIXED})
+    done = verify(write(project, {"src/calc.py": BUGGY}), PATCH)
+    assert (done.ending, done.json["fixed"]) == ((0, "verified"), [ADD])
+
+
 def test_only_dot_asks_for_every_failure(repository):
     assert verify(repository, PATCH, "--only", ".").ending == (1, "failed")
     assert verify(repository, PATCH, "--only", ".", "--", VERIFY).ending == (0, "verified")

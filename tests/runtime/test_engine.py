@@ -142,7 +142,9 @@ def test_no_set_up_runs_on_such_an_engine(offline, tmp_path):
     offline.info = CAPABLE | NO_CGROUPS
     job = installer.Job("run", print, 60, math.inf, threading.Event())
     with pytest.raises(EngineError, match=r"limits: memory, processes\."):
-        installer.install("mine:1", Plan(None, ("true",), (), {}), tmp_path, tmp_path, "made:1", job)
+        installer.install(
+            "mine:1", Plan(None, ("true",), (), {}), tmp_path, tmp_path, "made:1", job
+        )
     (tmp_path / "Dockerfile").touch()
     with pytest.raises(EngineError, match=r"limits: memory, processes\."):
         dockerfile.build(Dockerfile("Dockerfile", None), tmp_path, "made:1", job)

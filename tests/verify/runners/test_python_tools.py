@@ -9,7 +9,7 @@ from harness.verify.runners.runner import Selection
 from sandbox import Sandbox
 from tests.rig import write
 
-TOOLS = "pytest pytest-retry pytest-json-report pytest-cov pyfakefs django tox nox hatch"
+TOOLS = "pytest pytest-retry pytest-json-report pytest-cov pyfakefs hypothesis django tox nox hatch"
 SETUP = [
     f"pip install --quiet --no-compile --upgrade {TOOLS}",
     # An installed copy that passes, where the workspace's fails.
@@ -87,6 +87,13 @@ FILES = {
                 with self.subTest(): self.skipTest("not here")
                 with self.subTest(): ...
     """,
+    "fuzz/test_fuzz.py": """
+        from hypothesis import Phase, given, settings, strategies
+
+        @settings(phases=[Phase.generate], database=None, derandomize=False)
+        @given(strategies.uuids())
+        def test_any(value): assert value.int % 2, value
+    """,
     "site/manage.py": """
         import django.conf, django.core.management
 
@@ -147,3 +154,8 @@ def test_an_environment_manager_tests_the_workspace_and_installs_nothing(box, co
 
 def test_skipping_every_environment_is_not_green(box):
     assert "No nox environment" in run_tests(box, "nox -s ancient").broken
+
+
+def test_hypothesis_tries_the_same_examples_in_each_run(box):
+    first, second = (run_tests(box, "pytest fuzz").failures[0].message for _ in range(2))
+    assert first == second

@@ -66,6 +66,9 @@ def pytest_configure(config: Any) -> None:
     vars(config.option).update(
         maxfail=0, stepwise=False, lf=False, continue_on_collection_errors=True, tbstyle="short"
     )
+    # With new examples on each side, a patch would be blamed for an old bug that only one met.
+    if getattr(config.option, "hypothesis_seed", "") is None:
+        config.option.hypothesis_seed = "0"
 
 
 def pytest_collectstart(collector: Any) -> None:

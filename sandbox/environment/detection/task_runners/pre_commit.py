@@ -27,7 +27,9 @@ def read(words: Sequence[str], files: Manifests, _: Mapping[str, str]) -> Task |
         frozen = re.search(rf"{re.escape(revision)}\W*# frozen: (\S+)", files.peek(_FILE))
         release = re.fullmatch(r"v?(\d+(\.\d+)+)", frozen[1] if frozen else revision)
         for hook in map(table, listed(repository.get("hooks"))):
-            name = hook.get("id")
+            name, entry = hook.get("id"), hook.get("entry")
+            if hook.get("pass_filenames") == "false" and isinstance(entry, Found):
+                scripts.append(derived(f"{entry} {shlex.join(strings(hook.get('args')))}", entry))
             command = _HOOKS.get(str(name))
             if not (command and release) or _is_special(hook):
                 continue
