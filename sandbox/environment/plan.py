@@ -11,7 +11,7 @@ from sandbox.environment.dependencies import Dependencies, dependencies
 from sandbox.environment.detection import detect, is_dockerfile
 from sandbox.environment.extensions import PYTHON_SCRIPTS, RUST, built_by
 from sandbox.environment.found import Found
-from sandbox.environment.manifests import Manifests
+from sandbox.environment.manifests import Manifests, table
 from sandbox.environment.monorepo import Monorepo
 from sandbox.environment.prebuilt import compiled_by
 from sandbox.environment.project import Additions
@@ -102,6 +102,7 @@ def make_plan(
     if base is None and (commands or versions or setup is None):
         with_rust = compiled and RUST.search("".join(map(files.peek, PYTHON_SCRIPTS)))
         started = [*commands, detected, test_command or "", "cargo" if with_rust else ""]
+        started += _npm_test_scripts(files, test_command or detected)
         layers = [COMPILERS] * (compiled and setup is None) + toolchain_layers(versions, started)
         if "rust" not in versions and any(each.startswith("cargo clippy") for each in checks):
             layers.append(CLIPPY)
@@ -141,9 +142,14 @@ def _compiled(files: Manifests, commands: str) -> set[str]:
     """What the commands compile, themselves or in a script that they name."""
     named = {name: files.peek(name) for name in _files_named(files, commands)}
     scripts = [text for name, text in named.items() if name.endswith(".sh") or text[:2] == "#!"]
-    if re.search(r"\b(npm|yarn|pnpm)( run)? test\b", commands):
-        scripts += re.findall(r'"(?:pre)?test"\s*:.*', files.peek("package.json"))
-    return compiled_by("\n".join([commands, *scripts]))
+    return compiled_by("\n".join([commands, *scripts, *_npm_test_scripts(files, commands)]))
+
+
+def _npm_test_scripts(files: Manifests, commands: str) -> list[str]:
+    if not re.search(r"\b(npm|yarn|pnpm)( run)? test\b", commands):
+        return []
+    scripts = table(files.json("package.json"), "scripts")
+    return [str(scripts[name]) for name in ("pretest", "test", "posttest") if name in scripts]
 
 
 def _files_named(files: Manifests, text: str) -> set[str]:

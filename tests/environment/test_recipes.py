@@ -367,3 +367,8 @@ def test_a_locale_that_the_job_names_is_generated(project):
     folder = project({"a.py": "", CI: job("LANG=de_DE.utf8 LC_TIME='x; y' LC_ALL=C pytest")})
     (layer,) = make_plan(folder, None, None).layers
     assert layer.endswith("\nlocaledef -i de_DE -f UTF-8 de_DE.UTF-8")
+
+
+def test_a_program_that_an_npm_test_script_starts_is_installed(project):
+    folder = project({"package.json": '{"scripts": {"test": "make test"}}'})
+    assert make_plan(folder, None, None).layers[-1].startswith("# make, from Debian")
