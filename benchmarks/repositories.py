@@ -32,7 +32,7 @@ FAULTS = {
     ".js": "throw new Error('planted')",
 }
 HEADER = re.compile(r"\s*(?:(?:pub )?fn|func(?: \(.*?\))?|(?:export )?function) (\w+)[(<].*\{$")
-ASIDE = re.compile(r"(^|/)(docs?|examples?|bench\w*|scripts?|tools|\.\w+)/|test|nox|setup|windows")
+ASIDE = re.compile(r"(^|/)(docs?|examples?|bench\w*|scripts?|tools|\.\w+)/|conftest|nox|setup|windows")
 
 
 def git(repo: Path, *words: str | Path) -> bytes:
@@ -96,6 +96,13 @@ def fixed_tests(result: dict[str, Any]) -> list[str]:
     return [test for test in result.get("fixed", ()) if not is_complaint(test)]
 
 
+def was_reached(result: dict[str, Any]) -> bool:
+    """Whether the planted bug made a difference to the tests, or they could not run."""
+    sides = (result.get(side) or {} for side in ("before", "after"))
+    before, after = ({t for t in side.get("failing", ()) if not is_complaint(t)} for side in sides)
+    return before != after or result["outcome"] not in ("verified", "failed")
+
+
 def holds(source: Path, keep: Path | None) -> bool:
     name, began = source.parent.name if source.name == "repo" else source.name, time.monotonic()
     result: dict[str, Any] = {"outcome": "found no function to break"}
@@ -103,7 +110,7 @@ def holds(source: Path, keep: Path | None) -> bool:
         git(repo := Path(folder), "clone", "-q", source.resolve(), ".")
         for place in places(repo)[:TRIES]:
             result = attempt(repo, *place)
-            if result["outcome"] != "verified" or fixed_tests(result):
+            if was_reached(result):
                 break
     if keep:
         (keep / f"{name}.json").write_text(json.dumps(result))

@@ -102,6 +102,7 @@ def make_plan(
     if base is None and (commands or versions or setup is None):
         with_rust = compiled and RUST.search("".join(map(files.peek, PYTHON_SCRIPTS)))
         started = [*commands, detected, test_command or "", "cargo" if with_rust else ""]
+        started += ["node" for check in checks if check.startswith("pyright")]
         started += _npm_test_scripts(files, test_command or detected)
         layers = [COMPILERS] * (compiled and setup is None) + toolchain_layers(versions, started)
         if "rust" not in versions and any(each.startswith("cargo clippy") for each in checks):

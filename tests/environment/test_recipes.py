@@ -53,7 +53,7 @@ jobs:
       - run: |
           python -m pip install -U pip tox '.[cli]' "django>=5"
           echo "LATER=1" >> "$GITHUB_ENV"
-      - run: coverage run --source a -m pytest -xv --cov --cov-report xml -m 'not slow' tests
+      - run: coverage run --source a --debug config -m pytest -xv --cov --cov-report xml -m 'not slow' tests
 """
 
 
@@ -372,3 +372,11 @@ def test_a_locale_that_the_job_names_is_generated(project):
 def test_a_program_that_an_npm_test_script_starts_is_installed(project):
     folder = project({"package.json": '{"scripts": {"test": "make test"}}'})
     assert make_plan(folder, None, None).layers[-1].startswith("# make, from Debian")
+
+
+def test_tox_docker_names_a_service(planned):
+    tox = "[testenv]\ndocker = db\ncommands = pytest\n[docker:db]\nimage = postgres:16\n"
+    found, _ = planned({"tox.ini": f"{tox}environment =\n  POSTGRES_DB=app\n"})
+    [service] = found.services
+    assert (service.image, service.env) == ("postgres:16", {"POSTGRES_DB": "app"})
+    assert source_of(service.image) == "tox.ini:4"

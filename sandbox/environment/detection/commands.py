@@ -24,7 +24,10 @@ _MOST_SCRIPTS = 200  # scripts may start each other without end
 _DEEPEST = 12
 _LONGEST = 10_000  # of a variable, which may double on each line
 _MODULES = ("pip", "tox", "nox", "hatch", "poetry", "pdm", "uv", "coverage", "pipx", "flit")
-_COVERAGE_VALUED = ("--source", "--omit", "--include", "--rcfile", "--data-file", "--concurrency")
+_COVERAGE_VALUED = (
+    *("--source", "--omit", "--include", "--rcfile", "--data-file", "--concurrency", "--context"),
+    *("--debug", "--save-signal"),
+)
 _INDEX_VARIABLE = re.compile(r"(PIP|UV)_\w*(INDEX(_URL)?|LINKS)")
 _PYTHON = re.compile(r"python[\d.]*|py")
 
@@ -136,6 +139,7 @@ class Shell:
             return True
         if task.isolated and not self.recipe.tests:
             self.recipe.needs = Needs(indexes=self.recipe.needs.indexes)
+        self.recipe.services += task.services
         shell, needs = self.child(), self.recipe.needs
         if self.recipe.tests and task.isolated:
             self.recipe.needs = Needs()  # those of a later job, such as a linter's

@@ -5,12 +5,14 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from sandbox.environment.found import Found
+from sandbox.environment.services import Service
 
 
 class Task(NamedTuple):
     scripts: list[Found]
     isolated: bool = False  # it makes an environment of its own, so earlier installs do not count
     aside: bool = False  # it runs checks, and says nothing of the tests
+    services: tuple[Service, ...] = ()
 
 
 def install(requirements: Iterable[str], extras: Iterable[str], groups: Iterable[str]) -> str:

@@ -5,10 +5,12 @@ import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from sandbox.environment.detection.compose import service
 from sandbox.environment.detection.recipe import UNKNOWN
 from sandbox.environment.detection.task_runners.task import Task, export, install
 from sandbox.environment.detection.words import options, values
 from sandbox.environment.manifests import Manifests, listed, strings, table
+from sandbox.environment.services import Service
 from sandbox.shell.braces import expand_braces
 
 _VALUED = ("-e", "-f", "-c", "-m", "-p", "--py", "--installpkg", "--workdir")
@@ -55,7 +57,18 @@ def read(words: Sequence[str], files: Manifests, variables: Mapping[str, str]) -
     scripts["commands"] = folder + "\n".join(line.lstrip("-! ") for line in lines("commands"))
     landmark = title or ("env_run_base" if name.endswith(".toml") else "[testenv]")
     found = [files.found(text, name, landmark, key) for key, text in scripts.items()]
-    return Task(found, isolated=True, aside=bool(_CHECKS.search(env)))
+    servers = (s for each in names("docker") for s in _services(each, name, sections, files))
+    return Task(found, isolated=True, aside=bool(_CHECKS.search(env)), services=tuple(servers))
+
+
+def _services(
+    container: str, file: str, sections: Mapping[str, Any], files: Manifests
+) -> list[Service]:
+    """What tox-docker would start."""
+    settings = table(sections, title := f"docker:{container}")
+    env = dict(line.partition("=")[::2] for line in strings(settings.get("environment")))
+    image = files.found(str(settings.get("image", "")), file, f"[{title}]")
+    return list(service("localhost", {"image": image, "env": env}))
 
 
 def environments_for_checks(files: Manifests) -> list[str]:
