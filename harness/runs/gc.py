@@ -8,6 +8,7 @@ from harness.eventlog.events import Changed, Interrupted, Staged
 from harness.eventlog.reducer import AGENT_RUN
 from harness.eventlog.store import Busy, EventStore, RunRow
 from sandbox import environment
+from sandbox.environment import download_cache
 from sandbox.errors import EngineError
 from sandbox.runtime import engine
 from sandbox.workspace import Store
@@ -30,6 +31,7 @@ def collect(store: EventStore, older_than: float, unapplied: bool) -> dict[str, 
             if isinstance(record.event, Staged | Changed) and record.event.snapshot:
                 snapshots.add(record.event.snapshot)
     counts = {"runs": removed} | files.collect(baselines, snapshots)._asdict()
+    counts["caches"] = download_cache.collect(store.home, older_than=older_than)
     with suppress(EngineError):  # without an engine there are no containers to look after
         counts["containers"] = engine.sweep()
         counts["images"] = len(environment.collect(store.home, older_than=older_than))

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from sandbox.environment import archives, dockerfile, generated, installer, rebuilder
 from sandbox.environment.cache import Entry
+from sandbox.environment.download_cache import DownloadCache
 from sandbox.environment.extensions import Extensions
 from sandbox.environment.plan import Dockerfile, Plan
 from sandbox.environment.project import Environment
@@ -78,8 +79,16 @@ class Builder:
         waiting = partial(self.progress, "Waiting for another run to set up the same environment.")
         with images.build_lock(f"env-{entry.key}", waiting, self.cancelled):
             deadline = time.monotonic() + self.timeout
+            # The cache is filled from the base image, and a project may have a say in any other.
+            cache = None if plan.base else DownloadCache(self.home, self.workspace)
             job = installer.Job(
-                self.run_id, self.progress, self.timeout, deadline, self.cancelled, self.advice
+                self.run_id,
+                self.progress,
+                self.timeout,
+                deadline,
+                self.cancelled,
+                self.advice,
+                cache,
             )
             return _cached(entry, plan) or _build(entry, plan._replace(base=base), copy, job)
 

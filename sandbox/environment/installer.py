@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import re
 import shlex
 import shutil
@@ -13,13 +14,15 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from uv import find_uv_bin
 
-from sandbox.environment import archives, extensions, generated, rebuilder
+from sandbox.environment import archives, downloads, extensions, generated, rebuilder
 from sandbox.environment.credentials.host_settings import LENT, HostSettings, host_settings
+from sandbox.environment.download_cache import DownloadCache
 from sandbox.environment.found import source_of
 from sandbox.environment.manifests import Manifests
 from sandbox.environment.monorepo import PLACE, Monorepo
@@ -39,6 +42,7 @@ ADVICE = (  # on what to do when a command fails
     "Fix the manifest, give your own `setup:` commands, or give an `--image` that has the "
     "dependencies."
 )
+_FOR_APT = ["CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "KILL", "SETGID", "SETUID"]
 _KILLED = 137
 _POLL = 0.1  # seconds
 _QUIET = 10  # seconds between lines of a long command's output
@@ -90,6 +94,7 @@ class Job:
     deadline: float  # on the monotonic clock
     cancelled: threading.Event
     advice: str = ADVICE
+    download_cache: DownloadCache | None = None
 
     @property
     def must_stop(self) -> bool:
@@ -127,27 +132,20 @@ def install(base: str, plan: Plan, copy: Path, output: Path, tag: str, job: Job)
     """Run the commands on `copy`, save the image as `tag`, and put what they made in `output`."""
     commands, original = plan.commands, generated.listing(copy)
     settings = _settings(commands, copy, original)
-    settings.mounts[_UV] = Path(find_uv_bin())
-    settings.write_files(written := copy.with_name("settings"))
     with (
         engine.session("set the project up") as api,
-        _container(api, base, settings, job) as container,
-        ExitStack() as network,
+        _downloader(api, base, plan, copy, settings, job) as downloader,
+        _started(api, base, settings, copy.with_name("settings"), job) as shell,
     ):
-        problems: list[str] = []
-        if settings.needs_proxy:
-            from sandbox.environment.credentials import access
-
-            problems = network.enter_context(
-                access.for_container(api, container, settings, written)
-            ).problems
-        shell = _Shell(api, container, settings, job, problems)
+        container = shell.container
         with _project_in_place(shell, copy, plan.monorepo):
             for command in commands:
                 summary = textwrap.shorten(
                     settings.redact(_described(command)), 140, placeholder=" ..."
                 )
                 job.progress(f"Setting up: {summary}")
+                if downloader:
+                    downloads.provide(command, shell.run, downloader)
                 shell.check(command)
         shell.check(_MAKE_EDITABLE, "making the project's own install editable")
         if extensions.built_by(commands, Manifests(copy)):
@@ -210,21 +208,71 @@ def _prepare_rebuilds(shell: _Shell, copy: Path, files: list[str]) -> None:
 
 
 @contextmanager
-def _container(api: APIClient, base: str, settings: HostSettings, job: Job) -> Iterator[str]:
+def _downloader(
+    api: APIClient, base: str, plan: Plan, copy: Path, lent: HostSettings, job: Job
+) -> Iterator[downloads.Run | None]:
+    """Add the download cache to the `lent` mounts, and yield a shell that can write to it."""
+    if not (job.download_cache and downloads.can_cache(plan, copy)):
+        yield None
+        return
+    settings = host_settings(["uv"])
+    with job.download_cache.held(settings.addresses) as folder, ExitStack() as stack:
+        lent.mounts[downloads.CACHE] = folder
+
+        @cache
+        def shell() -> _Shell:
+            written = copy.with_name("download-settings")
+            return stack.enter_context(_started(api, base, settings, written, job, folder))
+
+        yield lambda command: shell().run(command)
+
+
+@contextmanager
+def _started(
+    api: APIClient,
+    base: str,
+    settings: HostSettings,
+    written: Path,
+    job: Job,
+    fills: Path | None = None,
+) -> Iterator[_Shell]:
+    """A shell in a new container, with the host's settings. Their files go in `written`."""
+    settings.mounts[_UV] = Path(find_uv_bin())
+    settings.write_files(written)
+    with _container(api, base, settings, job, fills) as container, ExitStack() as network:
+        problems: list[str] = []
+        if settings.needs_proxy:
+            from sandbox.environment.credentials import access
+
+            problems = network.enter_context(
+                access.for_container(api, container, settings, written)
+            ).problems
+        yield _Shell(api, container, settings, job, problems)
+
+
+@contextmanager
+def _container(
+    api: APIClient, base: str, settings: HostSettings, job: Job, fills: Path | None
+) -> Iterator[str]:
+    """One that `fills` a download cache acts as the host's user, and cannot change its image."""
     from docker import types
 
-    engine.traits(api).require()
+    (traits := engine.traits(api)).require()
     lent = [
         types.Mount(to, str(path), "bind", read_only=True) for to, path in settings.mounts.items()
     ]
     # Volumes are not saved with the image, and go with the container.
     volumes = [types.Mount(target, None) for target in ("/workspace", "/tmp", LENT)]
+    if fills:
+        lent.append(types.Mount(downloads.CACHE, str(fills), "bind"))
     host = api.create_host_config(
         auto_remove=True,
         mounts=[*volumes, *lent],
         network_mode=settings.network,
         cap_drop=["ALL"],
-        cap_add=["CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "KILL", "SETGID", "SETUID"],  # apt's
+        cap_add=[] if fills else _FOR_APT,
+        read_only=bool(fills),
+        userns_mode="host" if fills else None,
         security_opt=["no-new-privileges"],
         mem_limit=MEMORY,
         memswap_limit=MEMORY,
@@ -239,7 +287,7 @@ def _container(api: APIClient, base: str, settings: HostSettings, job: Job) -> I
         entrypoint=["cat"],
         command=["-"],
         stdin_open=True,
-        user="0:0",
+        user=f"{os.getuid()}:{os.getgid()}" if fills and not traits.rootless else "0:0",
         labels=engine.labels(job.run_id),
         host_config=host,
         use_config_proxy=False,
@@ -263,11 +311,11 @@ class _Shell:
     folder: str = "/workspace"
 
     def check(self, command: str, doing: str | None = None) -> None:
-        code, output = self._run(command)
+        code, output = self.run(command)
         if code and _CANNOT_COMPILE.search(" ".join(output.split())):
             self.job.progress("Setting up: again, with a compiler and common headers")
-            if not self._run(BUILD_TOOLS)[0]:
-                code, output = self._run(command)
+            if not self.run(BUILD_TOOLS)[0]:
+                code, output = self.run(command)
         doing = self.settings.redact(doing or _described(command))
         output = output[-TAIL:].strip()
         if self.job.must_stop:
@@ -281,7 +329,7 @@ class _Shell:
                 "and index settings, or try JEV_SETUP_NETWORK=host."
             )
 
-    def _run(self, command: str) -> tuple[int, str]:
+    def run(self, command: str) -> tuple[int, str]:
         """The exit code and the end of the output. If the job must stop, it is killed."""
         if self.job.must_stop:
             return _KILLED, ""
