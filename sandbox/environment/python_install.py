@@ -20,7 +20,8 @@ _TOOL = "uv tool run -q --python /usr/bin/python3"
 _FOR_UV_SYNC = {"sources", "workspace", "dev-dependencies"}
 _FOR_POETRY = {"dependencies", "dev-dependencies", "group", "source"}
 # The sandbox cannot write bytecode, so every start would compile each dependency again.
-_COMPILE = "python -Im compileall -qq -j0 /opt/venv/lib || true"
+# Their own tests are not imported, and mypy's wheels hold native code beside its source.
+_COMPILE = "python -Im compileall -qq -j0 -x '/(tests|mypyc?)/' /opt/venv/lib || true"
 _HAS_SOURCE = re.compile(r"^(-[eif]|--(editable|(extra-)?index|find)|\.)|://")
 _IMAGE_PYTEST = (7, 2)  # Debian's, in the default image
 _DEBIANS_PYTEST = " || python -Ic 'import pytest'"  # it will do if a private index has no other
