@@ -27,12 +27,8 @@ _OWN_INDEX = re.compile(
     re.MULTILINE,
 )
 # The image is read-only, so uv stops once it has unpacked the wheels, and none of them can run.
-# One package without a wheel fails the whole request, which is then made for each on its own.
-_DOWNLOAD = """
-get="uv pip install --cache-dir {cache} --no-deps --only-binary :all:"
-$get {pins} >/tmp/said 2>&1 || true
-grep -q '^Resolved' /tmp/said || echo {pins} | xargs -n1 -P8 $get || true
-"""
+_DOWNLOAD = f"uv pip install --cache-dir {CACHE} --no-deps --only-binary :all:"
+_TRIES = 10
 # Set-up's own cache gets a copy of the small files that point at wheels, and then links to the
 # wheels' files. In that order, a wheel that another set-up adds meanwhile is whole or unknown.
 _LINK = f"""
@@ -56,5 +52,16 @@ def provide(command: str, set_up: Run, downloader: Run) -> None:
         return
     _, output = set_up(f"{install[1]} --dry-run{install[2]}")
     if pins := _PIN.findall(output):
-        downloader(_DOWNLOAD.format(cache=CACHE, pins=" ".join(pins)))
+        _download(pins, downloader)
         set_up(_LINK)
+
+
+def _download(pins: list[str], downloader: Run) -> None:
+    """One package without a wheel fails the whole request, so ask again without those uv names."""
+    for _ in range(_TRIES):
+        _, output = downloader(f"{_DOWNLOAD} {' '.join(pins)}")
+        named = set(re.findall(r"[\w-]+", output)) if "No solution found" in output else set()
+        rest = [pin for pin in pins if pin.partition("==")[0] not in named]
+        if len(rest) in (0, len(pins)):
+            return
+        pins = rest

@@ -163,5 +163,16 @@ def test_only_names_and_versions_reach_the_container_that_writes_the_cache():
         " + tiny==1.0\n + a==1; touch b\n + c @ https://own.invalid/c.whl\n + --index==1\n - d==1"
     )
     asked = []
-    downloads.provide("uv sync", lambda _: (0, said), asked.append)
-    assert "$get tiny==1.0 >" in asked[0]
+    downloads.provide("uv sync", lambda _: (0, said), lambda each: (asked.append(each), ""))
+    assert [each.partition(":all: ")[2] for each in asked] == ["tiny==1.0"]
+
+
+def test_a_package_without_a_wheel_does_not_keep_the_others_out():
+    asked = []
+
+    def downloader(command):
+        asked.append(command.partition(":all: ")[2])
+        return 1, "No solution found: old==2 has no usable wheels" * ("old" in command)
+
+    downloads.provide("uv sync", lambda _: (0, " + old==2\n + tiny==1"), downloader)
+    assert asked == ["old==2 tiny==1", "tiny==1"]
