@@ -32,7 +32,9 @@ FAULTS = {
     ".js": "throw new Error('planted')",
 }
 HEADER = re.compile(r"\s*(?:(?:pub )?fn|func(?: \(.*?\))?|(?:export )?function) (\w+)[(<].*\{$")
-ASIDE = re.compile(r"(^|/)(docs?|examples?|bench\w*|scripts?|tools|\.\w+)/|conftest|nox|setup|windows")
+ASIDE = re.compile(
+    r"(^|/)(docs?|examples?|bench\w*|scripts?|tools|\.\w+)/|conftest|nox|setup|windows"
+)
 
 
 def git(repo: Path, *words: str | Path) -> bytes:

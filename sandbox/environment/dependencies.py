@@ -14,15 +14,16 @@ from sandbox.environment.trees import Tree
 _NPM_DEPENDENCIES = ("dependencies", "devDependencies", "optionalDependencies", "workspaces")
 _NPM_LOCKS = ("package-lock.json", "npm-shrinkwrap.json")
 _OTHER_LOCKS = ("pnpm-lock.yaml", "pnpm-workspace.yaml", "yarn.lock", ".yarnrc.yml")
-# Vendored crates work from a read-only image, whichever mirror they came through. With no lock
-# file, the newest versions may need a newer compiler. Files keep the modes that they were
-# published with, and the sandbox's user is not their owner.
+# Vendored crates work from a read-only image, whichever mirror they came through. Files keep
+# the modes that they were published with, and the sandbox's user is not their owner.
 _VENDOR = (
-    "mkdir -p /.cargo && CARGO_RESOLVER_INCOMPATIBLE_RUST_VERSIONS=fallback "
-    "cargo vendor --respect-source-config /opt/crates >/tmp/vendored "
+    "mkdir -p /.cargo && cargo vendor --respect-source-config /opt/crates >/tmp/vendored "
     "&& cp /tmp/vendored /.cargo/config.toml "
     "&& { [ ! -d /opt/crates ] || chmod -R a+rX /opt/crates; }"
 )
+# With no lock file, the newest versions may need a newer compiler. This goes by `rust-version`, and
+# so may choose older ones than the tests need: a recent compiler does without it.
+_OLDER_CRATES = "export CARGO_RESOLVER_INCOMPATIBLE_RUST_VERSIONS=fallback; "
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,9 @@ def dependencies(project: Project, folder: Path | Tree, shared: Sequence[str] = 
         case "npm":
             return _npm(files)
         case "cargo":
-            return Dependencies((_VENDOR,), _found(files, "Cargo.toml", "Cargo.lock"))
+            is_recent = project.toolchains.get("rust", "").startswith(">=")
+            command = _VENDOR if is_recent else _OLDER_CRATES + _VENDOR
+            return Dependencies((command,), _found(files, "Cargo.toml", "Cargo.lock"))
         case "go":
             return Dependencies(
                 ("GOMODCACHE=/opt/go-modules go mod download",),

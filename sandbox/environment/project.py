@@ -10,6 +10,7 @@ from sandbox.environment.found import Found
 from sandbox.environment.services import Service
 
 Kind = Literal["python", "npm", "cargo", "go"]
+TOOLCHAINS: Mapping[Kind, str] = {"python": "python", "npm": "node", "cargo": "rust", "go": "go"}
 
 
 @dataclass

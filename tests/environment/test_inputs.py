@@ -234,6 +234,7 @@ COMPUTED = {
     "exec((Path(__file__).parent / 'src' / NAME / ('v' + '.py')).read_text())": "src/app/v.py",
     "def read(*p):\n return open(join(here, *p)).read()\nexec(read(pkg, 'v.py'))": "src/app/v.py",
     "for line in open('%s/v.py' % pkg):\n exec(line)": "src/app/v.py",
+    "from os.path import join as j; exec(open(j(pkg, 'v.py')).read())": "src/app/v.py",
     "runpy.run_path(os.path.join(find(), '_v.py'))": "src/app/_v.py",
     "importlib.import_module(NAME + '.about')": "src/app/about.py",
     "for path in glob.glob('hooks/*.py'):\n runpy.run_path(path)": "hooks/a.py",

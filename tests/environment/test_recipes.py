@@ -53,7 +53,9 @@ jobs:
       - run: |
           python -m pip install -U pip tox '.[cli]' "django>=5"
           echo "LATER=1" >> "$GITHUB_ENV"
-      - run: coverage run --source a --debug config -m pytest -xv --cov --cov-report xml -m 'not slow' tests
+      - run: coverage run --debug config -m pytest -xv --cov --cov-report xml -m 'not slow' tests
+      - uses: actions/setup-python@v6
+        with: {python-version: 3.9}
 """
 
 
@@ -380,3 +382,14 @@ def test_tox_docker_names_a_service(planned):
     [service] = found.services
     assert (service.image, service.env) == ("postgres:16", {"POSTGRES_DB": "app"})
     assert source_of(service.image) == "tox.ini:4"
+
+
+def test_a_tox_environment_without_the_optional_parts_is_not_chosen(planned):
+    tox = "[tox]\nenvlist = py311-{yaml,noyaml}\n[testenv]\nextras = yaml: yaml\ncommands = pytest"
+    assert "'.[yaml]'" in planned({"tox.ini": tox})[1]
+
+
+@pytest.mark.parametrize(("toolchain", "older"), [("stable", False), ("1.90", True)])
+def test_only_an_older_compiler_gets_older_crates(project, toolchain, older):
+    folder = project({"Cargo.toml": "", "rust-toolchain": toolchain})
+    assert ("=fallback" in make_plan(folder, None, None).commands[0]) == older

@@ -206,7 +206,7 @@ class Shell:
     def _python_named(self, found: list[tuple[str, str]], source: str) -> None:
         for version in values(found, "--python", "-p"):
             if re.fullmatch(r"3\.\d+", version):
-                self.recipe.toolchains["python"] = Found(version, source)
+                self.recipe.use("python", Found(version, source))
 
     def _test(self, words: list[str], source: str) -> None:
         if not (found := recognise(words, self.files, self.variables)):

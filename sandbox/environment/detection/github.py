@@ -102,8 +102,9 @@ def _action(shell: Shell, uses: Found, step: dict[str, Any], context: Context) -
         inner = {**context, "inputs": _inputs(table(action), step)}
         return _steps(shell, table(action, "runs").get("steps"), inner)
     if "/rust-toolchain@" in uses:
-        recipe.toolchains["rust"] = derived(uses.partition("@")[2], uses)
-    recipe.toolchains |= {tool: given[key] for key, tool in _VERSIONS.items() if given.get(key)}
+        recipe.use("rust", derived(uses.partition("@")[2], uses))
+    for key in filter(given.get, _VERSIONS):
+        recipe.use(_VERSIONS[key], given[key])
     if given.get("scope") and given.get("registry-url"):
         recipe.needs.indexes.append(given["registry-url"])
     if server := _SERVER.match(uses):

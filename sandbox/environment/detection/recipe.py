@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from sandbox.environment.found import Found, derived
-from sandbox.environment.project import Check, Kind, Needs
+from sandbox.environment.project import TOOLCHAINS, Check, Kind, Needs
 from sandbox.environment.services import Service
 
 UNKNOWN = "${JEVBOX_UNKNOWN}"  # stands for a value that only the CI server has, such as a secret
@@ -43,6 +43,11 @@ class Recipe:
     tests: list[Test] = field(default_factory=list)
     checks: list[Check] = field(default_factory=list)
     builds: bool = False  # it runs the package's `build` script before its tests
+
+    def use(self, toolchain: str, version: Found) -> None:
+        """A version that is set up after the tests is for something else, such as coverage."""
+        if not any(TOOLCHAINS[test.invocation.kind] == toolchain for test in self.tests):
+            self.toolchains[toolchain] = version
 
     def take_toolchain_of(self, image: object) -> None:
         """Take the version from an image's name, if it is one such as `python:3.13-slim`."""

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from sandbox.environment.found import Found, derived
 from sandbox.environment.manifests import Manifests, table
-from sandbox.environment.project import Kind
+from sandbox.environment.project import TOOLCHAINS, Kind
 
 Version = tuple[int, ...]
 
@@ -26,7 +26,7 @@ def numbers(text: str) -> Version:
 
 def toolchains(kind: Kind, files: Manifests, in_ci: Mapping[str, Found]) -> dict[str, Found]:
     """Each version is a prefix, such as `3.13`, or a least one, such as `>=1.96`."""
-    name = {"npm": "node", "cargo": "rust"}.get(kind, kind)
+    name = TOOLCHAINS[kind]
     choose = {"python": _python, "rust": _rust, "go": _go, "node": _node}[name]
     version = choose(files, in_ci.get(name, Found("")))
     return {name: version} if version else {}

@@ -168,6 +168,7 @@ class Values:
         name, arguments = last_name(call.func), operands(call)
         if name in self._returned and isinstance(call.func, ast.Name):
             return self._any_of(self._returned[name])
+        name = self.aliases.get(name, name)
         if name in ("getcwd", "cwd"):
             return {"."}
         if name in _JOINS:

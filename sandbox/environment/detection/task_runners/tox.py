@@ -16,7 +16,9 @@ from sandbox.shell.braces import expand_braces
 _VALUED = ("-e", "-f", "-c", "-m", "-p", "--py", "--installpkg", "--workdir")
 _CONDITION = re.compile(r"([\w,!.{}\s-]+?)\s*:\s+(.*)")
 _PYTHON = re.compile(r"(?:py)?(3)\.?(\d+)")
-_UNUSUAL = re.compile(r"latest|main|master|dev|nightly|min|oldest|lowest|pypy|doc|lint|mypy|\dt\b")
+_UNUSUAL = re.compile(
+    r"latest|main|master|dev|nightly|min|oldest|lowest|pypy|doc|lint|mypy|\dt\b|-no(?!se)|without"
+)
 _CHECKS = re.compile(r"lint|mypy|flake8|ruff|pyright|style|typ(e|ing)|docs|bench|codspeed")
 _PLACES = {
     **dict.fromkeys(("toxinidir", "tox_root"), "/workspace"),
