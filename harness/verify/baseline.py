@@ -15,9 +15,14 @@ from sandbox.wording import some
 from sandbox.workspace.inner_history import Commit, commits_since
 
 
-def survey(suite: Suite, box: Sandbox, only: Sequence[str] = ()) -> Standing:
-    """Run the tests in `box`, which holds the baseline. `only` names the failures to fix."""
-    standing = _standing(suite, box, only)
+def survey(
+    suite: Suite, box: Sandbox, only: Sequence[str] = (), spared: Sequence[str] = ()
+) -> Standing:
+    """Run the tests in `box`, which holds the baseline.
+
+    `only` names the failures to fix. Unless it names them, those that are `spared` may stay.
+    """
+    standing = _standing(suite, box, only, spared)
     history = () if standing.passed else suite.origin.history
     commits = commits_since(box.baseline, history, suite.since, CODE)
     return replace(standing, commits=tuple(map(_described, commits)))
@@ -29,7 +34,7 @@ def _described(commit: Commit) -> str:
     return f"{commit.id[:7]} {some([commit.subject[:100]])} (files: {'; '.join(files)})"
 
 
-def _standing(suite: Suite, box: Sandbox, only: Sequence[str]) -> Standing:
+def _standing(suite: Suite, box: Sandbox, only: Sequence[str], spared: Sequence[str]) -> Standing:
     report = suite.run(box)
     lacking = lacks(report)
     if report.problem or report.timed_out or (report.broken and not lacking):
@@ -38,10 +43,11 @@ def _standing(suite: Suite, box: Sandbox, only: Sequence[str]) -> Standing:
     if not report.failing:
         return Standing(report, report.green or at_times(suite, box, lambda run: run.green))
 
+    spared = [test for test in spared if test in report.tests]
     if chosen is None:
         then = _at_last_good(suite, report, bool(lacking))
-        old = _failing_in_both(report, then)
-        report = _with_usual_skips(report, then, old)
+        old = tuple(dict.fromkeys([*_failing_in_both(report, then), *spared]))
+        report = with_usual_skips(report, then, old)
     else:
         old = _others(report, chosen)
     hopeless = tuple(test for test in old if test in lacking)
@@ -56,7 +62,8 @@ def _standing(suite: Suite, box: Sandbox, only: Sequence[str]) -> Standing:
     target = _others(report, old)
     flaky, entangled = repeat(suite, box, report, target)
     if chosen is None and len(flaky) == len(target):  # no failure is new, so all are to be fixed
-        target, old = _others(report, hopeless), hopeless
+        old = (*hopeless, *spared)
+        target = _others(report, old)
         more, entangled = repeat(suite, box, report, _others(report, (*flaky, *old)))
         flaky += more
     passed = len(flaky) == len(target) and not report.script_failed
@@ -99,7 +106,7 @@ def _at_last_good(suite: Suite, report: Report, may_lack: bool) -> Report | None
     return None if then.problem or then.timed_out else then
 
 
-def _with_usual_skips(report: Report, then: Report | None, old: Sequence[str]) -> Report:
+def with_usual_skips(report: Report, then: Report | None, old: Sequence[str]) -> Report:
     """A bug in a fixture also stops tests that would have skipped themselves, and may do so again.
 
     They count as skipped only while some other failure is left for a patch to fix.

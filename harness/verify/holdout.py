@@ -5,6 +5,7 @@ The code under test can read them there, so neither output nor names may reach t
 
 import os
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from harness.eventlog.report import Report
 from harness.verify.judge import judge, successors
@@ -33,7 +34,7 @@ def held_out(suite: Suite, globs: Sequence[str], policy: Policy) -> Snapshot:
 
 def on_baseline(suite: Suite, tests: Snapshot, visible: Report) -> Report:
     """All the tests, without the patch. Raises if the command would not run the held-out ones."""
-    key = suite.origin.baseline.id, tests.id
+    key, suite = (suite.origin.baseline.id, tests.id), _tests_only(suite)
     if key not in suite.known:
         suite.known[key] = suite.run_on(tests, unseen=True)
     report = suite.known[key]
@@ -47,6 +48,7 @@ def objections(
     suite: Suite, tests: Snapshot, patch: Snapshot, before: Report, after: Report
 ) -> tuple[str, ...]:
     """What the model may know, if they do not pass. The reports are of the visible tests."""
+    suite = _tests_only(suite)
     earlier, whole = on_baseline(suite, tests, before), Snapshot({**patch, **tests})
     report = suite.run_on(whole, unseen=True)
     visible = {*before.tests, *after.tests, *(t for t in report.failing if report.is_complaint(t))}
@@ -58,6 +60,11 @@ def objections(
     if not (_hidden(report, after) if report.itemised else _are_read(suite, tests, whole)):
         raise _unrun(suite)
     return ()
+
+
+def _tests_only(suite: Suite) -> Suite:
+    """A linter's complaint about a held-out file is no sign that its tests have run."""
+    return replace(suite, checks=())
 
 
 def _hidden(report: Report, visible: Report) -> bool:

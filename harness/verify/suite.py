@@ -1,7 +1,7 @@
 """A project's tests, with the means to run them on any variant of its files."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -23,6 +23,14 @@ class NoSuchTests(InputError):
     """The task names tests that the project does not have, or that its command does not run."""
 
 
+def joined(tests: str, checks: Iterable[str]) -> str:
+    """A runner that has reported failures exits with 0, so each part runs."""
+    parts = [tests, *checks]
+    if len(parts) == 1:
+        return tests
+    return " && ".join(f"({part}\n)" if set(part) & set(";&|#\n") else part for part in parts)
+
+
 @dataclass
 class Suite:
     command: str
@@ -34,6 +42,7 @@ class Suite:
     redact: Callable[[Report], Report] = lambda report: report
     on_output: Callable[[bytes], None] | None = None
     known: dict[tuple[str, str], Report] = field(default_factory=dict)  # by baseline and snapshot
+    checks: tuple[str, ...] = ()  # linters, which run after the command
 
     def run(
         self,
@@ -48,7 +57,7 @@ class Suite:
         box.show_history(False)  # so that the tests see the same git as in verification
         report = run_tests(
             box,
-            self.command,
+            joined(self.command, self.checks),
             timeout=self.timeout,
             per_test_timeout=self.test_timeout,
             earlier=earlier,

@@ -17,10 +17,11 @@ from harness.eventlog.state import RunState
 from harness.sandboxes import Sandboxes
 from harness.task.additions import detected
 from harness.verify import checks, holdout
+from harness.verify.baseline import with_usual_skips
 from harness.verify.build_files import changed_build_files
 from harness.verify.judge import judge, passing
 from harness.verify.original_tests.split_patch import split
-from harness.verify.suite import Suite
+from harness.verify.suite import Suite, joined
 from harness.verify.verdict import FINDINGS, Verdict, Verifier
 from sandbox import Policy, Sandbox
 from sandbox.workspace import Reconciled, Snapshot
@@ -36,10 +37,12 @@ class Tester:
     @property
     def command(self) -> str | None:
         """The tests, and once the baseline has been tested, the checks that count."""
-        before, restore = self.log.state.before, self.log.redactor.restore
-        return self._tests and checks.joined(
-            self._tests, map(restore, before.checks if before else ())
-        )
+        return self._tests and joined(self._tests, self._checks)
+
+    @property
+    def _checks(self) -> tuple[str, ...]:
+        before = self.log.state.before
+        return tuple(map(self.log.redactor.restore, before.checks)) if before else ()
 
     @cached_property
     def _tests(self) -> str | None:
@@ -51,13 +54,12 @@ class Tester:
 
     def on_baseline(self, call: Call) -> Tested:
         working, task = self.sandboxes.box, self.log.state.task
-        suite = replace(self._suite(working, call), command=self._tests or "false")
+        suite = self._suite(working, call)
         held_out = self._held_out(suite)
         with suite.fresh(Snapshot()) if working.snapshot else nullcontext(working) as box:
             commands = tuple(map(self.log.redactor.restore, task.checks))
-            before = checks.survey_with(commands, suite, box, task.only, fixing=task.fixing)
+            before = checks.survey_with(commands, suite, box, task)
         if held_out:  # so that no model is paid for work that they cannot judge
-            suite = replace(suite, command=checks.joined(suite.command, before.checks))
             holdout.on_baseline(suite, held_out, before.report)
         working.reset_services()  # for the first command, which may run the tests by itself
         return Tested("baseline", "", **vars(before), baseline=working.baseline.id)
@@ -85,6 +87,7 @@ class Tester:
             suite = self._suite(origin, call)
             report = suite.run_on(Snapshot())
             before = state.before.standing if state.before else Standing(report, False)
+            report = with_usual_skips(report, before.report, before.old)
             fixed = passing(before.report, report, before.old)
             old = tuple(test for test in before.old if test not in fixed)
             before = replace(before, report=report, old=old)
@@ -112,7 +115,7 @@ class Tester:
     def _suite(self, origin: Sandbox, call: Call) -> Suite:
         task = self.log.state.task
         return Suite(
-            self.command or "false",
+            self._tests or "false",
             origin,
             lambda snapshot: self.sandboxes.started(origin.fresh(snapshot), call),
             task.suite_timeout,
@@ -122,6 +125,7 @@ class Tester:
             redact=lambda report: decode(Report, self.log.redactor.scrub_json(encode(report))),
             on_output=Tail(call),
             known=self._reports,
+            checks=self._checks,
         )
 
     def _verify(self, purpose: Purpose, suite: Suite, before: Standing, patch: Snapshot) -> Tested:

@@ -6,7 +6,6 @@ Each tool reads its own lock file, sources and indexes, so no package comes from
 import re
 import shlex
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 from sandbox.environment.detection.python import import_roots
 from sandbox.environment.extensions import COMPILED, PYTHON_SCRIPTS, RUST
@@ -16,6 +15,7 @@ from sandbox.environment.project import Check, Needs, Project
 from sandbox.environment.requirements import Declarations, normal
 
 _UV_PIP = "uv pip install"
+_TESTED = "/tmp/tested.txt"  # the tests' packages, which those of the checks may not replace
 _TOOL = "uv tool run -q --python /usr/bin/python3"
 _FOR_UV_SYNC = {"sources", "workspace", "dev-dependencies"}
 _FOR_POETRY = {"dependencies", "dev-dependencies", "group", "source"}
@@ -61,8 +61,9 @@ def python_commands(files: Manifests, project: Project, shared: Sequence[str]) -
         steps.append(_tag(files))
     # Or every stage would get cargo's build.
     before = "export CARGO_TARGET_DIR=/tmp/cargo-target; " if RUST.search(texts) else ""
-    if not any(map(_HAS_SOURCE.search, requirements)):
-        steps += _install_checks(declared, tool, needs, project.checks, shared)
+    for_checks = _install_checks(declared, "" if shared else tool, needs, project.checks)
+    by_pip = [step for step in for_checks if step.startswith(_UV_PIP)]
+    steps += [step for step in for_checks if step not in by_pip]  # later, they would undo pip's
     installs = _calls(needs)
     own = [
         Found(each, tool or declared.manifest)
@@ -80,8 +81,8 @@ def python_commands(files: Manifests, project: Project, shared: Sequence[str]) -
     runners = ["pytest", *(name for name in plugins if not name.startswith("-"))]
     fallback = "" if runners[1:] else _DEBIANS_PYTEST
     steps.append(f"{_UV_PIP} {shlex.join(runners)}{fallback}")
-    if linters := dict.fromkeys(check.program[0] for check in project.checks):
-        steps.append(f"{_UV_PIP} {shlex.join(linters)} || true")
+    if by_pip:
+        steps += [f"uv pip freeze --exclude-editable >{_TESTED}", *by_pip]
     return (*steps, _COMPILE)
 
 
@@ -90,29 +91,27 @@ def _calls(needs: Needs) -> list[Found]:
 
 
 def _install_checks(
-    declared: Declarations, tool: str, tests: Needs, checks: Sequence[Check], shared: Sequence[str]
+    declared: Declarations, tool: str, tests: Needs, checks: Sequence[Check]
 ) -> list[Found]:
-    """They go first and may fail, so that the tests get what they ask for in any case.
-
-    A job that has a source of its own for some package gets only its linter: installed apart from
-    the rest, a package of that name could come from the index.
-    """
+    """What their jobs install beside what the tests have. Each step may fail."""
     steps = []
     for check in checks:
         needs = declared.existing(check.needs)
-        more = replace(
-            needs,
+        more = Needs(
             extras=[name for name in needs.extras if name not in tests.extras],
             groups=[name for name in needs.groups if name not in tests.groups],
             installs=[call for call in needs.installs if call not in tests.installs],
         )
-        if needs.indexes or shared or any(map(_HAS_SOURCE.search, declared.requirements(more))):
+        # Installed apart from its source, a package could come from the index.
+        if needs.indexes or any(map(_HAS_SOURCE.search, declared.requirements(more))):
             continue
         commands: list[str] = [*_calls(more)]
         if more.extras or more.groups:
             commands += _install_project(declared, tool, more, installable=False)
-        steps += [derived(f"{command} || true", check.command) for command in commands]
-    return list(dict.fromkeys(steps))
+        steps += [derived(command, check.command) for command in commands]
+    steps.append(Found(f"{_UV_PIP} {shlex.join(dict.fromkeys(c.program[0] for c in checks))}"))
+    kept = (derived(step.replace(_UV_PIP, f"{_UV_PIP} -c {_TESTED}", 1), step) for step in steps)
+    return [derived(f"{step} || true", step) for step in dict.fromkeys(kept)] if checks else []
 
 
 def _tool(declared: Declarations) -> str:

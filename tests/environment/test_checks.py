@@ -9,6 +9,8 @@ from sandbox.environment.plan import make_plan
 from tests.rig import write
 
 PYTHON = {"pyproject.toml": '[project]\nname = "a"\n[dependency-groups]\ntyping = ["types-b"]\n'}
+FREEZE = "uv pip freeze --exclude-editable >/tmp/tested.txt"
+INSTALL = "uv pip install -c /tmp/tested.txt"
 HOOKS = """\
 repos:
   - repo: ruff-pre-commit
@@ -47,7 +49,11 @@ def plan(folder, files, *steps):
         ("uv run ruff check --output-format github --fix .", ["ruff check --no-fix ."]),
         ("ruff format --diff src", ["ruff format --check src"]),
         ("python -m mypy --install-types --non-interactive -p a", ["mypy -p a"]),
-        ("flake8 . --exit-zero; flake8 --count --select=E9 .; flake8", ["flake8 --select=E9 ."]),
+        (
+            "flake8 . --exit-zero; flake8 --count --select=E9 .; flake8",
+            ["flake8 --select=E9 .", "flake8"],
+        ),
+        ("mypy . || true\nruff check -o out.json .", ["ruff check --no-fix ."]),
         ("mypy $(git ls-files '*.py')", []),
         ("cd docs && flake8", []),
         ("cargo clippy", []),
@@ -61,21 +67,42 @@ def test_pre_commit_gives_its_pinned_versions(tmp_path):
     found = plan(tmp_path, PYTHON | {".pre-commit-config.yaml": HOOKS})
     assert found.checks == ("ruff check --no-fix", "ruff format --check", "pyright src")
     assert source_of(found.checks[0]) == ".pre-commit-config.yaml:4"
-    assert found.commands[0] == "uv pip install ruff==0.9.1 || true"
+    assert f"{INSTALL} ruff==0.9.1 || true" in found.commands
 
 
-def test_what_a_check_needs_goes_first_and_may_fail(tmp_path):
+def test_hooks_that_pre_commit_keeps_from_some_files_are_not_taken(tmp_path):
+    found = plan(tmp_path, PYTHON | {".pre-commit-config.yaml": f"exclude: ^generated/\n{HOOKS}"})
+    assert found.checks == ("pyright src",)
+
+
+def test_what_a_check_needs_comes_after_the_tests_packages_and_may_fail(tmp_path):
     found = plan(tmp_path, PYTHON | {"tox.ini": TOX}, "tox -e typing", "tox")
     assert (found.test_command, found.checks) == ("pytest -q", ("mypy src",))
-    assert found.commands[0] == "uv pip install mypy==1.15 || true"
-    assert "uv pip install freezegun" in found.commands[1:]
+    order = "uv pip install freezegun", FREEZE, f"{INSTALL} mypy==1.15 || true"
+    assert tuple(each for each in found.commands if each in order) == order
+
+
+@pytest.mark.parametrize("command", ["- mypy", "mypy\nignore_outcome = True"])
+def test_a_check_that_tox_lets_fail_is_not_taken(tmp_path, command):
+    tox = f"[tox]\nenvlist = lint\n[testenv:lint]\ncommands = {command}\n"
+    assert plan(tmp_path, PYTHON | {"tox.ini": tox}).checks == ()
+
+
+@pytest.mark.parametrize("has_wheels", [True, False])
+def test_requirements_that_a_job_takes_from_a_folder_never_come_from_the_index(
+    tmp_path, has_wheels
+):
+    files = PYTHON | {"own.txt": "own-stubs"} | ({"wheels/a.whl": ""} if has_wheels else {})
+    found = plan(tmp_path, files, "pip install --no-index --find-links wheels -r own.txt", "pytest")
+    expected = ["uv pip install -r own.txt --no-index --find-links=wheels"] * has_wheels
+    assert [each for each in found.commands if "own.txt" in each] == expected
 
 
 def test_a_job_with_its_own_index_gets_only_its_linter(tmp_path):
     files = PYTHON | {"lint.txt": "--extra-index-url https://own.example/\nown-stubs\n"}
     tox = "[tox]\nenvlist = lint\n[testenv:lint]\ndeps = -r lint.txt\ncommands = mypy\n"
     commands = plan(tmp_path, files | {"tox.ini": tox}).commands
-    assert "uv pip install mypy || true" in commands
+    assert f"{INSTALL} mypy || true" in commands
     assert "lint.txt" not in "".join(commands)
 
 

@@ -378,7 +378,7 @@ def test_a_program_that_an_npm_test_script_starts_is_installed(project):
 
 def test_tox_docker_names_a_service(planned):
     tox = "[testenv]\ndocker = db\ncommands = pytest\n[docker:db]\nimage = postgres:16\n"
-    found, _ = planned({"tox.ini": f"{tox}environment =\n  POSTGRES_DB=app\n"})
+    found, _ = planned({"tox.ini": f"{tox}environment =\n  POSTGRES_DB = {{env:DB:app}}\n"})
     [service] = found.services
     assert (service.image, service.env) == ("postgres:16", {"POSTGRES_DB": "app"})
     assert source_of(service.image) == "tox.ini:4"

@@ -12,13 +12,13 @@ jobs:
   lint:
     steps:
       - run: pip install ruff
-      - run: ruff check --fix --select F src && ruff format --check --config absent.toml
+      - run: ruff check --fix --select F . && ruff format --check --config absent.toml
   test:
     steps: [run: pytest]
 """
 # Workspaces share an image only if its set-up reads a file, and theirs are the same.
 FILES = {".github/workflows/ci.yml": CI, "requirements.txt": "pytest\n"}
-RUFF = "ruff check --no-fix --select F src"
+RUFF = "ruff check --no-fix --select F ."
 UNUSED = "ruff::src/calc.py::F401 `os` imported but unused"
 MEND = call("edit_file", path="src/calc.py", old="import os\n", new="")
 
@@ -56,3 +56,16 @@ def test_a_check_that_was_red_at_the_last_good_commit_is_left_out_unless_it_is_n
     mend = call("edit_file", path="src/other.py", old="import os\n", new="")
     done = fix(linted, [mend], "--only", "ruff")
     assert done.ending == (0, "verified"), done.log
+
+
+def test_a_complaint_about_a_test_is_not_the_patchs_to_fix(linted):
+    commit(linted, {"src/calc.py": FIXED})
+    write(linted, {"src/calc.py": f"import os\n{BUGGY}", "tests/test_new.py": "import os\n"})
+    done = verify(linted, diff(linted, {"src/calc.py": FIXED}))
+    assert (done.ending, done.json["checks"]) == ((0, "verified"), [RUFF])
+    assert done.json["old_failures"] == [UNUSED.replace("src/calc", "tests/test_new")]
+
+
+def test_a_complaint_about_a_held_out_file_does_not_show_that_its_tests_ran(linted):
+    write(linted, {"held/uncollected.py": "import os\n"})
+    assert verify(linted, PATCH, "--holdout", "held").ending == (2, "invalid")

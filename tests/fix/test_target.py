@@ -6,7 +6,7 @@ import pytest
 
 from harness.model.scripted import call
 from tests.fix.jobs import GIVE_UP, PATCH, fix, verify
-from tests.rig import BUGGY, FIX, FIXED, VERIFY, commit, diff, write
+from tests.rig import BUGGY, FIX, FIXED, VERIFY, commit, diff, jevbox, write
 
 ADD, OLD = "tests/test_calc.py::test_add", "tests/test_env.py::test_env"
 NEEDS_ENV = {
@@ -111,8 +111,10 @@ def test_a_test_that_skipped_itself_at_the_last_good_commit_may_do_so_again(proj
         "def test_later(three): pytest.skip('not here')\n"
     )
     commit(project, {"tests/test_later.py": skips, "src/calc.py": FIXED})
-    done = verify(write(project, {"src/calc.py": BUGGY}), PATCH)
+    done = verify(write(project, {"src/calc.py": BUGGY}), PATCH, "--no-apply")
     assert (done.ending, done.json["fixed"]) == ((0, "verified"), [ADD])
+    write(project, {"src/other.py": "x = 1\n"})
+    assert jevbox("apply", done.json["run_id"]).exit_code == 0
 
 
 def test_only_dot_asks_for_every_failure(repository):

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from harness.eventlog.state import RunState, Turn
-from harness.verify.checks import joined
+from harness.verify.suite import joined
 from sandbox import Policy
 from sandbox.wording import some, trim
 

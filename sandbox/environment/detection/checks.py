@@ -17,7 +17,7 @@ _FLAGS_LEFT_OUT = re.compile(
     r"--((unsafe-|show-|no-)?fix(es)?|exit-non-zero-on-\w+|check|diff|install-types|non-interactive"
     r"|allow-(dirty|staged)|locked|frozen|count|statistics|show-source|cache)"
 )
-_VALUED_LEFT_OUT = re.compile(r"--([\w-]*(report|format|-xml|output-file|cache-(dir|location)))")
+_VALUED_LEFT_OUT = re.compile(r"-o|--([\w-]*(report|format|-xml|output-file|cache-(dir|location)))")
 
 
 class Linter(NamedTuple):

@@ -27,12 +27,14 @@ def ci_jobs(files: Manifests) -> list[Recipe]:
 
 
 def checks_of(files: Manifests, jobs: Sequence[Recipe], kind: Kind) -> tuple[Check, ...]:
-    """The first command that is found for each linter."""
+    """For each linter, the first two commands of the first job that runs it."""
     usual = _followed(files, task_runners.usual_for_checks(files))
-    first: dict[tuple[str, ...], Check] = {}
-    for check in (check for recipe in chain(jobs, usual) for check in recipe.checks):
-        first.setdefault(check.program, check)
-    return tuple(check for check in first.values() if check.kind == kind)
+    first: dict[tuple[str, ...], list[Check]] = {}
+    for recipe in chain(jobs, usual):
+        own = {check.command: check for check in recipe.checks if check.kind == kind}.values()
+        for program in dict.fromkeys(check.program for check in own):
+            first.setdefault(program, [check for check in own if check.program == program][:2])
+    return tuple(chain.from_iterable(first.values()))
 
 
 def choose(files: Manifests, jobs: Sequence[Recipe], kinds: Sequence[Kind]) -> Choice:

@@ -53,7 +53,10 @@ class Shell:
 
     def follow(self, script: Found) -> None:
         for command in simple_commands(script) if self.may_follow(script) else ():
+            checks_before = len(self.recipe.checks)
             self._command(command, _source(script, command))
+            if _may_fail(script, command):
+                del self.recipe.checks[checks_before:]
 
     def _command(self, command: Command, source: str) -> None:
         known = {"PWD": "/workspace", **self.variables}
@@ -155,6 +158,7 @@ class Shell:
         shell = replace(self.child(), recipe=Recipe(needs=needs, checks=self.recipe.checks))
         for script in scripts:
             shell.follow(script)
+            shell.folder = self.folder
 
     def _install(self, words: list[str], source: str) -> bool:
         recipe = self.recipe
@@ -253,6 +257,13 @@ def _relative(path: str) -> str:
     """A path within the project. One that leaves it becomes a name that no project has."""
     path = posixpath.normpath(re.sub(r"^/workspace(/|$)", "./", path))
     return UNKNOWN if path.startswith(("/", "..")) else path
+
+
+def _may_fail(script: str, command: Command) -> bool:
+    start = " +".join(re.escape(text_of(word)) for word in command.words[:2])
+    return "||" in script and bool(
+        re.search(rf"{start}[^\n;&|]*\|\| *(true|:|echo|exit 0)", script)
+    )
 
 
 def _source(script: Found, command: Command) -> str:

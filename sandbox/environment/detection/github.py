@@ -89,10 +89,13 @@ def _steps(job: Shell, steps: Any, outer: Context) -> None:
             continue
         step, shell = fill(written, context), job.child(**env)
         shell.folder = posixpath.normpath(str(step.get("working-directory", job.folder)))
+        checks_before = len(job.recipe.checks)
         if isinstance(script := step.get("run"), Found):
             shell.follow(script)
         elif isinstance(uses := step.get("uses"), Found):
             _action(shell, uses, step, context)
+        if step.get("continue-on-error") == "true":
+            del job.recipe.checks[checks_before:]
 
 
 def _action(shell: Shell, uses: Found, step: dict[str, Any], context: Context) -> None:

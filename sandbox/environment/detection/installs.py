@@ -73,6 +73,10 @@ def read_pip_install(
         path = posixpath.normpath(posixpath.join(folder, value.strip()))
         if name in _FILES and files.is_file(path) and path != "pyproject.toml":
             arguments += [_FILES[name], path]
+    links = [v for v in values(found, "-f", "--find-links") if folder == "." and files.names(v)]
+    if any(name == "--no-index" for name, _ in found):  # its files name nothing from an index
+        arguments = [*arguments, "--no-index"] if arguments and links else []
+    arguments += [f"--find-links={each}" for each in links] * bool(arguments)
     pyproject = files.toml("pyproject.toml")
     own = normal(str(table(pyproject, "project").get("name")))
     sourced = set(map(normal, table(pyproject, "tool", "uv", "sources")))

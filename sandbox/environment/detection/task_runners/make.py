@@ -83,8 +83,10 @@ def _read(
             needs, body = rules[target]
             for other in filled(needs).split():
                 follow(other)
-            for line in re.findall(r"(?m)^[ \t]+[@+-]*(\S.*)", body)[: _MOST_LINES - len(scripts)]:
-                scripts.append(files.found(filled(line), name, f"\n{target}", line[:20]))
+            lines = re.findall(r"(?m)^[ \t]+([@+-]*)(\S.*)", body)
+            for marks, line in lines[: _MOST_LINES - len(scripts)]:
+                command = filled(line) + " || true" * ("-" in marks)
+                scripts.append(files.found(command, name, f"\n{target}", line[:20]))
 
     targets = [word for word in words if "=" not in word]
     for target in targets or [target for target in rules if target[0] != "."][-1:]:

@@ -3,7 +3,6 @@
 import re
 import shlex
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 from sandbox.environment.detection.task_runners.task import Task, install
 from sandbox.environment.found import Found, derived
@@ -16,6 +15,8 @@ _HOOKS = {
     "ruff-format": "ruff format",
     "flake8": "flake8",
 }
+# With one of these, a hook does not stand for its linter on the whole project.
+_NARROWING = {"files", "exclude", "entry"}
 _FILE = ".pre-commit-config.yaml"
 
 
@@ -28,18 +29,15 @@ def read(words: Sequence[str], files: Manifests, _: Mapping[str, str]) -> Task |
         release = re.fullmatch(r"v?(\d+(\.\d+)+)", frozen[1] if frozen else revision)
         for hook in map(table, listed(repository.get("hooks"))):
             name, entry = hook.get("id"), hook.get("entry")
+            if hook.get("stages") == ["manual"]:
+                continue
             if hook.get("pass_filenames") == "false" and isinstance(entry, Found):
                 scripts.append(derived(f"{entry} {shlex.join(strings(hook.get('args')))}", entry))
             command = _HOOKS.get(str(name))
-            if not (command and release) or _is_special(hook):
+            if not (command and release) or _NARROWING & {*settings, *hook}:
                 continue
             tool = f"{command.partition(' ')[0]}=={release[1]}"
             needs = [tool, *strings(hook.get("additional_dependencies"))]
             arguments = shlex.join(strings(hook.get("args")))
             scripts.append(derived(f"{install(needs, (), ())}\n{command} {arguments}", name))
     return Task(scripts, isolated=True, aside=True)
-
-
-def _is_special(hook: dict[str, Any]) -> bool:
-    """Whether it is for only some files or occasions, or starts another program."""
-    return bool(hook.keys() & {"files", "exclude", "entry"}) or hook.get("stages") == ["manual"]

@@ -56,21 +56,38 @@ def read(words: Sequence[str], files: Manifests, variables: Mapping[str, str]) -
         "commands_pre": "\n".join(lines("commands_pre")),
     }
     folder = "".join(f"cd {shlex.quote(each)}\n" for each in lines("changedir", "change_dir"))
-    scripts["commands"] = folder + "\n".join(line.lstrip("-! ") for line in lines("commands"))
+    may_fail = "true" in "".join(lines("ignore_outcome")).lower()
+    scripts["commands"] = folder + "\n".join(
+        line.lstrip("-! ") + " || true" * (may_fail or line.startswith("-"))
+        for line in lines("commands")
+    )
     landmark = title or ("env_run_base" if name.endswith(".toml") else "[testenv]")
     found = [files.found(text, name, landmark, key) for key, text in scripts.items()]
-    servers = (s for each in names("docker") for s in _services(each, name, sections, files))
+    servers = (
+        s for each in names("docker") for s in _services(each, name, sections, files, variables)
+    )
     return Task(found, isolated=True, aside=bool(_CHECKS.search(env)), services=tuple(servers))
 
 
 def _services(
-    container: str, file: str, sections: Mapping[str, Any], files: Manifests
+    container: str,
+    file: str,
+    sections: Mapping[str, Any],
+    files: Manifests,
+    variables: Mapping[str, str],
 ) -> list[Service]:
     """What tox-docker would start."""
     settings = table(sections, title := f"docker:{container}")
-    env = dict(line.partition("=")[::2] for line in strings(settings.get("environment")))
-    image = files.found(str(settings.get("image", "")), file, f"[{title}]")
-    return list(service("localhost", {"image": image, "env": env}))
+    image, env, ports = (
+        list(_lines(settings.get(key, ""), set(), sections, variables, ""))
+        for key in ("image", "environment", "ports")
+    )
+    entry = {
+        "image": files.found("".join(image), file, f"[{title}]"),
+        "env": [re.sub(r"\s*=\s*", "=", line, count=1) for line in env],
+        "ports": ports,
+    }
+    return service("localhost", entry)
 
 
 def environments_for_checks(files: Manifests) -> list[str]:
