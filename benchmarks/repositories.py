@@ -72,7 +72,7 @@ def places(repo: Path) -> list[tuple[str, int]]:
         if not ASIDE.search(path):
             found += [(name, path, line) for name, line in functions(path, source)]
     defined = Counter(name for name, _, _ in found)
-    called = [each for each in found if in_tests[each[0]] and re.match(r"[^_]\w{5}", each[0])]
+    called = [each for each in found if in_tests[each[0]] and re.match(r"(?!__)\w{4}", each[0])]
     called.sort(key=lambda f: (defined[f[0]], in_source[f[0]], abs(in_tests[f[0]] - 4)))
     return [(path, line) for _, path, line in called]
 

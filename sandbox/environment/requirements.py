@@ -77,7 +77,8 @@ class Declarations:
         usual = Needs()
         if not any(map(_FOR_TESTS.search, [*needs.extras, *needs.groups, *files])):
             usual = self._named(_TEST)
-            if usual == Needs() and not (needs.extras or needs.groups or files):
+            has_runner = any(word.startswith("pytest") for call in needs.installs for word in call)
+            if usual == Needs() and not (needs.extras or needs.groups or files or has_runner):
                 usual = self._named(_DEV)
         runtime = [] if files else [self._file(n) for n in _RUNTIME_FILES if self.files.has(n)]
         return Needs(

@@ -393,3 +393,11 @@ def test_a_tox_environment_without_the_optional_parts_is_not_chosen(planned):
 def test_only_an_older_compiler_gets_older_crates(project, toolchain, older):
     folder = project({"Cargo.toml": "", "rust-toolchain": toolchain})
     assert ("=fallback" in make_plan(folder, None, None).commands[0]) == older
+
+
+@pytest.mark.parametrize(("install", "guessed"), [("pytest", False), ("wheel", True)])
+def test_development_requirements_are_not_added_to_a_jobs_own(planned, install, guessed):
+    _, commands = planned(
+        {CI: job(f"pip install {install}", "pytest"), "requirements-dev.txt": "a"}
+    )
+    assert ("requirements-dev.txt" in commands) == guessed
