@@ -401,3 +401,9 @@ def test_development_requirements_are_not_added_to_a_jobs_own(planned, install, 
         {CI: job(f"pip install {install}", "pytest"), "requirements-dev.txt": "a"}
     )
     assert ("requirements-dev.txt" in commands) == guessed
+
+
+def test_a_nox_session_has_its_own_variables(planned):
+    session = "def {}(s):\n    deps = ['for-{}']\n    s.install(*deps)\n    s.run('pytest')\n"
+    noxfile = session.format("tests", "tests") + session.format("docs", "docs")
+    assert "uv pip install for-tests\n" in planned({"noxfile.py": noxfile})[1]

@@ -26,12 +26,13 @@ def read(words: Sequence[str], files: Manifests, variables: Mapping[str, str]) -
     wanted = [re.sub(r"-[\d$].*|\(.*", "", name).replace("-", "_") for name in asked if name]
     sessions = {node.name: node for node in module.body if isinstance(node, ast.FunctionDef)}
     session = next((sessions[name] for name in wanted or _USUAL if name in sessions), None)
+    own = list(ast.walk(session)) if session else []
     constants = {
         node.targets[0].id: node.value
-        for node in ast.walk(module)
+        for node in (*module.body, *own)
         if isinstance(node, ast.Assign) and isinstance(node.targets[0], ast.Name)
     }
-    calls = [node for node in ast.walk(session) if isinstance(node, ast.Call)] if session else []
+    calls = [node for node in own if isinstance(node, ast.Call)]
     scripts = []
     for call in sorted(calls, key=lambda call: call.lineno):
         if isinstance(call.func, ast.Attribute) and call.func.attr in _PROGRAMS:
