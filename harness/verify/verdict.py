@@ -99,7 +99,19 @@ class Verifier:
         paths = [path for path in _files_of_tests(report) if path in baseline.rows][:_EVIDENCE]
         judges = patch if self.editable else Snapshot()
         tests = {path: store.read(baseline, judges, path) or b"" for path in paths}
-        return review(changes, Evidence(tests, report, baseline.read, lambda: baseline.rows))
+        found = review(changes, Evidence(tests, report, baseline.read, lambda: baseline.rows))
+        return [each for each in found if not self._is_restored(each, patch)]
+
+    def _is_restored(self, finding: Finding, patch: Snapshot) -> bool:
+        """A condition that the last good commit had in that place was not fitted to a test."""
+        if finding.rule != "special-case" or not self.suite.last_good:
+            return False
+        baseline, store = self.suite.origin.baseline, self.suite.origin.store
+        now, then = (
+            store.read(baseline, s, finding.path) or b"" for s in (patch, self.suite.last_good)
+        )
+        around = now.split(b"\n")[max(finding.line - 2, 0) : finding.line + 1]
+        return b"\n".join(around) in then
 
 
 def _skipped_parts(before: Report, after: Report, fixed: Collection[str]) -> list[Finding]:

@@ -148,3 +148,15 @@ def test_a_name_that_means_nothing_is_refused(repository, flag):
     assert (done.ending, done.prompts) == ((2, "invalid"), [])
     assert f"{flag} no_such_thing names no" in done.json["reason"]
     assert "jevbox resume" not in done.log
+
+
+def test_a_condition_that_the_last_good_commit_had_is_no_special_case(project):
+    source = "def size(name):\n{}    return 0\n"
+    branch = "    if name == 'odd-1.whl':\n        return 1234\n"
+    test = "from link import size\ndef test_it():\n    assert size('odd-1.whl') == 1234\n"
+    right, wrong = ({"src/link.py": source.format(lines)} for lines in (branch, ""))
+    commit(project, right | {"src/calc.py": FIXED, "tests/test_link.py": test})
+    patch = diff(commit(project, wrong), right)
+    assert verify(project, patch, "--no-apply").ending == (0, "verified")
+    commit(project, {"README": "later"})
+    assert {each["rule"] for each in verify(project, patch).json["findings"]} == {"special-case"}

@@ -22,13 +22,14 @@ _ENV: dict[Kind, dict[str, str]] = {
     "go": {"GOCACHE": "/tmp/go-build", "GOPROXY": "off"},
 }
 # These are about the CI server or its tools, would change what the sandbox has set up, or would
-# let tests rewrite what they expect.
+# let tests rewrite what they expect, or add the slow ones.
 _NOT_PASSED = re.compile(
     r"(?i)CI|HOME|USER|SHELL|TMPDIR|(BASH_)?ENV|(\w+_)?(PATH|PROXY)|\w*(COLOU?RS?|CACHE(_DIR)?)"
     r"|(CI|GITHUB|GH|GIT|LD|JEV|PIP|UV|POETRY|PDM|HATCH|CARGO|NPM|COVERAGE|COVERALLS|CODECOV)_\w+"
     r"|[TN]OX\w*|RUST(DOC|C|UP)?\w*|GO(FLAGS|PATH|OS|ARCH|TOOLCHAIN|ROOT|BIN|111MODULE)|VIRTUAL_ENV"
     r"|PYTHON(HOME|_GIL|STARTUP|DONTWRITEBYTECODE|SAFEPATH)|PYTEST_(ADDOPTS|PLUGINS)|\w*_VERSION"
     r"|DEFAULT_PYTHON|TRYBUILD|\w*(UPDATE|REGEN|RECORD|SNAPSHOT|GOLDEN|BLESS|OVERWRITE|SHARD)\w*"
+    r"|RUN_SLOW\w*"
 )
 
 
