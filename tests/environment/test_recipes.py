@@ -389,6 +389,21 @@ def test_a_tox_environment_without_the_optional_parts_is_not_chosen(planned):
     assert "'.[yaml]'" in planned({"tox.ini": tox})[1]
 
 
+@pytest.mark.parametrize(
+    ("command", "more", "taken"),
+    [
+        ("tox", "", True),
+        ("tox -e py311,py311-tz", "", True),
+        ("tox -e py311", "", False),
+        ("tox", "  !tz: other\n", False),
+        ("tox", "setenv = tz: MODE=other\n", False),
+    ],
+)
+def test_a_tox_environment_that_only_adds_packages_is_preferred(planned, command, more, taken):
+    tox = "[tox]\nenvlist = py311{,-tz}\n[testenv]\ncommands = pytest\ndeps =\n  tz: pytz\n"
+    assert ("pytz" in planned({CI: job(command), "tox.ini": tox + more})[1]) == taken
+
+
 @pytest.mark.parametrize(("toolchain", "older"), [("stable", False), ("1.90", True)])
 def test_only_an_older_compiler_gets_older_crates(project, toolchain, older):
     folder = project({"Cargo.toml": "", "rust-toolchain": toolchain})

@@ -3,6 +3,7 @@
 import re
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from sandbox.environment.detection.compose import service
@@ -35,14 +36,40 @@ def read(words: Sequence[str], files: Manifests, variables: Mapping[str, str]) -
     if not sections:
         return None
     own = words[: words.index("--")] if "--" in words else words
-    env = _choose(*_asked(own, variables, listed_envs), variables["python"])
+    asked, allowed = _asked(own, variables, listed_envs)
+    env = _choose(asked, allowed, variables["python"])
+    task = partial(_task, name, sections, files, variables, shlex.join(words[len(own) + 1 :]))
+    chosen = task(env)
+    for other in asked or allowed:
+        is_variant = _factors(other) > _factors(env) and not _UNUSUAL.search(other)
+        if is_variant and _only_adds_packages(fuller := task(other), chosen):
+            chosen = fuller  # without them, the tests that need them would skip themselves
+    return chosen
+
+
+def _only_adds_packages(fuller: Task, plain: Task) -> bool:
+    changed = [pair for pair in zip(fuller.scripts, plain.scripts, strict=True) if len({*pair}) > 1]
+    return fuller.services == plain.services and all(
+        more.startswith("pip install") and set(more.split()) > set(fewer.split())
+        for more, fewer in changed
+    )
+
+
+def _task(
+    name: str,
+    sections: Mapping[str, Any],
+    files: Manifests,
+    variables: Mapping[str, str],
+    arguments: str,
+    env: str,
+) -> Task:
     factors = _factors(env)
     title = next((t for t in sections if t and env in _names(t)), "")
     settings = sections.get("", {}) | sections.get(title, {})
 
     def lines(*keys: str) -> list[str]:
         value = next((settings[key] for key in keys if key in settings), "")
-        return list(_lines(value, factors, sections, variables, shlex.join(words[len(own) + 1 :])))
+        return list(_lines(value, factors, sections, variables, arguments))
 
     def names(*keys: str) -> list[str]:
         return re.findall(r"[^,\s]+", " ".join(lines(*keys)))
