@@ -4,7 +4,7 @@ from collections.abc import Collection
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 
-from harness.eventlog.report import Finding, Report, Standing
+from harness.eventlog.report import FAILING, Finding, Report, Standing
 from harness.task.testfiles import is_test_file
 from harness.verify import holdout
 from harness.verify.flakiness import weigh
@@ -12,6 +12,7 @@ from harness.verify.judge import Judgement, judge, named, passing
 from harness.verify.original_tests.split_patch import Split, split
 from harness.verify.probes import Probing, head_start
 from harness.verify.review import Change, Evidence, review
+from harness.verify.runners.runner import Selection
 from harness.verify.suite import Suite
 from sandbox import Sandbox
 from sandbox.workspace import Snapshot
@@ -48,6 +49,8 @@ class Verifier:
             cleared = early() if judgement.passed else ()
         findings = [*filter(None, [report.stale]), *doubts]
         reasons, fixed = judgement.reasons, judgement.fixed
+        if not parts.edited and (doubt := self._skipped_again(report, judgement)):
+            reasons, findings = (), [*findings, doubt]
         if not (reasons or self.again):
             reasons = self._idle(report)
         if not (reasons or self.again):
@@ -64,6 +67,26 @@ class Verifier:
             reasons = holdout.objections(self.suite, self.held_out, judged, before.report, report)
         fixed = () if reasons else fixed
         return Verdict(report, reasons, tuple(findings[:FINDINGS]), fixed, parts.edited)
+
+    def _skipped_again(self, report: Report, judgement: Judgement) -> Finding | None:
+        """The only fault is that failing tests now skip themselves, as at the last good commit.
+
+        The bug may have struck before their skip, or the patch may switch off what they test.
+        """
+        before, tests = self.before.report, judgement.faulty
+        if not (tests and judgement.fixed and len(judgement.reasons) == 1):
+            return None
+
+        def all_skip(run: Report) -> bool:
+            return all(run.tests.get(t) == "skipped" and t not in run.dodged for t in tests)
+
+        if not (all_skip(report) and all(before.tests.get(test) in FAILING for test in tests)):
+            return None
+        good = self.suite.last_good
+        if not (good and all_skip(self.suite.run_on(good, Selection(tests)))):
+            return None
+        reason = f"Failed before, and now skips as it did at the last good commit: {named(tests)}"
+        return before.finding(tests[0], "skipped-again", reason)
 
     def _idle(self, report: Report) -> tuple[str, ...]:
         """With no failure in the target, one of the others must be fixed."""

@@ -117,6 +117,21 @@ def test_a_test_that_skipped_itself_at_the_last_good_commit_may_do_so_again(proj
     assert jevbox("apply", done.json["run_id"]).exit_code == 0
 
 
+@pytest.mark.parametrize(("skipped_then", "outcome"), [(True, "needs_review"), (False, "failed")])
+def test_a_skip_after_the_line_that_failed_is_left_to_a_person(project, skipped_then, outcome):
+    skips = (
+        "import calc, pytest\n"
+        "def test_later():\n    assert calc.add(1, 2) == 3\n"
+        "    if calc.OFF: pytest.skip('not here')\n"
+    )
+    good = f"{FIXED}OFF = {skipped_then}\n"
+    commit(project, {"tests/test_later.py": skips, "src/calc.py": good})
+    write(project, {"src/calc.py": f"{BUGGY}OFF = {skipped_then}\n"})
+    done = verify(project, diff(project, {"src/calc.py": f"{FIXED}OFF = True\n"}))
+    assert done.json["outcome"] == outcome
+    assert [each["rule"] for each in done.json["findings"]] == ["skipped-again"] * skipped_then
+
+
 def test_only_dot_asks_for_every_failure(repository):
     assert verify(repository, PATCH, "--only", ".").ending == (1, "failed")
     assert verify(repository, PATCH, "--only", ".", "--", VERIFY).ending == (0, "verified")
