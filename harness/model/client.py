@@ -77,16 +77,21 @@ class Model:
         max_tokens: int | None = None,
         stable: int = 0,
         timeout: float,
+        limit: float | None = None,
         cancel: threading.Event | None = None,
         on_retry: Callable[[str], None] | None = None,
+        on_progress: Callable[[str], None] | None = None,
     ) -> Reply:
         """Get a reply within `timeout` seconds, retries included.
 
         `on_retry` is told why an attempt failed, in this thread.
+        `on_progress` is given the end of the reply so far, about once a second, in this thread.
+        `limit` is the most seconds that the call may take, whatever the server sends.
         `schema` asks for structured output. A server may ignore it, so validate the reply.
         `stable` is how many of the messages the next call will begin with, for the prompt cache.
         """
         load(cancel)
+        timeout = timeout if limit is None else min(timeout, limit)
         self.check()
         if self._route.provider != "openai" or self._route.model_info:  # a local model needs none
             load_tokenizer()

@@ -33,7 +33,9 @@ class Reply:
     tool_calls: tuple[ToolCall, ...] = ()
     message: dict[str, Any] = field(default_factory=dict)  # to replay, signatures and all
     cut_off: bool = False
+    refusal: str | None = None  # why the provider refused or filtered the reply; never `cut_off`
     prompt_tokens: int = 0
+    cached_tokens: int = 0  # how many of the prompt's tokens were read from the provider's cache
     completion_tokens: int = 0
     estimated: bool = False  # the server gave no token counts
     cost: float | None = None  # US dollars; None when the price is unknown
