@@ -31,7 +31,7 @@ jobs:
       - id: jevbox
         uses: OWNER/jevbox@main
         with:
-          model: openai/gpt-5
+          model: openai/gpt-6.2-sol
           attempts: 2
           pull-request: true
         env:

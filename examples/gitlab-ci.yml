@@ -25,7 +25,7 @@ jevbox-fix:
     DOCKER_CERT_PATH: /certs/client
     # The engine must see the stage at the same path, and the build folder is shared with services.
     JEV_HOME: $CI_PROJECT_DIR.jevbox
-    JEV_MODEL: openai/gpt-5
+    JEV_MODEL: openai/gpt-6.2-sol
   script:
     - python -I -m venv /opt/jevbox
     - /opt/jevbox/bin/pip install --quiet "$JEVBOX_SOURCE"

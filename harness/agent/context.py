@@ -22,7 +22,7 @@ from sandbox import CommandResult, Sandbox
 from sandbox.errors import InputError
 from sandbox.workspace import Store
 
-NO_MODEL = "No model is set. Pass --model, or set JEV_MODEL to a name such as openai/gpt-5."
+NO_MODEL = "No model is set. Pass --model, or set JEV_MODEL to a name such as openai/gpt-6.2-sol."
 
 
 class Driver(Protocol):

@@ -41,7 +41,7 @@ def find_route(settings: ModelSettings) -> Route:
             except litellm.BadRequestError:
                 raise ModelError(
                     f"unknown model {settings.name!r}: write it as PROVIDER/NAME, such as "
-                    "anthropic/claude-sonnet-4-5, or set JEV_BASE_URL for your own server"
+                    "anthropic/claude-sonnet-5-5, or set JEV_BASE_URL for your own server"
                 ) from None
     # litellm.get_model_info would guess at unknown names, and asks the network about some.
     table = litellm.model_cost

@@ -25,7 +25,7 @@ class ModelSettings:
         if not self.name:
             raise InputError(
                 "no model is set: pass --model or set JEV_MODEL to a litellm name, such as "
-                "anthropic/claude-sonnet-4-5; for a local server, set JEV_BASE_URL too"
+                "anthropic/claude-sonnet-5-5; for a local server, set JEV_BASE_URL too"
             )
         if not self.name.isprintable():
             raise InputError(f"the model's name {self.name!r} holds a control character")

@@ -104,7 +104,7 @@ def test_a_bad_key_stops_the_run_at_once(project):
 def test_a_missing_key_is_reported_without_waiting_for_the_sandbox(project, monkeypatch):
     for name in [name for name in os.environ if name.startswith("ANTHROPIC_")]:
         monkeypatch.delenv(name)
-    played = play(project, [], model="anthropic/claude-sonnet-4-5", verify="sleep 86400")
+    played = play(project, [], model="anthropic/claude-sonnet-5-5", verify="sleep 86400")
     assert played.result.outcome == "error"
     assert "ANTHROPIC_API_KEY" in played.result.state.reason
 
