@@ -7,9 +7,12 @@ from collections import Counter
 from typing import Any
 
 from harness.model.errors import Malformed
+from harness.model.thoughts import without_thoughts
 
 _OBJECT = re.compile(r'(?:\[\s*)?\{\s*["}]')
 _FENCED = re.compile(r"\A```\w*\s|```\Z")
+_MAX_ENCODINGS = 3
+_ONE_OBJECT = "the arguments must be one JSON object"
 
 
 def json_in(text: str) -> Any:
@@ -30,12 +33,19 @@ def json_in(text: str) -> Any:
     return values[0]
 
 
-def arguments_in(text: str) -> dict[str, Any]:
-    """A tool call's arguments. Some servers send nothing at all for a tool that takes none."""
-    text = text.strip() or "{}"
-    value, end = decode_at(text, 0)
-    if end < len(text) or not isinstance(value, dict | None):
-        raise Malformed("the arguments must be one JSON object")
+def arguments_in(value: Any) -> dict[str, Any]:
+    """A tool call's arguments: an object, or JSON text for one.
+
+    Some servers encode that text again, and some send nothing for a tool that takes no arguments.
+    """
+    for _ in range(_MAX_ENCODINGS):
+        if isinstance(value, str):
+            text = value.strip() or "{}"
+            value, end = decode_at(text, 0)
+            if end < len(text):
+                raise Malformed(_ONE_OBJECT)
+    if not isinstance(value, dict | None):
+        raise Malformed(_ONE_OBJECT)
     return value or {}
 
 
@@ -50,11 +60,6 @@ def decode_at(text: str, start: int) -> tuple[Any, int]:
     except (ValueError, RecursionError) as error:
         raise Malformed(f"the JSON is not valid ({str(error)[:120]})") from None
     return value, end
-
-
-def without_thoughts(text: str) -> str:
-    """Drop a leading <think> block, which is a draft and not the answer."""
-    return text.partition("</think>")[2] if text.lstrip().startswith("<think>") else text
 
 
 def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

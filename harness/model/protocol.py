@@ -6,6 +6,9 @@ from types import MappingProxyType
 from harness.model.errors import Malformed
 from harness.model.jsontext import arguments_in
 from harness.model.reply import Parsed, ParsedCall, Reply, ToolCall, ToolSpec
+from harness.model.text import dialects
+from harness.model.text.calls import tool_name
+from harness.model.text.pieces import split
 from harness.model.text.reader import read_text
 from sandbox.wording import advice
 
@@ -19,6 +22,7 @@ _FORMS = {
     "run_command": "To run a command:\n```bash\n<command>\n```",
 }
 _ADVICE = "Keep prose short. Send no usage examples or expected output."
+_CUT_OFF = "Your reply was cut off by the token limit, so nothing was done. Make a smaller change."
 
 
 def parse(
@@ -49,6 +53,32 @@ def parse(
     return Parsed(tuple(calls))
 
 
+def leaked_calls(reply: Reply, tools: Sequence[ToolSpec]) -> Parsed | None:
+    """Parse the calls that a server left in a reply's text, or return None if there are none.
+
+    This is for a model that is known to call tools, so its code blocks are only illustrations. So
+    is a call with no markup around it, if more text follows.
+    """
+    specs = {tool.name: tool for tool in tools}
+    try:
+        pieces = split(reply.text, specs, cut_off=reply.cut_off)
+        calls: list[ParsedCall] = []
+        last = True
+        for piece in reversed(pieces):
+            if not isinstance(piece, dialects.Calls):
+                last = False
+            elif piece.marked or last:
+                calls[:0] = piece.calls
+        if calls and reply.cut_off:
+            raise Malformed(_CUT_OFF)
+        _check(calls, specs)
+    except Malformed as problem:
+        if not dialects.starts(specs).search(reply.text):
+            return None
+        return Parsed(problem=_CUT_OFF if reply.cut_off else str(problem))
+    return Parsed(tuple(calls)) if calls else None
+
+
 def instructions(tools: Sequence[ToolSpec]) -> str:
     """Describe the text protocol for the system prompt. It mentions only the tools given."""
     names = {tool.name for tool in tools}
@@ -69,15 +99,13 @@ def instructions(tools: Sequence[ToolSpec]) -> str:
 
 def _native(reply: Reply) -> list[ParsedCall]:
     if reply.cut_off:  # some servers close truncated JSON, so valid arguments prove nothing
-        raise Malformed(
-            "Your reply was cut off by the token limit, so nothing was done. Make a smaller change."
-        )
+        raise Malformed(_CUT_OFF)
     return [_native_call(call) for call in reply.tool_calls]
 
 
 def _native_call(call: ToolCall) -> ParsedCall:
     try:
-        return ParsedCall(call.name, arguments_in(call.arguments), call.id)
+        return ParsedCall(tool_name(call.name), arguments_in(call.arguments), call.id)
     except Malformed as error:
         raise Malformed(f"In your call to {call.name[:60]}, {error}. Send it again.") from None
 

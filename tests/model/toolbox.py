@@ -1,8 +1,9 @@
 from harness.model import ToolSpec
 
 
-def spec(name, *required):
-    properties = {argument: {"type": "string"} for argument in required}
+def spec(name, *required, **optional):
+    kinds = dict.fromkeys(required, "string") | optional
+    properties = {argument: {"type": kind} for argument, kind in kinds.items()}
     schema = {"type": "object", "properties": properties, "required": list(required)}
     return ToolSpec(name, f"Does what {name} says.", schema)
 

@@ -9,6 +9,7 @@ from harness.model.jsontext import arguments_in
 from harness.model.reply import ParsedCall, ToolSpec
 
 ENDINGS = ("finish", "complete_step", "give_up")
+AS_JSON = 'as JSON: {"name": "<action>", "arguments": {...}}'
 
 _LINE = re.compile(r"[*`]{0,3}(\w{1,64})[*`]{0,3}(?:\.|:\**(.*)|\((.*)\)`?)?")
 _QUOTED = re.compile(r"""(?:\w+ ?= ?)?(?:"([^"\\]*)"|'([^'\\]*)')""")
@@ -18,6 +19,11 @@ _ARGUMENT_KEYS = ("arguments", "args", "parameters", "input", "action_input")
 
 def is_placeholder(text: str) -> bool:
     return bool(re.fullmatch(r"<[a-z_ ]{1,30}>", text.strip()))
+
+
+def tool_name(written: str) -> str:
+    """A tool's name without the namespace or the special tokens that some models add to it."""
+    return written.partition("<|")[0].removeprefix("functions.")
 
 
 def line_call(line: str, tools: Mapping[str, ToolSpec]) -> ParsedCall | None:
@@ -54,7 +60,9 @@ def json_calls(value: Any, tools: Mapping[str, ToolSpec]) -> list[ParsedCall]:
     """The calls that `value` spells, in the shapes that models use; none if it is just data."""
     if isinstance(value, dict) and isinstance(value.get("tool_calls"), list):
         value = value["tool_calls"]
-    calls = (_json_call(item, tools) for item in (value if isinstance(value, list) else [value]))
+    calls = [_json_call(item, tools) for item in (value if isinstance(value, list) else [value])]
+    if any(calls) and not all(calls):
+        raise Malformed("an item of the list names no tool")
     return [call for call in calls if call]
 
 
@@ -66,13 +74,8 @@ def _json_call(item: Any, tools: Mapping[str, ToolSpec]) -> ParsedCall | None:
     key = next((key for key in _NAME_KEYS if isinstance(item.get(key), str)), None)
     if key is None or is_placeholder(item[key]):
         return None
-    name, rest = item[key], {other: item[other] for other in item if other != key}
+    name, rest = tool_name(item[key]), {other: item[other] for other in item if other != key}
     holder = next((key for key in _ARGUMENT_KEYS if key in rest), None)
     if holder is None:
         return ParsedCall(name, rest) if name in tools else None
-    args = rest[holder] or {}
-    if isinstance(args, str) and args.lstrip().startswith("{"):
-        args = arguments_in(args)
-    if not isinstance(args, dict):
-        raise Malformed(f"The arguments of {name[:60]} must be a JSON object.")
-    return ParsedCall(name, args)
+    return ParsedCall(name, arguments_in(rest[holder] or None))

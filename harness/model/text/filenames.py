@@ -3,9 +3,7 @@
 import re
 from collections.abc import Collection
 from dataclasses import dataclass
-from itertools import zip_longest
 
-from harness.model.errors import Malformed
 from harness.model.text.pieces import Block
 
 _PATH = re.compile(r"[\w./@+\[\]-]{1,300}")
@@ -17,7 +15,6 @@ _LABEL = re.compile(
 _COMMENT = re.compile(r"(?:#|//|--|;|/\*|<!--) ?(.*?)(?:\*/|-->)?")
 _CREATING = re.compile(r"\b(creat\w+|new file|save|named|called)\b", re.I)
 _BARE_NAMES = ("Makefile", "Dockerfile", "LICENSE")
-_PROSE_FILES = (".md", ".markdown", ".mdx", ".rst", ".txt")
 _LONGEST_LINE = 500
 
 
@@ -40,10 +37,10 @@ def name_of(block: Block, files: Collection[str]) -> Name:
     words = re.split(r"[\s:]+", info)
     if len(words) <= 2 and (path := _path(words[-1], files, bare=len(words) == 2)):
         return Name(path)
-    if name := _path_on_own_line(lead, files):
+    if name := path_on_own_line(lead, files):
         return name
     comment = _COMMENT.fullmatch(block.body[:_LONGEST_LINE].partition("\n")[0].strip())
-    if comment and (name := _path_on_own_line(comment[1], files)):
+    if comment and (name := path_on_own_line(comment[1], files)):
         return Name(name.path, comment=True)
     paths = (_path(word.rstrip("."), files) for word in _PATH.findall(lead))
     mentioned = tuple(dict.fromkeys(path for path in paths if path))
@@ -54,25 +51,12 @@ def name_of(block: Block, files: Collection[str]) -> Name:
     return Name(mentioned=mentioned)
 
 
-def refuse_broken_nesting(blocks: list[Block], files: Collection[str], cut_off: bool) -> None:
-    """Refuse a file that holds a bare ```, which would end its block early and truncate it."""
-    for block, following in zip_longest(blocks, blocks[1:]):
-        doubtful = cut_off if following is None else not following.info
-        if not doubtful or block.fence != "```" or not block.closed:
-            continue
-        path = name_of(block, files).path or ""
-        named_next = following and name_of(following, files).path
-        open_string = path.endswith(".py") and block.body.count('"""') % 2
-        if open_string or (path.endswith(_PROSE_FILES) and not named_next):
-            raise Malformed(f"It is not clear where {path} ends. Fence it with four backticks.")
-
-
 def normalize_path(path: str) -> str:
     """Drop a path's harmless prefixes. The policy decides whether the path is allowed."""
     return path.removeprefix("/workspace/").removeprefix("./")
 
 
-def _path_on_own_line(line: str, files: Collection[str]) -> Name | None:
+def path_on_own_line(line: str, files: Collection[str]) -> Name | None:
     """The path that is alone on `line`, apart from Markdown and a label."""
     line = line.strip("#*` ")
     label = _LABEL.match(line)

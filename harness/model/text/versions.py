@@ -6,19 +6,8 @@ from pathlib import PurePosixPath
 
 from harness.model.errors import Malformed
 from harness.model.text import definitions
-from harness.model.text.edits import HOW_TO_EDIT
+from harness.model.text.markers import HOW_TO_EDIT, refuse_markers
 
-_COMMENT = r"(?:#|//|/\*|<!--|\{/\*)"
-_ELISION = re.compile(
-    rf"(?:{_COMMENT} ?)[(\[]?(?:\.\.\.|…)"
-    r"|(?:\.\.\.|…) ?[(\[#]? ?(?:rest|existing|other|unchanged|same|remaining)\b"
-    rf"|{_COMMENT} ?[(\[]?(?:the )?(?:rest|remainder) of (?:the |your )?"
-    r"(?:code|file|class|function|method|module|impl)"
-    rf"|{_COMMENT}.{{0,30}}\b(?:code|functions|methods|imports|rest|everything else)\b.{{0,20}}"
-    r"\b(?:unchanged|omitted|as before|the same|goes? here)\W*$"
-    rf"|{_COMMENT} ?\(?(?:unchanged|same as before|(?:existing|previous) code)\W*$",
-    re.I,
-)
 _DECLARED = re.compile(
     r"^(?:(?:export|default|pub|async|static) ){0,3}"
     r"(?:def|class|function|func|fn|struct|interface|enum) (\w+)",
@@ -84,7 +73,7 @@ def _is_repeat(path: str, old: str, new: str) -> bool:
 
 def _revise(path: str, old: str, code: str, *, named: bool) -> str:
     """The file's new text: `code` itself if that is whole, else `old` with `code` put into it."""
-    _refuse_elisions(path, old, code)
+    refuse_markers(path, old, code)
     if code.strip() == old.strip():
         return old
     if not code.strip():
@@ -100,19 +89,6 @@ def _revise(path: str, old: str, code: str, *, named: bool) -> str:
     if shrunk or declared(old) - declared(code):
         raise _partial(path)
     return code
-
-
-def _refuse_elisions(path: str, old: str, code: str) -> None:
-    present = _lines(old)
-    for line in code.split("\n"):
-        mark = line.strip()
-        # In a new file `...` is likely to be real code, such as the body of a protocol's method.
-        dots = mark in ("...", "…") and bool(old)
-        if mark not in present and (dots or _ELISION.match(mark[:200])):
-            raise Malformed(
-                f"Your code for {path} leaves something out ({mark[:60]!r}), so it was not "
-                "written. Send the whole file, with every line."
-            )
 
 
 def _revise_python(
