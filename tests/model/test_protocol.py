@@ -94,6 +94,11 @@ FIXES = {
     + fence("3\n", "bash"),
     "usage that repeats the fix": fence(FIXED_ADD) + fence(FIXED_ADD + "print(add(1, 2))\n"),
     "tests quoted": fence(FOCUS["tests/test_calc.py"]) + fence(FIXED),
+    "output that looks like markup": fence(FIXED_ADD)
+    + fence("[Node(value=1)]\n", "")
+    + "It prints <function add at 0x1>\n"
+    + fence("=======\n+ 1\n", ""),
+    "a stray fence at the end": fence(FIXED_ADD) + "That is all.\n```",
     "rambling": fence(FIXED_ADD) * 200,
     "a draft in thoughts": f"<think>{fence(ADD.replace('-', '*'))}</think>\n{fence(FIXED)}",
     "search and replace": f"{PATH}\n" + fence(EDIT),
@@ -389,6 +394,8 @@ ATOMS = [
     EDIT,
     DIFF,
     READ,
+    *("<think>", "</think>", "<tool_call>", "<function=a>", "<parameter=a>", "</parameter>"),
+    *("[search(", "'", "<<A ", "((", "+", "[TOOL_CALLS]", " to=functions."),
 ]
 
 
@@ -407,7 +414,7 @@ def test_parsing_time_is_linear():
 
     pick = random.Random(2)
     for unit in ATOMS + ["".join(pick.choices(ATOMS, k=3)) for _ in range(12)]:
-        for frame in ("{}", fence("{}\n", f"python path={PATH}")):
+        for frame in ("{}", fence("{}\n", f"python path={PATH}"), fence("{}\n", "bash")):
             small, large = (
                 seconds(frame.format(unit * (size // len(unit)))) for size in (2_000, 40_000)
             )

@@ -30,7 +30,7 @@ _CLOSER = (
 _RECIPIENT = r"(?:(?:commentary|analysis|assistant) to=|\bto=(?=functions\.))"
 # Any of these in prose is a call, or what is left of one: it is read, or the reply is refused.
 _MARKUP = (
-    rf"{_OPENER}|{_CLOSER}|{_RECIPIENT}|<function[= ]|</?{_SPACE}(?:invoke|parameter)\b"
+    rf"{_OPENER}|{_CLOSER}|{_RECIPIENT}|<function(?: name)?=|</?{_SPACE}(?:invoke|parameter)\b"
     r"|</?arg_(?:key|value)>|<[|｜]/?(?:tool|action|DSML)|<(?:tool_call|start_function_call)\b"
     r"|<(?:tool_response|function_results)>|\[(?:ARGS|TOOL_RESULTS)\]|^Action Input:"
     r"|<(?:write_to_file|replace_in_file|apply_diff|execute_\w{1,20}|use_mcp_tool)>"
@@ -103,7 +103,7 @@ def starts(tools: Tools) -> re.Pattern[str]:
     return re.compile(
         rf"(?P<markup>(?<!`)(?:{_MARKUP}|^<(?:{names})[ />]|\b(?:{names})\[(?:ARGS|CALL_ID)\]))"
         rf"|(?P<json>{_JSON})"
-        rf"|^ ?(?:\[\s{{0,40}}(?:(?:{names})\(|\w{{1,64}}\(\w{{1,64}}=)"
+        rf"|^ ?(?:\[\s{{0,40}}(?:{names})\("
         rf"|(?:functions\.)?(?:{names})(?:\(\s{{0,40}}\w{{1,64}} ?=|\{{\s{{0,40}}[\"}}]))",
         re.M,
     )

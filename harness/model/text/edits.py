@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from harness.model.errors import Malformed
 from harness.model.reply import ParsedCall
+from harness.model.text.calls import AS_JSON
 from harness.model.text.filenames import normalize_path, path_on_own_line
 from harness.model.text.markers import DIVIDER, HOW_TO_EDIT, REPLACE, SEARCH, refuse_markers
 
@@ -63,7 +64,8 @@ class Editor:
         if name := path_on_own_line(text, self.files):
             return name.path
         raise Malformed(
-            f"A block with edits also holds other text ({text[:40]!r}). To edit, {HOW_TO_EDIT}."
+            f"A block with edits also holds other text ({text[:40]!r}). To edit, {HOW_TO_EDIT}. "
+            f"If the file must hold such markers, call write_file {AS_JSON}."
         )
 
     def _edit(self, path: str | None, old: str, new: str) -> ParsedCall:

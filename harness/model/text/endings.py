@@ -1,7 +1,9 @@
 """Whether a block really ends at its closing fence, or was cut short by a fence in its content."""
 
 import re
+from collections import Counter
 from collections.abc import Collection
+from dataclasses import replace
 
 from harness.model.errors import Malformed
 from harness.model.text import definitions
@@ -16,6 +18,7 @@ _SHELL_TOKEN = re.compile(
     r"""|\(\(.{0,200}?\)\)|<<(?P<tabs>-)?[ \t]*+(?P<word>(?:'[^'\n]*+'|"[^"\n]*+"|[\w\\.!@%-])++)"""
     r"""|(?P<quote>['"])|\n"""
 )
+_FENCE = re.compile(r"^(?:`{3,}|~{3,})", re.M)
 _FILE_OF = {"python": "a.py", "py": "a.py", "markdown": "a.md", "md": "a.md"}
 _LONGER_FENCE = "If it holds a fence of its own, fence it with four backticks, or more than it has."
 
@@ -24,15 +27,20 @@ def followers(blocks: list[Block], cut_off: bool) -> list[Block | None]:
     """For each block, the later one that could be the rest of it.
 
     A bare fence in a block's content closes it early. The next fence then opens a block with no
-    language, or the last one opens a block that never closes.
+    language, or else a fence is left with no partner.
     """
     found: list[Block | None] = []
-    rest = Block("", "", "", closed=False) if cut_off else None
-    dangling = blocks[-1] if blocks and not (blocks[-1].closed or blocks[-1].info) else None
+    bare: dict[str, Block | None] = {"```": Block("", "", "", closed=False) if cut_off else None}
+    hiding: dict[str, Block] = {}  # by the fence that a later block leaves with no partner
     for block in reversed(blocks):
-        found.append((rest or dangling) if block.fence else None)
-        if block.fence:
-            rest = None if block.info else block
+        found.append(hiding.get(block.fence) or bare.get(block.fence) if block.fence else None)
+        bare[block.fence] = None if block.info else block
+        fences = Counter(_FENCE.findall(block.body))
+        if not (block.closed or block.info):
+            fences[block.fence] = 1
+        for fence, count in fences.items():
+            if count % 2 or not block.closed:
+                hiding[fence] = replace(block, closed=False)
     return found[::-1]
 
 
@@ -41,17 +49,16 @@ def refuse_cut_file(block: Block, path: str, rest: Block | None, files: Collecti
     kind = path or _FILE_OF.get(language(block))
     if kind and kind.endswith(SCRIPTS):
         refuse_cut_command(block.body, rest)
-    elif not kind or not rest or not rest.fence.startswith(block.fence):
+    elif not kind or not rest:
         return
     elif kind.endswith((".py", ".pyi")):  # a fence can only be in a string, which is then open
         if re.search("\"\"\"|'''", block.body) and not definitions.read(block.body):
             raise _unclear(path)
     else:
         name = name_of(rest, files)
-        introduced = not kind.endswith(PROSE_FILES + PATCH_FILES) and (
-            name.path or rest.lead.endswith(":")
-        )
-        if not (rest.closed and (name.labelled or introduced)):
+        introduced = block.spaced and (name.path or rest.lead.endswith(":"))
+        holds_fences = kind.endswith(PROSE_FILES + PATCH_FILES)
+        if not rest.closed or not (name.labelled or (introduced and not holds_fences)):
             raise _unclear(path)
 
 

@@ -1,7 +1,7 @@
 """Split a reply's answer into prose lines, fenced blocks and calls, in one pass."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from harness.model import thoughts
 from harness.model.errors import Malformed
@@ -31,6 +31,7 @@ class Block:
     lead: str  # the line of prose before it
     closed: bool = True
     fence: str = "```"
+    spaced: bool = field(default=False, compare=False)  # a blank line follows it
 
 
 Piece = str | Block | Calls
@@ -55,6 +56,7 @@ class _Splitter:
         self.text, self.tools, self.cut_off = text, tools, cut_off
         self.call_start = dialects.starts(tools)
         self.pieces: list[Piece] = []
+        self.next_match: dict[re.Pattern[str], re.Match[str] | None] = {}
         self.thoughts = self.bad_json = self.calls = 0
 
     def split(self) -> list[Piece]:
@@ -71,7 +73,7 @@ class _Splitter:
         if wrapper := _ANSWER.match(self.text, position):
             position = wrapper.end()
         # What follows is a new text, so that a call that must start a line may start here.
-        self.text = self.text[position:]
+        self.text, self.next_match = self.text[position:], {}
         if not self.cut_off and (code := _bare_python(self.text.strip())):
             self.pieces.append(Block("python", code + "\n", "", fence=""))
             return len(self.text)
@@ -133,8 +135,10 @@ class _Splitter:
         return after
 
     def _first(self, pattern: re.Pattern[str], start: int, end: int) -> re.Match[str] | None:
-        """The first match that starts in the range. It may run on: `{` often has its own line."""
-        found = pattern.search(self.text, start, end + 120)
+        """The first match that starts in the range. One search serves every line up to it."""
+        found = self.next_match.get(pattern)
+        if pattern not in self.next_match or (found and found.start() < start):
+            found = self.next_match[pattern] = pattern.search(self.text, start)
         return found if found and found.start() < end else None
 
     def _take_thought(self, tag: re.Match[str]) -> int:
@@ -196,4 +200,5 @@ def _fenced(text: str, position: int, opening: re.Match[str], lead: str) -> tupl
         lines.append(line + "\n")
     if all(line.startswith(indent) for line in lines if line.strip()):  # a block in a list item
         lines = [line.removeprefix(indent) for line in lines]
-    return Block(info.strip(), "".join(lines), lead, closed=not depth, fence=mark), position
+    spaced = text.startswith("\n", position)
+    return Block(info.strip(), "".join(lines), lead, not depth, mark, spaced), position

@@ -24,7 +24,7 @@ _WRITES = ("write_file", "edit_file")
 _DATA_FILES = (".json", ".jsonl")
 _COMMAND = re.compile(
     r"(?:\$ |(?:pytest|python3?|pip3?|uv|git|ls|cat|cd|grep|find|sed|rm|mkdir|echo|make|npm|npx"
-    r"|node|cargo|go|bash|sh|tox)(?: +[-\w./'\"]|$))"
+    r"|node|cargo|go|bash|sh|tox)(?: +[-\w./'\"]|$)|cat ?[<>]|(?:tee|printf) )"
 )
 _OUTPUT_LEAD = re.compile(r"\b(?:output|outputs|prints?|should see)\W{0,4}\Z", re.I)
 _MAX_BLOCKS, _MAX_EDITS = 64, 256
