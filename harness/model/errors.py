@@ -1,5 +1,7 @@
 """How a model call can fail."""
 
+from enum import Enum, auto
+
 from sandbox.errors import JevboxError
 
 
@@ -35,6 +37,23 @@ class ThinkingRejected(Rejected):
     """The server rejects replayed thinking blocks, because the prompt before them changed."""
 
 
+class Quirk(Enum):
+    """A way in which a server wants its requests to differ from the usual."""
+
+    NO_STREAM = auto()
+    NO_STREAM_OPTIONS = auto()
+    RESPONSES_API = auto()
+    MAX_COMPLETION_TOKENS = auto()
+
+
+class QuirkFound(Rejected):
+    """The server rejected the request, but should take it in another form."""
+
+    def __init__(self, message: str, quirk: Quirk) -> None:
+        super().__init__(message)
+        self.quirk = quirk
+
+
 class Transient(ModelError):
     """One attempt failed for a temporary reason. The client retries, and never raises this."""
 
@@ -46,6 +65,14 @@ class Transient(ModelError):
 
 class Unreachable(Transient):
     """No connection could be made, which is more often a wrong address than bad luck."""
+
+
+class StreamError(Exception):
+    """The server began with HTTP 200, and then sent this error."""
+
+    def __init__(self, body: bytes) -> None:
+        super().__init__()
+        self.body = body.decode(errors="replace")
 
 
 class Malformed(ValueError):

@@ -19,7 +19,7 @@ class ModelSettings:
     seed: int | None = None
     reasoning_effort: str | None = None
     max_tokens: int | None = None
-    retries: int = 5
+    retries: int | None = None  # by default, an outage is retried until the deadline
 
     def __post_init__(self) -> None:
         if not self.name:

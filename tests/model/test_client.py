@@ -20,7 +20,8 @@ from harness.model import (
     ModelTimeout,
     Throttle,
     ToolsUnsupported,
-    client,
+    progress,
+    retrying,
     transport,
 )
 from harness.model.scripted import (
@@ -47,7 +48,7 @@ SCHEMA = {"type": "object", "properties": {"n": {"type": "integer"}}}
 @pytest.fixture(autouse=True)
 def short_back_off_and_patient_look_ups(monkeypatch):
     monkeypatch.setattr("harness.model.discovery._SECONDS", 60)
-    monkeypatch.setattr(client, "_FIRST_WAIT", 0.002)
+    monkeypatch.setattr(retrying, "_FIRST_WAIT", 0.002)
 
 
 def model_for(server, name="scripted", throttle=None, **options):
@@ -136,7 +137,7 @@ def test_retry_after_is_obeyed():
         (status(429, retry_after=9000), "wait of 9000 s", 1),
         (status(429, retry_after="Fri, 01 Jan 2100 00:00:00 GMT"), "asks for a wait", 1),
         (status(307), "not found", 1),
-        (status(500), "gave up after attempt 6", 6),
+        (status(200, body=b"<html>"), "gave up after attempt 6", 6),
     ],
 )
 def test_a_lasting_fault_stops_with_its_cause(turn, words, count):
@@ -178,7 +179,7 @@ def test_cancel_ends_a_call_or_a_wait(turn):
 @pytest.mark.parametrize("name", ["scripted", "lm_studio/m", "hosted_vllm/m", "anthropic/m"])
 def test_an_oversized_reply_is_refused(name):
     with (
-        ScriptedServer([say("x" * transport.MAX_REPLY_BYTES)]) as server,
+        ScriptedServer([say("x" * progress.MAX_REPLY_BYTES)]) as server,
         pytest.raises(ModelError, match="over 8 MB"),
     ):
         model_for(server, name).complete(HELLO, timeout=60)
@@ -390,4 +391,4 @@ def test_a_server_on_this_machine_is_not_reached_through_the_proxy(monkeypatch):
             assert ask(drop(), say("the model"))[0].text == "the model"
         finally:
             for made in transport._clients.values():
-                transport.run(made.close, 60, None)
+                transport.run(made.close, progress.Progress(60), None)
