@@ -1,10 +1,15 @@
 """Reading and writing single files of a stage: policy, compare-and-swap, audit."""
 
+import os
+import stat
+from collections.abc import Callable
+from contextlib import suppress
+
 from sandbox.errors import Conflict, FileError, Refused
 from sandbox.policy.paths import relative
 from sandbox.workspace import LINK, PLAIN, File, rules
 from sandbox.workspace.folder import storing
-from sandbox.workspace.names import ancestors, shown
+from sandbox.workspace.names import ancestors, join, shown
 from sandbox.workspace.snapshot import Content, digest
 from sandbox.workspace.stage import Stage
 
@@ -15,6 +20,37 @@ def read(stage: Stage, given: str) -> File:
         raise FileError(f"{path} does not exist.")
     _refuse_link(path, content)
     return File(path, content.data, digest(content.data))
+
+
+def walk(stage: Stage, given: str, enters: Callable[[str], bool]) -> list[str] | None:
+    top = relative(given) or ""
+    with storing(stage.store.home):
+        found = stage.tree.stat(top)
+    if not (found and stat.S_ISDIR(found.st_mode)):
+        if found or stage.policy.paths.hiding(top, stage.baseline.tracked(top)):
+            _allowed(stage, given, write=False)
+        if found and not stat.S_ISREG(found.st_mode):
+            read(stage, given)  # says what it is
+        return [top] if found else None
+    paths, folders = [], [top]
+    while folders:
+        folder = folders.pop()
+        with suppress(OSError), os.scandir(f"{stage.tree.root}/{folder}") as entries:
+            for entry in entries:
+                path = join(folder, entry.name)
+                if not entry.is_dir(follow_symlinks=False):
+                    if path in stage.baseline.rows or _is_readable(stage, path):
+                        paths.append(path)
+                elif enters(path):
+                    folders.append(path)
+    return sorted(path for path in paths if shown(path) == path)
+
+
+def _is_readable(stage: Stage, untracked: str) -> bool:
+    with suppress(Refused):
+        stage.baseline.restrictions.check_read(untracked)
+        return stage.policy.readable(untracked)
+    return False
 
 
 def sha256(stage: Stage, given: str) -> str | None:

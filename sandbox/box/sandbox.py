@@ -257,6 +257,14 @@ class Sandbox:
         kept = [path for path in self.baseline.rows if path not in changes and shown(path) == path]
         return sorted([*kept, *(path for path, entry in changes.items() if entry)])
 
+    def walk(self, path: str, enters: Callable[[str], bool]) -> list[str] | None:
+        """The readable files and links at or under `path`, ignored ones too. None if it is absent.
+
+        `enters` is asked about each folder below it.
+        """
+        with self._turn() as launched:
+            return files.walk(launched.stage, path, enters)
+
     def read_temp(self, path: str, limit: int) -> bytes | None:
         """The start of a file that only the container has, such as a report in /tmp."""
         with self._turn() as launched:

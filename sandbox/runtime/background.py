@@ -11,7 +11,7 @@ from sandbox.runtime.guest import wire
 from sandbox.runtime.result import Clip, CommandResult
 from sandbox.runtime.spec import Spec
 
-_KEPT = 64 << 10  # bytes of unread output
+_KEPT = 1 << 20  # bytes of unread output
 _PACE = 2 << 20  # bytes a second. A faster writer waits, so that it cannot keep the host busy
 
 
@@ -88,7 +88,6 @@ def _beside(spec: Spec, sandbox: str) -> Spec:
     return replace(
         spec,
         mounts=[replace(mount, writable=False) for mount in mounts],
-        env={"PYTHONUNBUFFERED": "1", **spec.env},  # or a server's first lines would not show
         network=Network(),
         beside=sandbox,
     )

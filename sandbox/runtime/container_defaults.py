@@ -27,6 +27,8 @@ ENV = {
     "USER": USER,
     # Python would run stale bytecode after a same-size edit within one second.
     "PYTHONDONTWRITEBYTECODE": "1",
+    # Or what a program had printed would be lost when it is killed.
+    "PYTHONUNBUFFERED": "1",
     # pytest keeps its cache here. `-o cache_dir` would be an error under `-p no:cacheprovider`.
     "TOX_ENV_DIR": "/tmp",
     "COVERAGE_FILE": "/tmp/.coverage",

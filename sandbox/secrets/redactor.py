@@ -16,6 +16,7 @@ from sandbox.secrets.words import Span
 
 _SECRET_NAME = re.compile(r"((^|_)(API)?KEY|TOKEN|SECRET|PASSWORD)$", re.IGNORECASE)
 _JSON_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"')
+_MARGIN = 8000  # characters: more than any secret
 _PLACEHOLDER = re.compile(r"\[redacted:[0-9a-f]{8}\]")
 
 
@@ -61,6 +62,23 @@ class Redactor:
             kept = end
         return "".join([*parts, text[kept:]])
 
+    def excerpt(self, text: str, start: int, end: int) -> str:
+        """`text[start:end]`, scrubbed. A secret that either edge cuts through is redacted too."""
+        first = max(0, start - _MARGIN)
+        around, start, end = text[first : end + _MARGIN], start - first, end - first
+        spans = [*find_tokens(around), *find_keys(around), *self._pieces(around)]
+        for secret in self._host:
+            spans += (found.span() for found in re.finditer(re.escape(secret), around))
+        parts = []
+        for left, right in _merged(spans):
+            if left < end and right > start:
+                placeholder = _placeholder(hidden := around[left:right])
+                if not any(secret in hidden for secret in self._host):
+                    self._found[placeholder] = hidden
+                parts += [around[start:left], placeholder]
+                start = right
+        return "".join([*parts, around[start:end]])
+
     def scrub_json(self, text: str) -> str:
         """Only inside strings: a password of digits may also be part of a number."""
         if self.scrub(text) == text:
@@ -81,7 +99,7 @@ class Redactor:
         with self._lock:
             while self._unread:
                 for data in self._unread.popleft():
-                    self._keys.learn(data.decode("latin-1"))
+                    self._keys.learn(data.replace(b"\0", b"").decode("latin-1"))  # UTF-16 too
             self._keys.learn(text)
             return [(a, b) for a, b in spans if self._keys and self._keys.holds(text[a:b])]
 

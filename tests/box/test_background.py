@@ -78,7 +78,7 @@ def test_the_policy_and_the_limit_hold_and_a_flood_is_clipped(box, monkeypatch):
     with pytest.raises(Refused):
         box.start_background("sudo true")
     flood = box.start_background("yes", wait=0.3)
-    assert len(flood.output) < 70_000
+    assert len(flood.output) < 1_100_000
     with pytest.raises(InputError, match=r"Only 1 .* \(`yes`\)"):
         box.start_background("true")
 

@@ -15,6 +15,7 @@ from .confine import LimitCounters, OomScore, confine, offer_port
 from .process import Process
 
 _HELLO_SECONDS = 120
+_FLUSH_SECONDS = 0.3  # for a pipeline's filters, after a timeout
 _PROXY_VARIABLES = ("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY")
 
 
@@ -168,7 +169,7 @@ class Guest:
             os.set_blocking(child.feed, False)
         sources = [0, self._signals, *outputs]
         code = None
-        while code is None:
+        while code is None or (self._endings == [wire.TIMED_OUT] and process.any_left()):
             if child.feed >= 0:
                 _feed(child, feed)
             for source in select.select(sources, [child.feed] if child.feed >= 0 else [], [])[0]:
@@ -181,7 +182,7 @@ class Guest:
                         self._end(wire.INTERRUPTED)
                 elif source == self._signals:
                     os.read(source, wire.CHUNK)
-                    code = process.exit_code(child.pid)
+                    code = process.exit_code(child.pid) if code is None else code
                 else:
                     data = os.read(source, wire.CHUNK)
                     outputs[source].add(data)
@@ -201,8 +202,12 @@ class Guest:
         return code
 
     def _check_deadline(self, *_: object) -> None:
-        if time.monotonic() >= self._deadline:  # a command can send the signal too
+        late = time.monotonic() - self._deadline  # a command can send the signal too
+        if late >= _FLUSH_SECONDS:
             self._end(wire.TIMED_OUT)
+        elif late >= 0 and not self._endings:
+            self._endings = [wire.TIMED_OUT]
+            process.kill_all_but_filters()
 
     def _end(self, why: bytes) -> None:
         self._endings = self._endings or [why]

@@ -6,7 +6,8 @@ import os
 
 from . import wire
 
-_SIGKILL = 9
+_SIGKILL, _SIGCONT, _SIGSTOP = 9, 18, 19
+_FILTERS = ("awk", "cat", "cut", "gawk", "grep", "head", "mawk", "sed", "tail", "tee", "tr", "uniq")
 
 # Reads a command from descriptor 3 into the variable where `bash -c` keeps its own, and runs it.
 # It is all one line, so that the command's lines count from 1.
@@ -103,6 +104,27 @@ def kill_all() -> None:
         os.kill(-1, _SIGKILL)
     except ProcessLookupError:
         pass
+
+
+def kill_all_but_filters() -> None:
+    """A `tail` or `grep` that reads a pipe then comes to its end, and prints what it has held."""
+    try:
+        os.kill(-1, _SIGSTOP)  # so that nothing forks meanwhile
+        for pid in os.listdir("/proc"):
+            if pid.isdigit() and pid != "1" and not _is_filter(pid):
+                os.kill(int(pid), _SIGKILL)
+        os.kill(-1, _SIGCONT)
+    except OSError:
+        kill_all()
+
+
+def _is_filter(pid: str) -> bool:
+    try:
+        with open(f"/proc/{pid}/comm", "rb") as name:
+            is_named = os.fsdecode(name.read().strip()) in _FILTERS
+        return is_named and os.readlink(f"/proc/{pid}/fd/0").startswith("pipe:")
+    except OSError:
+        return False
 
 
 def end_all() -> None:
