@@ -1,53 +1,108 @@
 """Test results in words, for a model."""
 
-from harness.eventlog.events import Tested
-from harness.eventlog.report import Report
+from collections.abc import Mapping, Sequence
+
+from harness.eventlog.events import Purpose, Tested
+from harness.eventlog.report import Failure, Report
+from harness.verify.execution.build_report import TRACE, TRACED
+from harness.verify.execution.run_tests import OUTPUT
 from harness.verify.judge import named
 from sandbox.wording import trim
 
-_FURTHER_CASES = 2
+REPORT_NAMES: Mapping[Purpose, str] = {  # by which `read_event_log` gives the latest of each
+    "baseline": "baseline",
+    "tool": "tests",
+    "verification": "verification",
+    "recheck": "verification",
+}
+_FURTHER_CASES = 2  # of a test that is listed already. More get only their names
+_KEPT = (
+    f"A report keeps {TRACE} characters of each of its first {TRACED} tracebacks, and {OUTPUT} of "
+    "the output. For more, run the test with run_command."
+)
 
 
-def brief(report: Report, limit: int = 6000) -> str:
+def brief(report: Report, limit: int = 6000, purpose: Purpose = "baseline") -> str:
     """What a model is shown, in at most `limit` characters."""
-    parts = [f"Tests: {report.summary}."]
-    parts += [note for note in (report.broken, report.problem) if note]
+    head = "\n".join(filter(None, [f"Tests: {report.summary}.", report.broken, report.problem]))
     if report.green:
-        return parts[0][:limit]
-    if not report.failures:
-        head = "\n".join(parts)
-        return f"{head}\n{trim(report.output.strip(), limit - len(head) - 1)}"[:limit]
-
-    # One bug often fails many cases of one test. Each test gets one trace at most.
-    first = {failure.id.partition("[")[0]: failure for failure in reversed(report.failures)}
-    ordered = sorted(report.failures, key=lambda f: first[f.id.partition("[")[0]] is not f)
-    traced = max(1, min(len(first), 4, limit // 1000))
-    listed = len(first) + _FURTHER_CASES
-    share = limit * 3 // 4 // traced
-    room = limit - len("\n".join(parts)) - len("\n... and 100000 more")
-    for index, failure in enumerate(ordered):
-        if index < traced:
-            text = trim(f"\nFAILED {failure.id}\n{failure.trace or failure.message}\n", share)
-        else:
-            text = f"FAILED {failure.id}: {failure.message}".partition("\n")[0][:240]
-        if index >= listed or (room := room - len(text) - 1) < 0:
-            parts.append(f"... and {len(ordered) - index} more")
-            break
-        parts.append(text)
-    return "\n".join(parts).rstrip()[:limit]
+        return head[:limit]
+    rest = f'\n[shortened. For the whole report: read_event_log(output="{REPORT_NAMES[purpose]}")]'
+    room = limit - len(head) - len(rest) - 1
+    if report.failures:
+        body = _failures(report.failures, room)
+        is_whole = all(_traced(failure).strip() in body for failure in report.failures)
+    else:
+        body = trim(report.output.strip(), room)
+        is_whole = body == report.output.strip()
+    is_whole = is_whole and "\n[...]\n" not in body
+    return f"{head}\n{body.rstrip()}{'' if is_whole else rest}"[:limit]
 
 
 def told(tested: Tested, before: Tested | None, limit: int) -> str:
     """A run of the tests with the patch, and what is held against it."""
-    stale = [str(tested.report.stale)] if tested.report.stale else []
-    return "\n".join([*tested.reasons, *stale, briefed(tested.report, before, limit)])
+    return "\n".join([*_objections(tested), briefed(tested.report, before, limit, tested.purpose)])
 
 
-def briefed(report: Report, before: Tested | None, limit: int) -> str:
+def briefed(
+    report: Report, before: Tested | None, limit: int, purpose: Purpose = "baseline"
+) -> str:
     """The failures that are the model's to fix."""
     old = set(before.old if before else ()).intersection(report.failing)
     if not old:
-        return brief(report, limit)
+        return brief(report, limit, purpose)
     rest = report.without(old)
-    text = brief(rest, limit) if rest.failures or rest.script_failed else f"Tests: {rest.summary}."
+    text = f"Tests: {rest.summary}."
+    if rest.failures or rest.script_failed:
+        text = brief(rest, limit, purpose)
     return f"{text}\nThese failed before, and may stay as they are: {named(sorted(old))}"
+
+
+def in_full(tested: Tested) -> str:
+    """All that the log holds of a run of the tests: the names, the tracebacks and the output."""
+    report = tested.report
+    parts = [*_objections(tested), *map(str, tested.findings), f"Tests: {report.summary}."]
+    parts += filter(None, (report.broken, report.problem, _KEPT))
+    parts += map(_named, report.failures)
+    parts += (_traced(failure) for failure in report.failures if failure.trace)
+    return "\n".join([*parts, f"The output of `{report.command}`:", report.output])
+
+
+def _objections(tested: Tested) -> list[str]:
+    return [*tested.reasons, *([str(tested.report.stale)] if tested.report.stale else [])]
+
+
+def _failures(failures: Sequence[Failure], room: int) -> str:
+    """A few tracebacks, then the names of the others. Names may take half of the room."""
+    # One bug often fails many cases of one test, or many tests with one message.
+    tests = list({f.id.partition("[")[0]: f for f in reversed(failures)}.values())
+    firsts = {failure.id for failure in tests}
+    ordered = sorted(failures, key=lambda failure: failure.id not in firsts)
+    causes = {f.message: f.id for f in reversed(ordered[: len(tests)])}
+    most = max(1, min(len(tests), max(4, room // 3000), room // 1000))
+    traced = sorted(ordered[: len(tests)], key=lambda f: causes[f.message] != f.id)[:most]
+    others = [failure for failure in ordered if failure not in traced]
+
+    names = [f"FAILED {failure.id[:240]}" for failure in others]
+    share = (room - min(len("\n".join(names)) + 1, room // 2)) // len(traced) - 1
+    parts = [trim(_traced(failure), share) for failure in traced]
+    room -= len("\n".join(parts)) + len(f"\n... and {len(others)} more")
+    spare = room - sum(len(name) + 1 for name in names)
+    for index, (failure, name) in enumerate(zip(others, names, strict=True)):
+        line, explained = _named(failure), index < len(tests) - len(traced) + _FURTHER_CASES
+        if explained and 0 <= len(line) - len(name) <= spare:
+            name, spare = line, spare - len(line) + len(name)
+        if (room := room - len(name) - 1) < 0:
+            parts.append(f"... and {len(others) - index} more")
+            break
+        parts.append(name)
+    return "\n".join(parts)
+
+
+def _named(failure: Failure) -> str:
+    message = failure.message.strip().partition("\n")[0]
+    return f"FAILED {failure.id}: {message[:160]}"
+
+
+def _traced(failure: Failure) -> str:
+    return f"\nFAILED {failure.id}\n{failure.trace or failure.message}\n"

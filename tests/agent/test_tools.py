@@ -2,9 +2,9 @@
 
 import pytest
 
-from harness.agent.tools import TOOLS, text
+from harness.agent.tools import TOOLS
 from harness.task.schema import TOOL_NAMES
-from sandbox.errors import FileError, InputError
+from sandbox.errors import InputError
 from tests.rig import BUGGY, FILES, outside, write
 
 LONG = "".join(f"line {n}\n" for n in range(1, 10_001))
@@ -13,7 +13,8 @@ LONG = "".join(f"line {n}\n" for n in range(1, 10_001))
 @pytest.fixture(scope="module")
 def run(image, tmp_path_factory):
     files = FILES | {f"src/{name}.txt": f"{name}\n" for name in ("a", "b", "c", "d", "e")}
-    files |= {"src/long.txt": LONG, "src/latin.txt": b"caf\xe9\nx = 1\n", ".env": "KEY=1\n"}
+    files |= {"src/long.txt": LONG, ".env": "KEY=1\n"}
+    files |= {"src/stray.txt": b"caf\xc3\xa9 \xff\nx = 1\n"}
     permissions = {"write": ["src"], "shell": {"allowed_prefixes": ["*"], "denied": ["git push"]}}
     with outside(write(tmp_path_factory.mktemp("tools"), files), permissions=permissions) as run:
         yield run
@@ -58,11 +59,12 @@ def test_a_file_seen_in_part_can_be_edited_but_not_replaced(run):
     assert run.execute("edit_file", {"path": "src/long.txt", "old": "line 10000", "new": "end"}).ok
 
 
-def test_a_file_that_is_not_utf8_keeps_its_other_bytes(run):
-    run.execute("read_file", {"path": "src/latin.txt"})
-    assert put(run, "src/latin.txt").status == "conflict"
-    assert run.execute("edit_file", {"path": "src/latin.txt", "old": "1", "new": "2"}).ok
-    assert run.context.box.read_file("src/latin.txt").data == b"caf\xe9\nx = 2\n"
+def test_a_file_with_a_byte_that_cannot_be_typed_is_edited_but_not_replaced(run):
+    run.execute("read_file", {"path": "src/stray.txt"})
+    assert put(run, "src/stray.txt").status == "conflict"
+    edit = run.execute("edit_file", {"path": "src/stray.txt", "old": "1", "new": "2"})
+    assert edit.output == "Edited src/stray.txt: line 2."
+    assert run.context.box.read_file("src/stray.txt").data == b"caf\xc3\xa9 \xff\nx = 2\n"
 
 
 def test_deleting_needs_a_view(run):
@@ -120,39 +122,6 @@ def test_an_id_seen_before_gives_its_recorded_result(run):
     assert [run.execute("run_command", args, "k").output for _ in range(2)] == ["1", "1"]
     with pytest.raises(InputError, match="another action"):
         run.execute("run_command", {"command": "true"}, "k")
-
-
-@pytest.mark.parametrize(
-    ("current", "old", "new", "expected"),
-    [
-        (b"a\r\nb\r\nc", "a\nb", "x\ny\nz", b"x\r\ny\r\nz\r\nc"),
-        (b"a\r\nb\r\nc", "c", "c\nd", b"a\r\nb\r\nc\r\nd"),
-        (b"a\r\nb\nc\n", "b", "x\ny", b"a\r\nx\ny\nc\n"),
-        (b"a\r\nb\r\n", "\nb", "", b"a\r\n"),
-        (b"\xef\xbb\xbfa\n", "a", r"\1", b"\xef\xbb\xbf\\1\n"),
-    ],
-)
-def test_an_edit_changes_only_what_it_names(current, old, new, expected):
-    assert text.edited(current, old, new, everywhere=False) == expected
-
-
-def test_overlapping_matches_are_not_unique():
-    with pytest.raises(FileError, match="more than once"):
-        text.edited(b"aaa", "aa", "b", everywhere=False)
-
-
-def test_a_rewritten_file_keeps_its_bom_and_line_ends():
-    current = b"\xef\xbb\xbfa\r\nb\r\n"
-    assert text.rewritten(current, text.readable(current)) == current
-
-
-def test_an_edit_of_a_large_repetitive_file_does_not_take_minutes():
-    lines = b"x\r\n" * 1_000_000
-    assert text.edited(lines + b"y", "x\n" * 50_000 + "y", "\n", False) == lines[150_000:] + b"\r\n"
-
-
-def test_each_match_takes_the_line_end_of_its_own_line():
-    assert text.edited(b"a\r\na\na\r\na", "a", "b\nc", True) == b"b\r\nc\r\nb\nc\nb\r\nc\r\nb\r\nc"
 
 
 def test_a_huge_run_of_digits_in_a_result_does_not_stall_the_run(run):

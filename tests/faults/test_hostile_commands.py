@@ -30,7 +30,7 @@ def run(image, tmp_path_factory):
     [
         ("sleep 300 & echo left", "left"),
         ("cat; echo read", "read"),
-        (r"printf '\377\033[2J'", "\ufffd\x1b[2J"),
+        (r"printf '\377\033[2J'", "\ufffd"),
         ("python3 -c 'x = b\"x\" * 500_000_000'", "memory"),
         ("python3 -c 'import os, time\nwhile os.fork(): pass\ntime.sleep(300)'", "process"),
         ("for n in $(seq 9); do head -c 3M /dev/urandom > big$n; done", "disk"),
@@ -64,7 +64,7 @@ def test_a_gigabyte_of_output_costs_no_memory(run):
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
-    assert (result.ok, "bytes omitted" in result.output) == (True, True)
+    assert (result.ok, "left out" in result.output) == (True, True)
     assert peak < 32 << 20
 
 

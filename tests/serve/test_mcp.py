@@ -43,7 +43,7 @@ def test_the_sdks_client_fixes_a_bug_over_stdio_in_a_resumed_run(project):
             assert hints["read_file"].read_only_hint and hints["write_file"].destructive_hint
             assert "Make add() add." in client.instructions
             assert not containers(run.id)
-            assert await said(client, "edit_file", **EDIT) == (True, "Edited src/calc.py.")
+            assert await said(client, "edit_file", **EDIT) == (True, "Edited src/calc.py: line 2.")
             shown = (await client.read_resource(STATE)).contents[0].text
             assert "Changed so far: src/calc.py" in shown
             return await said(client, "finish", summary="It adds.")

@@ -6,12 +6,11 @@ from typing import Any
 
 from pydantic import BaseModel, create_model
 
-from harness.agent.tools import background, commands, files, planning
+from harness.agent.tools import background, commands, files, paging, planning, recall, search
 from harness.agent.tools.tool import Output, Tool, ToolContext
 from harness.eventlog.events import Status
 from sandbox.document import Strict
 from sandbox.errors import InputError, JevboxError
-from sandbox.wording import trim
 
 _BUILT_IN = (
     Tool(commands.run_command, "Run a command in a fresh bash, in /workspace.", destructive=True),
@@ -28,12 +27,12 @@ _BUILT_IN = (
     ),
     Tool(files.edit_file, "Replace the one place where `old` occurs in a file.", destructive=True),
     Tool(files.delete_file, "Delete a file you have read.", destructive=True),
-    Tool(files.list_files, "List the files in a folder.", read_only=True),
-    Tool(commands.search, "Find lines by Perl regex.", read_only=True),
+    Tool(search.list_files, "List the files in a folder.", read_only=True),
+    Tool(search.search, "Find lines by Perl regex.", read_only=True),
     Tool(commands.run_tests, "Run the project's tests."),
     Tool(
-        planning.read_event_log,
-        "Look up earlier actions and their results.",
+        recall.read_event_log,
+        "Look up earlier actions, or read on in a result that was cut.",
         read_only=True,
         always_allowed=True,
     ),
@@ -79,7 +78,7 @@ def _adapt(name: str, function: Callable[..., Any]) -> Tool:
 
     def use_it(context: ToolContext, args: BaseModel) -> Output:
         try:
-            return Output(trim(str(function(context.box, **dict(args))), context.budget.output))
+            return Output(paging.cut(context, str(function(context.box, **dict(args)))))
         except JevboxError:
             raise
         except Exception as error:

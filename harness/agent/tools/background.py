@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
+from harness.agent.tools import paging
 from harness.agent.tools.tool import Output, ToolContext
 from harness.eventlog.events import Background, Status
 from harness.eventlog.state import RunState
 from sandbox import BackgroundStatus, Sandbox
 from sandbox.document import Strict
-from sandbox.wording import trim
 
 _CONFINED = "It can read /workspace but not write there, has its own /tmp, and has no unix sockets"
 _AS_TEXT = '{"name": "run_command", "arguments": {"command": "<command>", "background": true}}'
@@ -21,11 +21,11 @@ class Check(Strict):
 
 def check_background(context: ToolContext, args: Check) -> Output:
     status = context.box.check_background(args.id, stop=bool(args.stop))
-    return Output(_report(status, context.budget.output))
+    return Output(_report(context, status))
 
 
-def started(status: BackgroundStatus, limit: int) -> Output:
-    text = _report(status, limit)
+def started(context: ToolContext, status: BackgroundStatus) -> Output:
+    text = _report(context, status)
     if not (ended := status.ended):
         ports = ", ".join(map(str, status.ports))
         listening = f"It listens on port {ports}" if ports else "It listens on no port yet"
@@ -74,7 +74,7 @@ def with_news(output: Output, context: ToolContext, notice: str) -> Output:
     box, limit = context.box, context.budget.output // 4
     news = [notice, output.text]
     if box.background:
-        news += [_report(status, limit) for status in box.ended_background()]
+        news += [_report(context, status, limit) for status in box.ended_background()]
     events = output.events
     if notice or box.background.keys() != context.state.background.keys():
         events = (*events, Background(box.background))
@@ -82,12 +82,12 @@ def with_news(output: Output, context: ToolContext, notice: str) -> Output:
     return replace(output, text="\n".join(filter(None, news)), events=events, problem=problem)
 
 
-def _report(status: BackgroundStatus, limit: int) -> str:
+def _report(context: ToolContext, status: BackgroundStatus, limit: int | None = None) -> str:
     if not (ended := status.ended):
         how = "is running"
     elif ended.interrupted:
         how = "was stopped"
     else:
         how = f"exited with code {ended.exit_code}" + (f". {ended.limit}" if ended.limit else "")
-    output = trim(status.output.removesuffix("\n"), limit) or "[no new output]"
+    output = paging.printed(context, [status.output], limit) or "[no new output]"
     return f"[background command {status.id} (`{status.command[:100]}`) {how}]\n{output}"

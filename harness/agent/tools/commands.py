@@ -6,7 +6,7 @@ from functools import partial
 
 from pydantic import Field
 
-from harness.agent.tools import background, text
+from harness.agent.tools import background, paging, text
 from harness.agent.tools.files import is_faithful
 from harness.agent.tools.tool import Output, ToolContext
 from harness.eventlog.events import LeftOut, Status, View
@@ -17,22 +17,17 @@ from sandbox import CommandResult
 from sandbox.box.background import WAIT
 from sandbox.document import Strict
 from sandbox.errors import FileError, InputError, Refused
-from sandbox.policy.paths import relative
-from sandbox.wording import some, trim
+from sandbox.wording import some
 
 _REVERTED = 10  # files that are named
-_UNSEARCHED = (".git", "node_modules", ".venv", "__pycache__")
+CAPTURED = 8 << 20  # bytes of each stream. Most of a progress bar's are never shown
+_BUFFERED = "A program that buffers may have printed more: run it under `stdbuf -oL`"
 
 
 class Command(Strict):
     command: str = Field(min_length=1)
     timeout: float | None = Field(None, gt=0, allow_inf_nan=False, description="seconds")
     background: bool | None = Field(None, description="keep it running, as for a server")
-
-
-class Search(Strict):
-    pattern: str = Field(min_length=1, max_length=10_000)
-    path: str = "."
 
 
 class Nothing(Strict):
@@ -47,7 +42,7 @@ def run_command(context: ToolContext, args: Command) -> Output:
         started = box.start_background(
             args.command, step=state.step_id, approved=approved, wait=wait
         )
-        return background.started(started, context.budget.output)
+        return background.started(context, started)
     if args.command in state.cached:
         return Output("Skipped: it already succeeded on these same files.", Status.SKIPPED)
     before, unbuilt = box.snapshot, rebuild(box, (state.deadline or 0) / 2)
@@ -57,7 +52,7 @@ def run_command(context: ToolContext, args: Command) -> Output:
         step=state.step_id,
         approved=approved,
         timeout=state.deadline or 0,
-        max_output=context.budget.output,
+        max_output=CAPTURED,
         on_output=Tail(context.call),
     )
     known = set(box.left_out)  # what the tests left, too, which is no news to anyone
@@ -65,14 +60,16 @@ def run_command(context: ToolContext, args: Command) -> Output:
     status = _status(result)
     made = [path for path in box.left_out if path not in known]
     left_out = LeftOut.of({*made, *set(state.left_out).intersection(box.left_out)})
-    shown = report(result, context.budget.output, made) + _remark(unbuilt, context.budget.output)
+    shown = report(context, result, made) + _remark(context, unbuilt)
+    if result.timed_out and not (result.stdout or state.task.one_action):
+        shown += f"\n[{_BUFFERED}]"
     if result.left_running and not state.task.one_action:
         shown += f"\n{background.how_to_keep(state)}"
     return Output(
         shown,
         status,
         events=(left_out,) if left_out.paths != state.left_out else (),
-        seen=_catted(context, args.command, result),
+        seen=_catted(context, args.command, result, shown),
         exit_code=result.exit_code,
         problem="; ".join(_problems(result)),
         reverted={undone.path: undone.reason for undone in result.reverted[:_REVERTED]},
@@ -81,19 +78,6 @@ def run_command(context: ToolContext, args: Command) -> Output:
         and not box.background
         and box.policy.cacheable(args.command),
     )
-
-
-def search(context: ToolContext, args: Search) -> Output:
-    if (path := relative(args.path)) is None:
-        raise FileError(f"{args.path} is outside the workspace.")
-    skipped = [f"--exclude-dir={name}" for name in _UNSEARCHED]
-    argv = ["grep", "-rnHIP", *skipped, "-e", args.pattern, "--", *filter(None, [path])]
-    result = context.box.run_trusted(
-        argv, timeout=context.state.deadline or 0, max_output=context.budget.output
-    )
-    if result.exit_code in (0, 1) and not result.timed_out:
-        return Output(result.stdout or "No matches.")
-    return Output(report(result, context.budget.output), _status(result))
 
 
 def run_tests(context: ToolContext, _: Nothing) -> Output:
@@ -107,10 +91,9 @@ def run_tests(context: ToolContext, _: Nothing) -> Output:
     return Output(shown, status, events=(tested,), exit_code=tested.report.exit_code)
 
 
-def report(result: CommandResult, limit: int, left_out: Sequence[str] = ()) -> str:
+def report(context: ToolContext, result: CommandResult, left_out: Sequence[str] = ()) -> str:
     """A command's output, then whatever else the model needs to know about it."""
-    streams = (stream.removesuffix("\n") for stream in (result.stdout, result.stderr) if stream)
-    lines = [trim("\n".join(streams), limit + 100)]
+    lines = [paging.printed(context, [result.stdout, result.stderr])]
     if left_out:
         lines.append(f"[not in the patch, as ignored, scratch or empty: {some(left_out)}]")
     lines += [f"[{problem}]" for problem in _problems(result)]
@@ -131,8 +114,10 @@ def _problems(result: CommandResult) -> Iterator[str]:
         yield f"and {len(result.reverted) - _REVERTED} more were reverted"
 
 
-def _remark(unbuilt: Unbuilt | None, limit: int) -> str:
-    return f"\n[not rebuilt: {trim(unbuilt.reason, limit // 4)}]" if unbuilt else ""
+def _remark(context: ToolContext, unbuilt: Unbuilt | None) -> str:
+    if not unbuilt:
+        return ""
+    return f"\n[not rebuilt: {paging.cut(context, unbuilt.reason, context.budget.output // 4)}]"
 
 
 def _status(result: CommandResult) -> Status:
@@ -141,13 +126,11 @@ def _status(result: CommandResult) -> Status:
     return Status.FAILED if result.exit_code or result.reverted else Status.OK
 
 
-def _catted(context: ToolContext, command: str, result: CommandResult) -> dict[str, View]:
+def _catted(
+    context: ToolContext, command: str, result: CommandResult, shown: str
+) -> dict[str, View]:
     """The files that a `cat` printed in full. The model has seen those as well as by read_file."""
-    if (
-        "cat" not in command
-        or result.truncated
-        or len(result.stdout + result.stderr) > context.budget.output
-    ):
+    if "cat" not in command or len(result.stdout + result.stderr) > context.budget.output:
         return {}
     seen = {}
     for program, *operands in context.box.policy.check_command(command).commands:
@@ -155,6 +138,7 @@ def _catted(context: ToolContext, command: str, result: CommandResult) -> dict[s
             with suppress(FileError, Refused):
                 file = context.box.read_file(path)
                 if file.data in result.raw_stdout:
-                    whole = is_faithful(text.readable(file.data), context.redactor)
+                    content = text.readable(file.data)
+                    whole = content.rstrip("\n") in shown and is_faithful(content, context.redactor)
                     seen[file.path] = View(file.sha256, whole)
     return seen

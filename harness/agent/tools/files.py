@@ -1,10 +1,7 @@
 """The tools that read and write files. Each write expects the hash that the model last saw."""
 
-import posixpath
-from collections import Counter
-from collections.abc import Callable
+import json
 from dataclasses import replace
-from fnmatch import fnmatchcase
 
 from pydantic import Field
 
@@ -17,8 +14,6 @@ from sandbox.policy.paths import relative
 from sandbox.secrets import Redactor
 from sandbox.workspace import File
 
-_LISTED = 300
-
 
 class Path(Strict):
     path: str
@@ -27,6 +22,7 @@ class Path(Strict):
 class Read(Path):
     start_line: int = Field(1, ge=1)
     end_line: int | None = Field(None, ge=1)
+    column: int | None = Field(None, ge=1)
 
 
 class Write(Path):
@@ -39,20 +35,17 @@ class Edit(Path):
     replace_all: bool = False
 
 
-class Listing(Strict):
-    path: str = "."
-    glob: str = "*"
-
-
 def read_file(context: ToolContext, args: Read) -> Output:
-    return _show(context, context.box.read_file(args.path), args.start_line, args.end_line)
+    file = context.box.read_file(args.path)
+    return _show(context, file, args.start_line, args.end_line, args.column or 1)
 
 
 def write_file(context: ToolContext, args: Write) -> Output:
     current = _existing(context, args.path)
     data = text.rewritten(current.data if current else b"", args.content)
     if current and current.data == data:
-        return Output(f"{current.path} already had this content.", seen=_view(current, True))
+        kept = " Its line ends are kept: change those with a command." * (b"\r" in data)
+        return Output(f"{current.path} already had this content.{kept}", seen=_view(current, True))
     if current and (conflict := _conflict(context, current, whole=True)):
         return conflict
     file = context.box.write_file(args.path, data, expected=current.sha256 if current else None)
@@ -62,10 +55,14 @@ def write_file(context: ToolContext, args: Write) -> Output:
 def edit_file(context: ToolContext, args: Edit) -> Output:
     _check_write(context, args.path)
     current = context.box.read_file(args.path)
-    data = text.edited(current.data, args.old, args.new, args.replace_all)
-    file = context.box.write_file(args.path, data, expected=current.sha256)
+    context.redactor.learn(text.readable(current.data))  # a miss shows the nearest lines
+    edit = text.edited(current.data, args.old, args.new, args.replace_all)
+    file = context.box.write_file(args.path, edit.data, expected=current.sha256)
     knew_all = context.state.seen.get(file.path) == View(current.sha256, True)
-    return Output(f"Edited {file.path}.", seen=_view(file, knew_all))
+    told = f"Edited {file.path}: {edit.where}."
+    if edit.data == current.data:
+        told = f"{file.path} did not change: `old` and `new` are the same, apart from line ends."
+    return Output(told, seen=_view(file, knew_all))
 
 
 def delete_file(context: ToolContext, args: Path) -> Output:
@@ -77,38 +74,9 @@ def delete_file(context: ToolContext, args: Path) -> Output:
     return Output(f"Deleted {current.path}.")
 
 
-def list_files(context: ToolContext, args: Listing) -> Output:
-    if (folder := relative(args.path)) is None:
-        raise FileError(f"{args.path} is outside the workspace.")
-    prefix = f"{folder}/" if folder else ""
-    paths = [p for p in context.box.list_files() if p.startswith(prefix) or p == folder]
-    if args.glob != "*":
-        paths = list(filter(_matcher(args.glob, prefix), paths))
-    return Output(outline(paths, prefix, context.budget.output) or "No files.")
-
-
-def outline(paths: list[str], prefix: str, limit: int) -> str:
-    """The paths, or if they are too many, the top folders under `prefix` with their counts."""
-    if len(paths) <= _LISTED and len(listing := "\n".join(paths)) <= limit:
-        return listing
-    tops = Counter("".join(path[len(prefix) :].partition("/")[:2]) for path in paths)
-    rows = (
-        f"{prefix}{top} ({n} files)" if top[-1:] == "/" else prefix + top for top, n in tops.items()
-    )
-    listing = "\n".join(rows)
-    return listing if len(listing) <= limit else listing[:limit].rpartition("\n")[0] + "\n[...]"
-
-
 def is_faithful(shown: str, redactor: Redactor) -> bool:
     """Whether typing this text back would give the file's own bytes."""
     return "\ufffd" not in shown and "\0" not in shown and redactor.scrub(shown) == shown
-
-
-def _matcher(glob: str, prefix: str) -> Callable[[str], bool]:
-    glob = glob.removeprefix("**/").replace("/**/", "/*")
-    return lambda path: any(
-        fnmatchcase(name, glob) for name in (path, path[len(prefix) :], posixpath.basename(path))
-    )
 
 
 def _existing(context: ToolContext, path: str) -> File | None:
@@ -141,23 +109,41 @@ def _conflict(context: ToolContext, current: File, whole: bool) -> Output | None
     return replace(now, text=message, status=Status.CONFLICT)
 
 
-def _show(context: ToolContext, file: File, start: int = 1, end: int | None = None) -> Output:
-    if b"\0" in file.data[:8000]:
+def _show(
+    context: ToolContext, file: File, start: int = 1, end: int | None = None, column: int = 1
+) -> Output:
+    if text.is_binary(file.data):
         return Output(f"[a binary file of {len(file.data)} bytes]", seen=_view(file, False))
-    content = text.readable(file.data)
+    content, remark = text.readable(file.data), text.remark(file.data)
     context.redactor.learn(content)  # an ignored file is in no baseline or patch
-    if start == 1 and end is None and len(content) <= context.budget.file:
-        whole = is_faithful(content, context.redactor)
-        return Output(content or "[an empty file]", seen=_view(file, whole))
+    if (start, end, column) == (1, None, 1) and len(content) <= context.budget.file:
+        shown = (f"[{remark}]\n" if remark else "") + (content or "[an empty file]")
+        return Output(shown, seen=_view(file, is_faithful(content, context.redactor)))
     lines = content.removesuffix("\n").split("\n")
     if start > min(len(lines), end or start):
         raise FileError(f"{file.path} has lines 1 to {len(lines)}; the range asked for is empty.")
-    part = "\n".join(lines[start - 1 : end])
-    if len(part) > context.budget.file:
-        part = (
-            part[: context.budget.file].rpartition("\n")[0] or part[: context.budget.file] + "[...]"
+    if column > max(1, width := len(lines[start - 1])):
+        raise FileError(f"Line {start} of {file.path} has only {width} characters.")
+    asked = "\n".join(lines[start - 1 : end])
+    stop = min(len(asked), column - 1 + context.budget.file)
+    if width < stop < len(asked):
+        stop = asked.rfind("\n", 0, stop + 1)
+    last = start + asked.count("\n", 0, stop)
+    head = f"lines {start} to {last} of {len(lines)}"
+    if stop < width:
+        head = f"line {start} of {len(lines)}, columns {column} to {stop} of {width}"
+    elif column > 1:
+        head += f", from column {column}"
+    shown = f"[{'; '.join(filter(None, [head, remark]))}]\n"
+    shown += context.redactor.excerpt(asked, column - 1, stop)
+    if stop < len(asked):
+        rest = (
+            f"start_line={start}, column={stop + 1}" if stop < width else f"start_line={last + 1}"
         )
-    head = f"[lines {start} to {start + part.count(chr(10))} of {len(lines)}]"
-    whole = part == content.removesuffix("\n") and is_faithful(part, context.redactor)
+        rest += f", end_line={end}" if end else ""
+        path = json.dumps(file.path, ensure_ascii=False)
+        shown += f"\n[cut here. Next: read_file(path={path}, {rest})]"
+    whole = asked[column - 1 : stop] == content.removesuffix("\n")
+    whole = whole and is_faithful(content, context.redactor)
     whole = whole or context.state.seen.get(file.path) == View(file.sha256, True)
-    return Output(f"{head}\n{part}", seen=_view(file, whole))
+    return Output(shown, seen=_view(file, whole))

@@ -1,24 +1,14 @@
 """The tools with which the model reports and asks. It never sets a status itself."""
 
-from collections import deque
-
 from pydantic import Field
 
 from harness.agent.tools import background
-from harness.agent.tools.commands import report
+from harness.agent.tools.commands import CAPTURED, report
 from harness.agent.tools.tool import Output, ToolContext
-from harness.eventlog.events import Acted, Decided, Status, StepDone
+from harness.eventlog.events import Decided, Status, StepDone
 from harness.task.definition import Step
 from sandbox.document import Strict
 from sandbox.errors import InputError
-from sandbox.wording import trim
-
-_ENTRIES = 40
-
-
-class Recall(Strict):
-    step_id: str | int | None = None
-    event: int | None = Field(None, ge=1, lt=2**62, description="one entry, in full")
 
 
 class Decision(Strict):
@@ -34,19 +24,6 @@ class Summary(Strict):
 
 class Reason(Strict):
     reason: str = ""
-
-
-def read_event_log(context: ToolContext, args: Recall) -> Output:
-    entries: deque[str] = deque(maxlen=_ENTRIES)
-    for record in context.results_after((args.event or 1) - 1):
-        if not isinstance(acted := record.event, Acted):
-            continue
-        title = f"event {record.seq}: {acted.action.title[:200]} -> {acted.status}"
-        if args.event:
-            return Output(f"{title}\n{acted.output}")
-        if args.step_id is None or str(args.step_id) == acted.step:
-            entries.append(f"{title}\n    {' '.join(trim(acted.output, 200).split())}")
-    return Output("\n".join(entries)[-context.budget.output :] or "No actions are logged there.")
 
 
 def record_decision(context: ToolContext, args: Decision) -> Output:
@@ -71,13 +48,13 @@ def check_step(context: ToolContext, step: Step, summary: str) -> Output:
         result = box.run_trusted(
             context.redactor.restore(step.check),
             timeout=context.state.task.suite_timeout,
-            max_output=context.budget.output,
+            max_output=CAPTURED,
         )
         if box.snapshot != snapshot:
             box.restore(snapshot)
         if result.exit_code or result.timed_out:
             why = f"Step {step.id} ({step.name}) is not done: `{step.check}` failed."
-            return Output(f"{why}\n{report(result, context.budget.output)}{stopped}", Status.FAILED)
+            return Output(f"{why}\n{report(context, result)}{stopped}", Status.FAILED)
     known = {path: sha for done in context.state.done for path, sha in done.artifacts.items()}
     hashes = {path: entry.sha256 if entry else None for path, entry in snapshot.items()}
     artifacts = {path: sha for path, sha in hashes.items() if known.get(path, "") != sha}
