@@ -6,7 +6,7 @@ from harness.eventlog.events import Purpose, Tested
 from harness.eventlog.report import Failure, Report
 from harness.verify.execution.build_report import TRACE, TRACED
 from harness.verify.execution.run_tests import OUTPUT
-from harness.verify.judge import named
+from harness.verify.judge import NAMED, named
 from sandbox.wording import trim
 
 REPORT_NAMES: Mapping[Purpose, str] = {  # by which `read_event_log` gives the latest of each
@@ -27,11 +27,13 @@ def brief(report: Report, limit: int = 6000, purpose: Purpose = "baseline") -> s
     head = "\n".join(filter(None, [f"Tests: {report.summary}.", report.broken, report.problem]))
     if report.green:
         return head[:limit]
-    rest = f'\n[shortened. For the whole report: read_event_log(output="{REPORT_NAMES[purpose]}")]'
+    rest = _rest(purpose)
     room = limit - len(head) - len(rest) - 1
     if report.failures:
         body = _failures(report.failures, room)
-        is_whole = all(_traced(failure).strip() in body for failure in report.failures)
+        # The head start is only a summary, so it is enough that it names every failure.
+        wanted = (f.id if purpose == "baseline" else _traced(f).strip() for f in report.failures)
+        is_whole = all(each in body for each in wanted)
     else:
         body = trim(report.output.strip(), room)
         is_whole = body == report.output.strip()
@@ -55,7 +57,8 @@ def briefed(
     text = f"Tests: {rest.summary}."
     if rest.failures or rest.script_failed:
         text = brief(rest, limit, purpose)
-    return f"{text}\nThese failed before, and may stay as they are: {named(sorted(old))}"
+    text += f"\nThese failed before, and may stay as they are: {named(sorted(old))}"
+    return text + _rest(purpose) if len(old) > NAMED and _rest(purpose) not in text else text
 
 
 def in_full(tested: Tested) -> str:
@@ -66,6 +69,10 @@ def in_full(tested: Tested) -> str:
     parts += map(_named, report.failures)
     parts += (_traced(failure) for failure in report.failures if failure.trace)
     return "\n".join([*parts, f"The output of `{report.command}`:", report.output])
+
+
+def _rest(purpose: Purpose) -> str:
+    return f'\n[shortened. For the whole report: read_event_log(output="{REPORT_NAMES[purpose]}")]'
 
 
 def _objections(tested: Tested) -> list[str]:

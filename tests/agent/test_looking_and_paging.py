@@ -56,7 +56,7 @@ def rest(run, output):
 
 
 def test_search_sees_each_line_as_read_file_shows_it(run):
-    assert use(run, "search", pattern="^caf. needle$", path="enc").splitlines() == [
+    assert use(run, "search", pattern=r"^caf\w needle$", path="enc").splitlines() == [
         "enc/bom.txt:1:café needle",
         "enc/crlf.txt:2:café needle",
         "enc/latin.txt:1:café needle",
@@ -173,8 +173,13 @@ def test_a_progress_bar_collapses_and_its_frames_can_be_read(run):
     assert "\n57%\n" in rest(run, output)
 
 
-@pytest.mark.parametrize("filters", ["", "| grep step | tail -1"])
-def test_what_was_printed_before_a_timeout_is_shown(run, filters):
-    hang = "python -Sc 'import time; print(\"step 2\"); time.sleep(60)'"
-    output = use(run, "run_command", command=f"{hang} {filters}; echo after", timeout=1)
+@pytest.mark.parametrize(
+    "hang",
+    [
+        """python -Sc 'import time; print("step 2"); time.sleep(60)' | grep step | tail -1""",
+        r"""perl -e '$step = 2; print "step $step\n"; sleep 60'""",
+    ],
+)
+def test_what_was_printed_before_a_timeout_is_shown(run, hang):
+    output = use(run, "run_command", command=f"{hang}; echo after", timeout=1.5)
     assert output.startswith("step 2\n[timed out")

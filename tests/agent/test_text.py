@@ -27,6 +27,8 @@ def refusal(current, old, new="x"):
         (b"a\r\nb\r\n", "\nb", "", b"a\r\n"),
         (b"\xef\xbb\xbfa\n", "a", r"\1", b"\xef\xbb\xbf\\1\n"),
         (b"a\r\nb\nc\r\nd\n", "a\nb\nc\nd", "a\nb\nC\nd", b"a\r\nb\nC\r\nd\n"),
+        (b"a\rb\rc\r", "a\nb", "x\ny\nz", b"x\ry\rz\rc\r"),
+        (b"a\rb\nc\r\n", "c", "d", b"a\rb\nd\r\n"),
         (b"caf\xe9 = 1\n", "café = 1", "café = 2", b"caf\xe9 = 2\n"),
     ],
 )
@@ -77,6 +79,11 @@ def test_a_file_is_read_and_written_in_its_own_encoding(head, codec, word):
     assert edit(before, "todo", word) == after
     assert text.readable(after).endswith(f"name = {word}\nend\n")
     assert text.rewritten(before, text.readable(after)) == after
+
+
+def test_lines_that_end_in_cr_are_read_as_lines_and_keep_their_ends():
+    assert text.readable(b"a\rb\r") == "a\nb\n"
+    assert text.rewritten(b"a\rb\r", "a\nc\n") == b"a\rc\r"
 
 
 def test_a_changed_declaration_changes_the_encoding():

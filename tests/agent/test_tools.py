@@ -61,7 +61,7 @@ def test_a_file_seen_in_part_can_be_edited_but_not_replaced(run):
 
 def test_a_file_with_a_byte_that_cannot_be_typed_is_edited_but_not_replaced(run):
     run.execute("read_file", {"path": "src/stray.txt"})
-    assert put(run, "src/stray.txt").status == "conflict"
+    assert "holds bytes that are not text" in put(run, "src/stray.txt").output
     edit = run.execute("edit_file", {"path": "src/stray.txt", "old": "1", "new": "2"})
     assert edit.output == "Edited src/stray.txt: line 2."
     assert run.context.box.read_file("src/stray.txt").data == b"caf\xc3\xa9 \xff\nx = 2\n"

@@ -21,7 +21,7 @@ from sandbox.wording import some
 
 _REVERTED = 10  # files that are named
 CAPTURED = 8 << 20  # bytes of each stream. Most of a progress bar's are never shown
-_BUFFERED = "A program that buffers may have printed more: run it under `stdbuf -oL`"
+_BUFFERED = "If output is missing, a C program may have buffered it: use `stdbuf -oL`"
 
 
 class Command(Strict):
@@ -61,7 +61,7 @@ def run_command(context: ToolContext, args: Command) -> Output:
     made = [path for path in box.left_out if path not in known]
     left_out = LeftOut.of({*made, *set(state.left_out).intersection(box.left_out)})
     shown = report(context, result, made) + _remark(context, unbuilt)
-    if result.timed_out and not (result.stdout or state.task.one_action):
+    if result.timed_out and not state.task.one_action:
         shown += f"\n[{_BUFFERED}]"
     if result.left_running and not state.task.one_action:
         shown += f"\n{background.how_to_keep(state)}"

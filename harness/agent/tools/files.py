@@ -14,6 +14,8 @@ from sandbox.policy.paths import relative
 from sandbox.secrets import Redactor
 from sandbox.workspace import File
 
+_UNTYPED = {"\ufffd": "bytes that are not text", "\0": "NUL bytes", "\r": "a CR without an LF"}
+
 
 class Path(Strict):
     path: str
@@ -76,7 +78,7 @@ def delete_file(context: ToolContext, args: Path) -> Output:
 
 def is_faithful(shown: str, redactor: Redactor) -> bool:
     """Whether typing this text back would give the file's own bytes."""
-    return "\ufffd" not in shown and "\0" not in shown and redactor.scrub(shown) == shown
+    return not any(each in shown for each in _UNTYPED) and redactor.scrub(shown) == shown
 
 
 def _existing(context: ToolContext, path: str) -> File | None:
@@ -102,6 +104,9 @@ def _conflict(context: ToolContext, current: File, whole: bool) -> Output | None
         why = "has changed since you saw it"
     elif whole and not view.whole:
         why = "was not shown to you whole, so replacing it would lose the rest. Use edit_file"
+        content = text.readable(current.data)
+        if odd := next((name for each, name in _UNTYPED.items() if each in content), None):
+            why = f"holds {odd}, which replacing it would lose. Use edit_file"
     else:
         return None
     now = _show(context, current)

@@ -10,6 +10,11 @@ def is_mixed(text: str) -> bool:
     return 0 < text.count("\r\n") < text.count("\n")
 
 
+def is_cr(text: str) -> bool:
+    """Whether its lines end in CR alone, as on the classic Mac OS."""
+    return "\r" in text and "\n" not in text
+
+
 def like(old: str, typed: str, otherwise: str = "\n") -> str:
     """`typed` has LF. A line that stays keeps its end, and a new one takes its neighbour's."""
     if not is_mixed(old):

@@ -177,6 +177,8 @@ def _skipped(chosen: Selection) -> list[str]:
 def _cause(result: CommandResult) -> str:
     if result.timed_out:
         return f"it timed out after {result.seconds:.0f} s. Narrow the path or the pattern"
+    if "exceeded PCRE" in result.stderr or "exhausted PCRE" in result.stderr:
+        return "the pattern backtracks too much. Simplify it, or leave out minified files by glob"
     return result.limit or trim(result.stderr.strip(), 500) or f"exit code {result.exit_code}"
 
 

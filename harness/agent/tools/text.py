@@ -50,7 +50,9 @@ def rewritten(current: bytes, text: str) -> bytes:
     old = current[len(encoding.bom) :].decode(encoding.codec, "replace")
     if encoding.bom:
         text = text.removeprefix("\ufeff")
-    if "\r\n" in old and not ("\r\n" in text and line_ends.is_mixed(old)):
+    if line_ends.is_cr(old):
+        text = text.replace("\r\n", "\n").replace("\n", "\r")
+    elif "\r\n" in old and not ("\r\n" in text and line_ends.is_mixed(old)):
         text = line_ends.like(old, text.replace("\r\n", "\n"))
     return _encoded(text, encoding, old, typed=text)
 
@@ -59,6 +61,8 @@ def edited(current: bytes, old: str, new: str, everywhere: bool) -> Edited:
     """Replace `old`, whichever line ends it was typed with. No other byte changes."""
     encoding = detect(current) or _BINARY
     text = _exact(current, encoding)
+    if is_cr := line_ends.is_cr(text):
+        text, old, new = (re.sub("\r\n?", "\n", each) for each in (text, old, new))
     flat, wanted, typed = (each.replace("\r\n", "\n") for each in (text, old, new))
     starts = _matches(flat, wanted, typed, everywhere)
     crlfs = [found.start() - n for n, found in enumerate(re.finditer("\r\n", text))]  # in flat
@@ -75,7 +79,8 @@ def edited(current: bytes, old: str, new: str, everywhere: bool) -> Edited:
         first, last = unflat(start), unflat(start + len(wanted))
         parts += [text[kept:first], line_ends.like(text[first:last], typed, own)]
         kept = last
-    data = _encoded("".join([*parts, text[kept:]]), encoding, text, typed)
+    result = "".join([*parts, text[kept:]])
+    data = _encoded(result.replace("\n", "\r") if is_cr else result, encoding, text, typed)
     growth = typed.count("\n") - wanted.count("\n")
     lines = [line + n * growth for n, line in enumerate(_lines(flat, starts))]
     if len(lines) > 1:

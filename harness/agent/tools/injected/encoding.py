@@ -30,8 +30,9 @@ class Encoding:
         self.codec, self.bom, self.sure = codec, bom, sure
 
     def shown(self, data: bytes) -> str:
-        """Without the byte order mark, and with LF for CRLF."""
-        return data[len(self.bom) :].decode(self.codec, "replace").replace("\r\n", "\n")
+        """Without the byte order mark, and with LF for CRLF, or for CR if every line ends so."""
+        text = data[len(self.bom) :].decode(self.codec, "replace")
+        return text.replace("\r\n" if "\n" in text else "\r", "\n")
 
 
 def detect(data: bytes) -> Encoding | None:

@@ -24,6 +24,7 @@ _ROOM = 700_000  # characters of hits. The rest are only counted
 _LONG_ROOM = 1_200_000  # the same, for the parts of long lines
 _NAMES_AT_ONCE = 200
 _PIPE, _SET_PIPE_SIZE = 1 << 20, 1031  # grep is slow on small reads
+_UNICODE = "(*UCP)"  # or an older grep takes only ASCII letters for word characters
 _PLAIN_FILE = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
 
 
@@ -36,7 +37,10 @@ class Search:
         self._binary: dict[str, int] = {}
         self._unreadable: list[int] = []
         self._grep = subprocess.Popen(
-            ["grep", "-anP", "-e", pattern], _PIPE, stdin=subprocess.PIPE, stdout=subprocess.PIPE
+            ["grep", "--line-buffered", "-anP", "-e", _UNICODE + pattern],
+            _PIPE,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
         )
 
     def run(self) -> int:
@@ -111,7 +115,6 @@ class Search:
                 long.append((file, at, line))
             else:
                 more += 1
-        sys.stdout.flush()
         offsets = self._first_matches([line for *_, line in long]) if long else []
         for (file, at, line), offset in zip(long, offsets):
             text, match = line.decode(errors="replace"), len(line[:offset].decode(errors="replace"))
@@ -122,7 +125,7 @@ class Search:
 
     def _first_matches(self, lines: list[bytes]) -> list[int]:
         """In bytes. Each match is made to take the rest of its line, so that a line has one."""
-        argv = ["grep", "-anoP", "-e", f"(?:{self._pattern}).*"]
+        argv = ["grep", "-anoP", "-e", f"{_UNICODE}(?:{self._pattern}).*"]
         found = subprocess.run(argv, input=b"\n".join(lines), capture_output=True).stdout
         rows = (row.partition(b":") for row in found.split(b"\n")[:-1])
         rests = {int(number): len(rest) for number, _, rest in rows}
@@ -139,7 +142,7 @@ class Search:
 
 
 def _say(*row: object) -> None:
-    print(json.dumps(row))
+    print(json.dumps(row), flush=True)  # the search may be killed at its deadline
 
 
 def main() -> None:
