@@ -108,8 +108,11 @@ def _sandbox(backend: str, image: str | None) -> str:
 
 
 def _model(name: str | None) -> str:
-    settings = ModelSettings.resolve(name)
+    settings = ModelSettings.resolve(name, retries=2)
     model = Model(settings)
-    reply = model.complete([{"role": "user", "content": "Say OK."}], max_tokens=16, timeout=30)
+    hello = [{"role": "user", "content": "Say OK."}]
+    # A reasoning model fails if it has no room to think, and a local one may have to be loaded.
+    reply = model.complete(hello, max_tokens=1024, timeout=60, limit=180)
     window = f"{tokens:,} tokens" if (tokens := model.window()) else "unknown"
-    return f"{settings.name} answered in {reply.seconds:.1f} s; its window is {window}"
+    retires = f"; its retirement date is {day}" if (day := model.retirement()) else ""
+    return f"{settings.name} answered in {reply.seconds:.1f} s; its window is {window}{retires}"

@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from harness.model.discovery import ServerInfo
 
 _PATIENT_SECONDS = 20
+_OPENROUTER = "https://openrouter.ai/api/v1"  # litellm's table lacks most of its models
 
 
 @dataclass(frozen=True)
@@ -95,7 +96,9 @@ class Model:
 
     def known_to_call_tools(self) -> bool:
         """Whether the model itself is known to call tools, and not only its server to take them."""
-        return self._route().calls_tools and self._server().takes_tools is not False
+        route, said = self._route(), self._server().takes_tools
+        listed = route.calls_tools or (route.provider == "openrouter" and bool(said))
+        return listed and said is not False
 
     def retirement(self) -> str | None:
         """The date on which the provider stops serving the model, if litellm's table has one."""
@@ -180,11 +183,10 @@ class Model:
         request = with_quirks(call.shape(request), quirks)
         if server or route.provider in ollama.PROVIDERS:
             # If the look-up failed, this request most likely does too, and shows why.
-            server = server or ollama.describe(
-                self._url, "", {}, None, self.settings.context_window
-            )
+            url, key = self._address
+            server = server or ollama.describe(url, "", {}, None, self.settings.context_window)
             body = ollama.chat_body(server, route.model, request)
-            work = partial(exchange.to_ollama, server.root, self._key, body, progress)
+            work = partial(exchange.to_ollama, server.root, key, body, progress)
             unguarded = None if server.refuses_overflow else server.window
         else:
             # litellm's own timeout is set past ours, so that a deadline is always reported as one.
@@ -219,7 +221,10 @@ class Model:
                 "(timeouts.thinking in a task)"
             )
         except Exception as error:
-            failure = faults.classify(error, faults.Failed(self.settings, route, bool(call.tools)))
+            failed = faults.Failed(
+                self.settings, route, bool(call.tools), self.known_to_call_tools()
+            )
+            failure = faults.classify(error, failed)
         raise failure from None  # litellm's exception may quote the key, so no traceback shows it
 
     def _meet_ollama(self, cancel: threading.Event | None) -> None:
@@ -246,16 +251,16 @@ class Model:
             return Route("ollama", self.settings.name if whole else route.model, {})
         return route
 
-    @property
-    def _url(self) -> str:
-        if self._named_route.provider in ollama.PROVIDERS:
-            return ollama.root_of(self.settings.base_url)
-        return self.settings.base_url or ""
-
-    @property
-    def _key(self) -> str:
-        """The key for `_url`, which is Ollama's if no base URL is set."""
-        return api_key(self.settings) or os.environ.get("OLLAMA_API_KEY") or PLACEHOLDER_KEY
+    @cached_property
+    def _address(self) -> tuple[str, str]:
+        """The URL at which the model can be looked up, if there is one, and the key for it."""
+        provider, url = self._named_route.provider, self.settings.base_url
+        key = api_key(self.settings)
+        if provider in ollama.PROVIDERS:
+            return ollama.root_of(url), key or os.environ.get("OLLAMA_API_KEY") or PLACEHOLDER_KEY
+        if provider == "openrouter" and not (url or self._named_route.model_info):
+            url = os.environ.get("OPENROUTER_API_BASE", _OPENROUTER).rstrip("/")
+        return url or "", key or PLACEHOLDER_KEY
 
     def _server(self, cancel: threading.Event | None = None, again: bool = False) -> "ServerInfo":
         names = (self.settings.name, self._named_route.bare_model)
@@ -264,9 +269,8 @@ class Model:
         with self._lock:
             if self._server_info is None or again:
                 wanted, seconds = self.settings.context_window, _PATIENT_SECONDS if again else None
+                url, key = self._address
                 self._server_info = (
-                    ask_server(self._url, self._key, names, wanted, cancel, seconds)
-                    if self._url
-                    else ServerInfo()
+                    ask_server(url, key, names, wanted, cancel, seconds) if url else ServerInfo()
                 )
             return self._server_info

@@ -76,7 +76,9 @@ def _as_compatible(pages: dict[str, Any], names: tuple[str, str]) -> ServerInfo:
         _at(entry, "meta", "n_ctx"),
         _at(entry, "context_length"),
     )
-    return ServerInfo(window, _takes_tools(props), _at(entry, "id") == names[0])
+    accepted = _at(entry, "supported_parameters")  # OpenRouter's
+    takes_tools = "tools" in accepted if isinstance(accepted, list) else _takes_tools(props)
+    return ServerInfo(window, takes_tools, _at(entry, "id") == names[0])
 
 
 def _find(listed: Any, key: str, *values: str) -> Any:

@@ -132,4 +132,4 @@ def _begins_another(call: Mapping[str, Any], piece: Mapping[str, Any]) -> bool:
         json.loads("".join(call["function"]["arguments"]))
     except (ValueError, RecursionError):
         return False
-    return bool(function.get("arguments"))
+    return function.get("arguments") not in (None, "")

@@ -5,21 +5,19 @@ client we see each response first, and take over those that it reads badly: erro
 format, and a whole reply where a stream was asked for.
 """
 
-import re
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from typing import Any
 
 import httpx
 
 from harness.model import chat, ollama, transport
 from harness.model.draft import Completion
-from harness.model.errors import Transient, causes
+from harness.model.errors import Quirk, QuirkFound, Transient, causes
 from harness.model.loading import load
 from harness.model.progress import Progress
 
 # Without a base URL, other providers keep litellm's clients, since some need one of their own kind.
 _TAKE_OUR_CLIENT = ("anthropic/", "bedrock/", "gemini/", "openai/", "openrouter/")
-_REFUSAL = re.compile(rb'"type": ?"response\.refusal\.')  # litellm passes this on as plain text
 
 _sdk_requests: set[tuple[str, ...]] = set()  # the kinds that litellm sends through OpenAI's SDK
 
@@ -35,15 +33,10 @@ class _Watched(httpx.AsyncByteStream):
     """A stream that litellm reads, within our limits on size."""
 
     def __init__(self, response: httpx.Response) -> None:
-        self.refused = False
         self._response = response
 
-    async def __aiter__(self) -> AsyncIterator[bytes]:
-        end = b""
-        async for chunk in transport.read_chunks(self._response):
-            self.refused = self.refused or bool(_REFUSAL.search(end + chunk))
-            end = chunk[-40:]
-            yield chunk
+    def __aiter__(self) -> AsyncIterator[bytes]:
+        return transport.read_chunks(self._response)
 
     async def aclose(self) -> None:
         await self._response.aclose()
@@ -72,7 +65,7 @@ async def through_litellm(request: dict[str, Any], progress: Progress) -> Comple
         answer = await _send(request)
         if not request.get("stream"):
             return _from_litellm(answer)
-        return await _read_stream(answer, progress, lambda: any(one.refused for one in streams))
+        return await _read_stream(answer, progress, unseen=not streams and "api_base" in request)
     except _TakenOver as taken:
         response = taken.response
     finally:
@@ -132,8 +125,9 @@ async def _send(request: dict[str, Any]) -> Any:
     return await litellm.acompletion(**request, client=sdk)
 
 
-async def _read_stream(stream: Any, progress: Progress, refused: Callable[[], bool]) -> Completion:
-    chunks = []
+async def _read_stream(stream: Any, progress: Progress, unseen: bool) -> Completion:
+    """`unseen` says that a user's server answered through litellm's client, perhaps unstreamed."""
+    chunks, source = [], getattr(stream.completion_stream, "streaming_response", None)
     try:
         async for chunk in stream:
             chunks.append(chunk)
@@ -143,11 +137,22 @@ async def _read_stream(stream: Any, progress: Progress, refused: Callable[[], bo
         await stream.aclose()
     # At the end of a stream that stopped short, litellm makes up a last chunk that says "stop".
     if not (stream.received_finish_reason or stream.intermittent_finish_reason):
+        if unseen and not progress.size:
+            raise QuirkFound("the server's stream was empty", Quirk.NO_STREAM)
         raise Transient("the model's reply ended early")
     completion = _from_litellm(load().stream_chunk_builder(chunks))
-    if refused():
-        completion.message["refusal"] = completion.message.pop("content", None) or "it was refused"
+    if refusal := _responses_refusal(source):
+        completion.message.update(refusal=refusal, content=None)
     return completion
+
+
+def _responses_refusal(source: Any) -> str:
+    """The refusal in a stream of OpenAI's Responses API, which litellm passes on as plain text."""
+    response = getattr(getattr(source, "completed_response", None), "response", None)
+    items = response.model_dump(warnings=False)["output"] if response else ()
+    return "".join(
+        part.get("refusal") or "" for item in items for part in item.get("content") or ()
+    )
 
 
 def _count(delta: Any, progress: Progress) -> None:

@@ -92,7 +92,8 @@ class Failed:
 
     settings: ModelSettings
     route: Route
-    tools: bool
+    tools: bool  # were sent
+    calls_tools: bool  # the model is known to
 
     @property
     def who(self) -> str:
@@ -131,7 +132,7 @@ def classify(error: Exception, call: Failed) -> ModelError:
 
 def _unsupported(call: Failed, said: str) -> ModelError:
     """Explain one of litellm's own checks, whose advice is about settings that a user lacks."""
-    if call.tools and "'tools'" in said and not call.route.calls_tools:
+    if call.tools and "'tools'" in said and not call.calls_tools:
         return ToolsUnsupported(f"{call.who} takes no tool definitions; use protocol: text")
     reason = re.split(r"To drop|\. [^.]*drop_params", said.partition(": ")[2] or said)[0]
     return _rejected(call, _sanitize(reason), reason)
@@ -166,7 +167,7 @@ def _from_status(call: Failed, status: int, body: str, headers: Mapping[str, str
             if words.search(message):
                 return QuirkFound(str(_rejected(call, said, message)), quirk)
     if call.tools and _NO_TOOLS.search(body):
-        if call.route.calls_tools:
+        if call.calls_tools:
             return Rejected(
                 f"{who} can call tools, but its server rejected them ({said}); fix the server, "
                 "or set protocol: text"

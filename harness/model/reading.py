@@ -22,7 +22,8 @@ def read_reply(
     route: Route, request: dict[str, Any], completion: Completion, seconds: float
 ) -> Reply:
     dumped = json.dumps(completion.message, ensure_ascii=False, default=str)
-    # Half a surrogate pair could be neither stored nor sent back.
+    # A stream may split a surrogate pair, and half of one could be neither stored nor sent back.
+    dumped = dumped.encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
     message = {
         name: value for name, value in json.loads(dumped.encode(errors="replace")).items() if value
     }

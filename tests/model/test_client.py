@@ -21,7 +21,6 @@ from harness.model import (
     Throttle,
     ToolsUnsupported,
     progress,
-    retrying,
     transport,
 )
 from harness.model.scripted import (
@@ -43,12 +42,6 @@ from tests.rig import until
 
 HELLO = [{"role": "user", "content": "hello"}]
 SCHEMA = {"type": "object", "properties": {"n": {"type": "integer"}}}
-
-
-@pytest.fixture(autouse=True)
-def short_back_off_and_patient_look_ups(monkeypatch):
-    monkeypatch.setattr("harness.model.discovery._SECONDS", 60)
-    monkeypatch.setattr(retrying, "_FIRST_WAIT", 0.002)
 
 
 def model_for(server, name="scripted", throttle=None, **options):

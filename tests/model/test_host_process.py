@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from harness.model.scripted import ScriptedServer, say, status
-from tests.model.test_hosted import CLAUDE, claude
+from harness.model.scripted import say, status
+from tests.model.mocks import Anthropic, OpenAIChat
 from tests.rig import spec
 
 HOST = """
@@ -38,6 +38,7 @@ def settings():
 sys.addaudithook(refuse_other_hosts)
 if uses_litellm:
     os.environ.update(LITELLM_MODE="PRODUCTION", LITELLM_LOCAL_MODEL_COST_MAP="True")
+    os.environ.update(LITELLM_ANTHROPIC_BETA_HEADERS_URL="")
     import docker, litellm
 
     litellm.success_callback = litellm.failure_callback = [lambda *args: callbacks.append(args)]
@@ -61,18 +62,17 @@ CODE = say("```python path=src/calc.py\ndef add(a, b):\n    return a + b  # '\\d
 
 
 @pytest.mark.parametrize(
-    ("name", "reply", "uses_litellm"),
-    [("scripted", CODE, False), (CLAUDE, claude("ls"), False), ("scripted", CODE, True)],
+    ("provider", "name", "uses_litellm"),
+    [(OpenAIChat, "local", False), (Anthropic, None, False), (Anthropic, None, True)],
     ids=["local model", "claude", "host uses litellm"],
 )
-def test_a_run_leaves_its_host_process_alone(project, tmp_path, name, reply, uses_litellm):
+def test_a_run_leaves_its_host_process_alone(project, tmp_path, provider, name, uses_litellm):
     (tmp_path / ".env").write_text("PLANTED=1\n")
     env = {k: v for k, v in os.environ.items() if not k.startswith(("LITELLM", "TIKTOKEN"))}
     env["PYTHONPATH"] = str(Path(__file__).parents[2])
-    with ScriptedServer([status(500, retry_after=0), reply]) as server:
-        model = {"name": name, "base_url": server.base_url}
-        task = json.dumps(spec(project, model=model, budget={"turns": 1}))
+    with provider([status(500, retry_after=0), CODE], name) as mock:
+        task = json.dumps(spec(project, model=mock.model, budget={"turns": 1}))
         command = [sys.executable, "-c", HOST, task, str(uses_litellm)]
         done = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True)
     assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
-    assert server.count == 2
+    assert len(mock.requests) == 2

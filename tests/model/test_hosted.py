@@ -90,7 +90,7 @@ def test_each_prompt_finds_all_that_the_one_before_it_cached(project):
         assert len(marks) <= 4
 
 
-def test_thinking_that_claude_refuses_is_left_out_from_then_on():
+def test_thinking_that_claude_refuses_is_left_out_and_a_second_refusal_is_an_error():
     script = [claude("ls"), status(400, body=STALE), claude("ls"), status(400, body=STALE)]
     with ScriptedServer(script) as server:
         model = Model(ModelSettings(CLAUDE, server.base_url))
