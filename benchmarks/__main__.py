@@ -8,6 +8,7 @@ BENCHMARKS = {
     "echo": latency.echo,
     "start": latency.start,
     "run": agents.run,
+    "cost": agents.cost,
     "long": agents.long,
     "cli": startup.cli,
 }

@@ -1,4 +1,4 @@
-"""Whole runs on Django: steps, wall time and prompt tokens."""
+"""Whole runs on Django: steps, wall time and the bill."""
 
 import json
 import os
@@ -8,6 +8,7 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator
 from itertools import pairwise
+from operator import truediv
 from pathlib import Path
 from statistics import median
 from typing import NamedTuple
@@ -26,6 +27,7 @@ NEW, USED = "jevbox, new JEV_HOME", "jevbox, used JEV_HOME"
 _EDITED, _MARK = "django/utils/text.py", "# Looked over."
 _GOAL = f"Look the code over, then end {_EDITED} with a comment that says so."
 _ROUND = 495
+_WINDOW = 200_000
 _REST = 1  # seconds, for the last run's container and files to be gone
 
 
@@ -42,7 +44,7 @@ def run(field: Field) -> Iterator[Target]:
         _measure(field, side, 1, used)
     for side in interleaved([MINI, NEW, USED], rounds):
         home = used if side == USED else field.new_home()
-        runs[side].append(_measure(field, side, steps, home, keep_bodies=True))
+        runs[side].append(_measure(field, side, steps, home))
 
     step = {side: median(s for one in runs[side] for s in one.steps) for side in runs}
     whole = {side: median(one.cost.seconds for one in runs[side]) for side in runs}
@@ -69,19 +71,40 @@ def run(field: Field) -> Iterator[Target]:
     for side in (NEW, USED):
         yield at_least(f"Whole run, {side}: speed against {MINI}", whole[MINI] / whole[side], 2)
 
-    counts = {MINI: tokens.count(runs[MINI][0].bodies), "jevbox": tokens.count(runs[NEW][0].bodies)}
+
+def cost(field: Field) -> Iterator[Target]:
+    short, long = (5, 24) if field.quick else (100, 1000)
+    home = field.new_home()
+
+    def calls(side: str, steps: int, window: int = _WINDOW) -> list[tokens.Call]:
+        return tokens.count(_measure(field, side, steps, home, True, window).bodies)
+
+    theirs = calls(MINI, short)
+    runs = {(short, MINI): theirs, (long, MINI): tokens.extended(theirs, long - short)}
+    ours = {(short, "jevbox"): calls(USED, short), (long, "jevbox"): calls(USED, long)}
+    ours[long, "jevbox, in a window of 1,000,000"] = calls(USED, long, 1_000_000)
+    runs = dict(sorted((runs | ours).items()))
+    bills = {key: [bill(made) for bill in tokens.BILLS.values()] for key, made in runs.items()}
     show(
-        "Prompt tokens over that run",
-        "cl100k_base tokens of the tools and messages in each request. The cache is an ideal one: "
-        "it misses only what follows the prefix that a prompt shares with the one before.",
-        ["", "In all", "In the last prompt", "Missed by a prefix cache", "Share missed"],
+        "The bill for that run",
+        f"Computed from the real requests, in a window of {_WINDOW:,} tokens. Tokens are counted "
+        "with cl100k_base and priced by litellm's table, with no cache expiring and no surcharge "
+        f"for long prompts. {MINI}'s longer run is its shorter one, grown at the same rate. "
+        f"In brackets: the share of {MINI}'s bill.",
+        ["Steps", "", "Largest prompt", *tokens.BILLS],
         (
-            [side, *(f"{number:,}" for number in count), f"{count.missed / count.total:.1%}"]
-            for side, count in counts.items()
+            [f"{steps:,}", side, f"{max(one.prompt for one in made):,}"]
+            + [
+                f"${dollars:.2f} ({dollars / other:.0%})"
+                for dollars, other in zip(bills[steps, side], bills[steps, MINI], strict=True)
+            ]
+            for (steps, side), made in runs.items()
         ),
     )
-    fewer = counts[MINI].total / counts["jevbox"].total
-    yield at_least(f"Prompt tokens: {MINI}'s over jevbox's", fewer, 3)
+    for steps, side in ours:
+        least = min(map(truediv, bills[steps, MINI], bills[steps, side]))
+        wanted = 3 if steps == long else round(1 / 1.1, 2)
+        yield at_least(f"Bill for {steps:,} steps: {MINI} over {side}", least, wanted)
 
 
 def long(field: Field) -> Iterator[Target]:
@@ -102,7 +125,9 @@ def long(field: Field) -> Iterator[Target]:
     yield at_least(f"Step {last:,}: speed against step 10", near[10] / near[last], 1)
 
 
-def _measure(field: Field, side: str, steps: int, home: str, keep_bodies: bool = False) -> Measured:
+def _measure(
+    field: Field, side: str, steps: int, home: str, keep_bodies: bool = False, window: int = _WINDOW
+) -> Measured:
     commands = [*_reads(field.django, steps), f"echo '{_MARK}' >> {_EDITED}"]
     if side == MINI:
         commands.append("echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT")
@@ -112,7 +137,8 @@ def _measure(field: Field, side: str, steps: int, home: str, keep_bodies: bool =
         turns.append(call("finish", summary="Looked over."))
     original = (edited := field.django / _EDITED).read_text()
     with scripted(turns, keep_bodies) as calls:
-        argv = (_mini if side == MINI else _jevbox)(field, calls.base_url, home)
+        url = calls.base_url
+        argv = _mini(field, url) if side == MINI else _jevbox(field, url, home, window)
         os.sync()  # or one side pays for writing out the other's files
         time.sleep(_REST)
         cost = of_command(*argv)
@@ -123,17 +149,18 @@ def _measure(field: Field, side: str, steps: int, home: str, keep_bodies: bool =
     return Measured(cost, [b - a for a, b in pairwise(calls.times[: steps + 1])], calls.bodies)
 
 
-def _mini(field: Field, base_url: str, _: str) -> list[object]:
+def _mini(field: Field, base_url: str) -> list[object]:
     program = ["env", f"--chdir={ROOT}", field.python, "-m", "benchmarks.peers.mini"]
     return [*program, _GOAL, base_url, field.image, field.django, field.label]
 
 
-def _jevbox(field: Field, base_url: str, home: str) -> list[object]:
+def _jevbox(field: Field, base_url: str, home: str, window: int) -> list[object]:
     task = {
         "goal": _GOAL,
         "workspace": str(field.django),
         "image": field.image,
         "model": "openai/scripted",
+        "context_window": window,
         "verify": f"grep -q '{_MARK}' {_EDITED}",
         "budget": {"turns": 10_000, "tokens": 10**9},
     }

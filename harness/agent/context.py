@@ -87,8 +87,9 @@ class Context:
     @property
     def budget(self) -> TokenBudget:
         state = self.state
-        window = state.window or (self.model.window() if state.task.driver == "model" else None)
-        return TokenBudget.within(window, state.task.goal)
+        own = state.task.driver == "model"
+        window = state.window or (self.model.window() if own else None)
+        return TokenBudget.within(window, state.task.goal, own and state.task.context != "compact")
 
     def for_tool(self, call: Call) -> ToolContext:
         return ToolContext(

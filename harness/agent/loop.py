@@ -17,7 +17,7 @@ from harness.eventlog.events import Changed, Interrupted, LeftOut, Status
 from harness.eventlog.executor import Call, Cancelled, Executor, Overdue
 from harness.eventlog.outcome import Outcome
 from harness.eventlog.state import RunState
-from harness.machine.agent import Phase, Signal
+from harness.machine.agent import GRACE, Phase, Signal
 from harness.verify.suite import NoSuchTests
 from sandbox.errors import JevboxError, SandboxLost, StorageError
 
@@ -31,9 +31,6 @@ WORK: Mapping[str, Work] = {
     Phase.OBSERVING: observe,
     Phase.COMPLETING: complete,
 }
-
-# Commands and model calls end themselves at the deadline. This much later, the executor steps in.
-GRACE = 10
 
 
 def step(executor: Executor[RunState], context: Context, work: Work | None = None) -> None:

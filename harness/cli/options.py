@@ -82,6 +82,11 @@ _SANDBOX = {
 }
 _MODEL = {
     "model": model_option,
+    "context": click.option(
+        "--context",
+        type=click.Choice(["auto", "compact"]),
+        help="compact shows the model only the last turns.",
+    ),
     "attempts": click.option(
         "--attempts", type=click.IntRange(1, 100), metavar="N", help="Tries from the baseline."
     ),

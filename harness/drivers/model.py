@@ -5,13 +5,17 @@ from harness.agent.move import Move
 from harness.agent.phases.thinking import check_model
 from harness.agent.prompt.briefing import head_start
 from harness.drivers.next_turn import WARN_AT, next_turn
-from harness.eventlog.events import Noted
+from harness.eventlog.events import Noted, Proposed
 from harness.machine.agent import Signal
 from harness.model import warm_up
 
 _WARNING = (
     "You are going round in circles: your last actions gave nothing new, or undid one another. "
     "Try something different, or the run will end."
+)
+_EXPLAIN = (
+    "The tests pass. For the pull request, say in a few sentences what the cause was and what you "
+    "changed. Give that as the summary of finish. No other action will be run."
 )
 
 
@@ -23,6 +27,8 @@ class ModelDriver(Driver):
 
     def next_move(self, context: Context) -> Move:
         state, move = context.state, next_turn(context)
+        if _owes_a_summary(context, move):
+            return Move(Signal.THINK, () if state.explaining else (Noted(_EXPLAIN, explain=True),))
         if move.signal != Signal.THINK:
             return move
         if state.circling >= WARN_AT and state.warned is None:
@@ -30,3 +36,11 @@ class ModelDriver(Driver):
         if state.before and not state.before.passed and not state.briefing:
             move = move.after(head_start(state.before, context.box, context.budget))
         return move
+
+
+def _owes_a_summary(context: Context, move: Move) -> bool:
+    """Whether the harness is about to finish a fix for the model, with a turn left to ask for."""
+    state = context.state
+    due = [action.tool for e in move.events if isinstance(e, Proposed) for action in e.actions]
+    spent = context.shared.spent() or state.spent(state.task.budget)
+    return state.task.fixing and due == ["finish"] and not spent

@@ -2,7 +2,7 @@
 
 from harness.agent.context import Context
 from harness.agent.move import Move, for_review, propose, stop
-from harness.agent.prompt.projection import protocol_of
+from harness.agent.prompt.parts import protocol_of
 from harness.eventlog.events import Retried
 from harness.eventlog.outcome import Outcome
 from harness.eventlog.patches import patch

@@ -49,6 +49,16 @@ class View:
 
 
 @dataclass(frozen=True)
+class Stretch:
+    """A series of prompts in which each extends the one before."""
+
+    key: str  # a hash of all that must stay the same for that, such as the model and its tools
+    opening: str  # the projection of state that it began with
+    carried: int  # how many turns from before it are quoted after the opening
+    tokens: int  # its first prompt's size
+
+
+@dataclass(frozen=True)
 class Created(Event, kind="created"):
     task: Task
 
@@ -128,6 +138,8 @@ class Asked(Event, kind="asked"):
     tools: str | None  # likewise
     seen: Mapping[str, View]
     forgotten: int  # old turns that no longer fit
+    ending: str | None = None  # what follows the last results. None for a compact prompt
+    begins: Stretch | None = None
 
 
 @dataclass(frozen=True)
@@ -143,6 +155,12 @@ class Replied(Event, kind="replied"):
     seconds: float
     tools_dropped: bool = False
     advisory: bool = False  # asked for by an outside agent; not acted on
+    refusal: str | None = None  # why the provider would not answer
+
+    @property
+    def prose(self) -> str:
+        """What the model said before any code, less thinking that the server left in the text."""
+        return self.text.rpartition("</think>")[2].partition("```")[0].strip()
 
 
 @dataclass(frozen=True)
@@ -171,7 +189,7 @@ class Intended(Event, kind="intended"):
 
 @dataclass(frozen=True)
 class Printed(Event, kind="printed"):
-    """The end of a running command's output so far, or what a set-up is at."""
+    """The end of a command's output or a model's reply so far, or what a set-up is at."""
 
     tail: str
     setup: bool = False
@@ -207,6 +225,7 @@ class Noted(Event, kind="noted"):
 
     text: str
     loop: bool = False
+    explain: bool = False  # the next reply is only the summary of a fix
 
 
 @dataclass(frozen=True)

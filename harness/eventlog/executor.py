@@ -62,6 +62,10 @@ class Call:
                 continue
         raise Cancelled
 
+    def extend(self, seconds: float) -> None:
+        """Move the deadline to `seconds` from now, for work that has shown progress."""
+        self.due = max(self.due, time.monotonic() + seconds)
+
     def post(self, event: Event) -> None:
         """Log something that happened beside the work, even once that is over. It does not wait."""
         self._queue.put(_Message(None, (event,)))

@@ -7,7 +7,8 @@ from harness.eventlog import events as ev
 from harness.eventlog.log import Fold
 from harness.eventlog.outcome import Outcome
 from harness.eventlog.record import Moved, Queued, Record, RolledBack
-from harness.eventlog.state import Partial, RunState, Turn, Usage
+from harness.eventlog.state import Partial, RunState, Usage
+from harness.eventlog.turns import Turn
 from harness.machine.agent import Phase
 
 Changes = dict[str, Any]
@@ -103,7 +104,7 @@ def _changes(state: RunState, record: Record) -> Changes:
         case ev.Briefed():
             return {"briefing": event.text, "focus": state.focus or event.files}
         case ev.Asked():
-            return {"seen": {**state.seen, **event.seen}, "recent": state.recent[event.forgotten :]}
+            return _asked(state, event)
         case ev.Replied():
             return _replied(state, event)
         case ev.Adapted():
@@ -118,7 +119,8 @@ def _changes(state: RunState, record: Record) -> Changes:
         case ev.Acted():
             return _acted(state, event)
         case ev.Noted():
-            return _note(state, event.text) | ({"warned": state.circling} if event.loop else {})
+            changes = _note(state, event.text) | ({"warned": state.circling} if event.loop else {})
+            return changes | {"explaining": state.explaining or event.explain}
         case ev.Decided():
             return {"decisions": (*state.decisions, event)[-KEPT_DECISIONS:]}
         case ev.StepDone():
@@ -173,6 +175,12 @@ def _staged(state: RunState, event: ev.Staged) -> Changes:
     return changes | _UNTESTED | {"reconcile": False, "conflicts": ()}
 
 
+def _asked(state: RunState, event: ev.Asked) -> Changes:
+    stretch = None if event.ending is None else event.begins or state.stretch
+    changes = {"seen": {**state.seen, **event.seen}, "stretch": stretch}
+    return changes | {"ending": event.ending or ""} | _forget(state, state.recent, event.forgotten)
+
+
 def _replied(state: RunState, event: ev.Replied) -> Changes:
     used = state.usage
     usage = Usage(
@@ -184,15 +192,18 @@ def _replied(state: RunState, event: ev.Replied) -> Changes:
     )
     if event.advisory:
         return {"usage": usage}
-    return {"usage": usage, "unparsed": event, "failures": 0, "recent": _add(state, Turn(event))}
+    changes: Changes = {"usage": usage, "unparsed": event, "failures": 0, "printed": ""}
+    if event.refusal and not state.explaining:
+        changes["gave_up"] = f"The model refused: {event.refusal}"
+    return changes | _add(state, Turn(event, ending=state.ending))
 
 
 def _proposed(state: RunState, event: ev.Proposed) -> Changes:
-    changes: Changes = {"pending": event.actions, "unparsed": None}
+    changes: Changes = {"pending": event.actions, "unparsed": None, "explaining": False}
     if state.unparsed and event.actions:
         changes["malformed"] = 0
     elif not state.unparsed and not event.actions[0].automatic:
-        changes["recent"] = _add(state, Turn())
+        changes |= _add(state, Turn())
         changes["usage"] = replace(state.usage, turns=state.usage.turns + 1)
     return changes
 
@@ -225,7 +236,7 @@ def _acted(state: RunState, event: ev.Acted) -> Changes:
         changes["cached"] = (*state.cached, action.args["command"])
     if action.tool == "give_up" and event.ok:
         changes |= {"gave_up": event.output, "pending": ()}
-    if action.tool == "finish" and not action.automatic:
+    if action.tool == "finish" and (action.args or not action.automatic):
         changes["summary"] = str(action.args.get("summary", ""))
     return changes
 
@@ -257,9 +268,15 @@ def _resumed(state: RunState, event: ev.Resumed) -> Changes:
     return changes
 
 
-def _add(state: RunState, turn: Turn) -> tuple[Turn, ...]:
+def _add(state: RunState, turn: Turn) -> Changes:
+    """A stretch keeps its turns until the next begins."""
     recent = (*state.recent, turn)
-    return recent[FORGOTTEN_AT_ONCE:] if len(recent) >= KEPT_TURNS + FORGOTTEN_AT_ONCE else recent
+    full = not state.stretch and len(recent) >= KEPT_TURNS + FORGOTTEN_AT_ONCE
+    return _forget(state, recent, FORGOTTEN_AT_ONCE if full else 0)
+
+
+def _forget(state: RunState, recent: tuple[Turn, ...], count: int) -> Changes:
+    return {"recent": recent[count:], "memory": state.memory.with_turns(recent[:count])}
 
 
 def _note(state: RunState, text: str) -> Changes:

@@ -1,4 +1,4 @@
-"""The state of an agent run. Its size does not grow with the number of turns."""
+"""The state of an agent run. Its size is bound by the model's window, however long the run."""
 
 import math
 from collections.abc import Mapping
@@ -8,6 +8,7 @@ from typing import Any
 from harness.eventlog import events as ev
 from harness.eventlog.outcome import Outcome
 from harness.eventlog.report import Finding
+from harness.eventlog.turns import Memory, Turn
 from harness.machine.agent import RESTING, Phase
 from harness.task.definition import Budget, Step, Task
 
@@ -23,15 +24,6 @@ class Usage:
     @property
     def tokens(self) -> int:
         return self.prompt_tokens + self.completion_tokens
-
-
-@dataclass(frozen=True)
-class Turn:
-    """One reply and what came of it."""
-
-    reply: ev.Replied | None = None  # None for an outside agent's turn, or the harness's own
-    results: tuple[ev.Acted, ...] = ()
-    notes: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -88,6 +80,10 @@ class RunState:
     decisions: tuple[ev.Decided, ...] = ()
     summary: str = ""
     recent: tuple[Turn, ...] = ()
+    memory: Memory = field(default_factory=Memory)  # of the turns before those
+    stretch: ev.Stretch | None = None
+    ending: str = ""  # of the latest prompt
+    explaining: bool = False  # the tests pass, and the model is being asked what it did
     calls: Mapping[str, int] = field(default_factory=dict)  # by tool
     seen: Mapping[str, ev.View] = field(default_factory=dict)
     focus: tuple[str, ...] = ()  # the files being worked on, latest last

@@ -87,9 +87,9 @@ def _table(before: Tested, after: Tested | None) -> str:
 
 
 def _explanation(state: RunState) -> str:
-    """A run ends as soon as it is green, so the model has seldom been asked for a summary."""
-    said = (turn.reply.text for turn in reversed(state.recent) if turn.reply)
-    return state.summary or next(filter(None, said), "").partition("```")[0]
+    """A run that never got green, or had no budget left, has not been asked for a summary."""
+    said = (turn.reply.prose for turn in reversed(state.recent) if turn.reply)
+    return state.summary or next(filter(None, said), "")
 
 
 def _cost(state: RunState) -> str:

@@ -74,6 +74,8 @@ DEADLINES: Mapping[str, float] = {
     Phase.OBSERVING: 30,
     Phase.COMPLETING: 3600,  # may run the whole suite several times
 }
+# Commands and model calls end themselves at the deadline. This much later, the executor steps in.
+GRACE = 10
 
 RESTING = frozenset({Phase.FINISHED, Phase.WAITING, Phase.ERROR})
 MAX_FAILURES = 3  # in a row

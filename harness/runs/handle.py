@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from typing import Any, TypeVar
 
-from harness.agent.prompt.projection import Prompt
+from harness.agent.prompt.parts import Prompt
 from harness.eventlog.events import Acted, Action
 from harness.eventlog.patches import Result
 from harness.eventlog.record import Record

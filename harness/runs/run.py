@@ -10,7 +10,8 @@ from typing import Any, Self
 from harness.agent import loop
 from harness.agent.context import NO_MODEL, Context, Driver, Shared
 from harness.agent.move import Move
-from harness.agent.prompt.projection import Prompt, project
+from harness.agent.prompt import compact
+from harness.agent.prompt.parts import Prompt
 from harness.agent.token_budget import TokenBudget
 from harness.agent.tools import all_tools
 from harness.drivers import DRIVERS, outside
@@ -232,7 +233,7 @@ class ActiveRun(AbstractContextManager["ActiveRun"]):
             raise ModelError(" ".join(["The model proposed no action.", *problems[-1:]]))
 
     def prompt(self) -> Prompt:
-        return project(self.state, self.context, TokenBudget.within(None), with_files=False)
+        return compact.prompt(self.state, self.context, TokenBudget.within(None), with_files=False)
 
     def close(self) -> None:
         with self._lock:

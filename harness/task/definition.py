@@ -38,6 +38,7 @@ class Task:
     workspace: str
     policy: str  # `Policy.to_json()`
     model: Mapping[str, Any] | None = None  # the fields of `ModelSettings`
+    context: Literal["auto", "compact"] = "auto"
     driver: DriverName = "model"
     command: str | None = None  # what the `command` driver runs
     input_size: int = 0  # of that command's standard input, or of the `patch` driver's patch

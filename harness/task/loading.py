@@ -22,7 +22,7 @@ from sandbox.shell.braces import expand_braces
 from sandbox.wording import advice
 from sandbox.workspace.history import resolve
 
-DEFAULT_BUDGET = Budget(turns=50, tokens=2_000_000, cost=5, seconds=3600)
+DEFAULT_BUDGET = Budget(turns=50, tokens=5_000_000, cost=5, seconds=3600)
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,7 @@ class Flags:
     image: str | None = None
     backend: str | None = None
     model: str | None = None
+    context: Literal["auto", "compact"] | None = None
     budget: Budget = field(default_factory=Budget)
     attempts: int | None = None
     apply: bool | None = None
@@ -102,6 +103,7 @@ def load_task(
         workspace=str(workspace),
         policy=policy.to_json(),
         model=_model(spec, flags),
+        context=flags.context or spec.context,
         driver=flags.driver,
         plan=_plan(doc, spec, known_tools=not plugins),
         verify=spec.verify,

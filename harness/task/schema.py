@@ -97,6 +97,9 @@ class TaskSpec(Strict):
     attempts: int = Field(1, gt=0, le=100)
     model: ModelSpec | Text | None = None
     context_window: int | None = Field(None, ge=2048, description="In tokens.")
+    context: Literal["auto", "compact"] = Field(
+        "auto", description="`compact` shows only the last turns, whatever the window."
+    )
     apply: bool | None = Field(None, description="By default, only a verified patch is applied.")
     plugins: Texts = Field((), description="Files, relative to this one, or entry point names.")
     label: Text | None = Field(None, description="Groups runs in `jevbox stats`.")

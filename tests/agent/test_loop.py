@@ -6,7 +6,6 @@ import os
 import pytest
 
 from harness.eventlog import events as ev
-from harness.eventlog.reducer import FORGOTTEN_AT_ONCE, KEPT_TURNS
 from harness.model.scripted import call, calls, raw_call, say, status, usage
 from harness.task.loading import DEFAULT_BUDGET
 from sandbox.errors import InputError
@@ -126,7 +125,7 @@ def test_a_server_that_drops_tools_gets_the_text_protocol(project):
     assert played.result.outcome == "verified"
     assert ["tools" in request for request in played.requests] == [True, False, False, False]
     roles = [message["role"] for message in played.requests[-1]["messages"]]
-    assert roles == ["system", *["user", "assistant"] * 3, "user"]
+    assert roles == ["system", *["user", "assistant"] * 2, "user"]
 
 
 def test_a_text_model_is_shown_the_tests_and_finishes_by_having_nothing_to_add(project):
@@ -173,34 +172,6 @@ def test_a_write_needs_a_view_that_a_prompt_has_shown(project):
     assert statuses(played)[:4] == ["ok", "conflict", "conflict", "ok"]
 
 
-def test_the_prompt_stays_bounded_and_old_calls_stay_reachable(project):
-    fullest = KEPT_TURNS + FORGOTTEN_AT_ONCE - 1
-    last = fullest + FORGOTTEN_AT_ONCE
-    script = [sh(f"echo marker-{n}-; seq 200") for n in range(last)]
-    script += [call("read_event_log", event=1), call("give_up")]
-    played = play(project, script)
-    assert "marker-3-" not in played.prompt(last)
-    assert all(f"marker-{n}-" in played.prompt(last) for n in range(last - 10, last))
-    assert f"run_command {FORGOTTEN_AT_ONCE}." in played.prompt(last)
-    assert len(played.prompt(last)) < 1.1 * len(played.prompt(fullest))
-    assert "marker-0-" in played.prompt()
-    # Between two drops, each prompt starts with the one before it.
-    earlier, later = (played.requests[n]["messages"] for n in (last - 1, last))
-    assert later[: len(earlier) - 1] == earlier[:-1]
-
-
-def test_the_last_ten_calls_stay_for_as_long_as_they_fit(project):
-    script = [*(sh(f"echo marker-{n}-; seq 1100") for n in range(11)), call("give_up")]
-    prompt = play(project, script).prompt()
-    assert [n for n in range(11) if f"marker-{n}-" in prompt] == list(range(1, 11))
-
-
-def test_prompts_fit_a_small_window(project):
-    script = [*(sh(f"seq {n} 90000") for n in range(8)), call("give_up")]
-    played = play(project, script, context_window=4096)
-    assert max(len(played.prompt(n)) for n in range(9)) < 3 * 3072
-
-
 def test_a_new_attempt_starts_from_the_baseline_and_is_told_what_failed(project):
     script = [sh("echo wrong > src/wrong.txt"), call("give_up", reason="Dead end."), FIX, FINISH]
     played = play(project, script, attempts=2)
@@ -232,14 +203,16 @@ def test_a_test_with_a_token_in_its_id_is_not_taken_to_have_vanished(project):
     assert play(project, [FIX, FINISH], verify="pytest -q").result.outcome == "verified"
 
 
-def test_replayed_reasoning_counts_against_the_window(project):
-    def thought(n):
-        function = {"name": "run_command", "arguments": json.dumps({"command": f"echo {n}"})}
-        made = [{"id": f"c{n}", "type": "function", "function": function}]
-        message = {"role": "assistant", "reasoning_content": "hm " * 1500, "tool_calls": made}
-        return status(200, body={"choices": [{"index": 0, "message": message}]})
+@pytest.mark.parametrize("closing", [FINISH, call("complete_step")])
+def test_a_failed_action_cancels_a_later_claim_to_be_done(project, closing):
+    miss = call("edit_file", path="src/calc.py", old="absent", new="x")
+    played = play(project, [calls(FIX, miss, closing), FINISH], plan=["Fix"])
+    assert statuses(played) == ["ok", "failed", "failed", "ok"]
+    assert "Not run, because `edit_file src/calc.py` did not succeed" in played.prompt()
+    assert played.result.outcome == "verified"
 
-    played = play(project, [*map(thought, range(8)), call("give_up")], context_window=8192)
-    sent = json.dumps(played.requests[8]["messages"])
-    assert "hm hm" in sent
-    assert len(sent) < 3 * 6144
+
+def test_a_call_that_the_server_left_in_the_text_is_run(project):
+    leaked = {"name": "run_command", "arguments": {"command": "touch src/x"}}
+    script = [sh("true"), say(f"<tool_call>{json.dumps(leaked)}</tool_call>"), call("give_up")]
+    assert play(project, script).result.changed_files == ("src/x",)

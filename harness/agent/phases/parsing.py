@@ -7,7 +7,7 @@ from pydantic import BaseModel
 
 from harness.agent.context import Context
 from harness.agent.move import Move, acted, stop
-from harness.agent.prompt.projection import known_files, protocol_of
+from harness.agent.prompt.parts import known_files, protocol_of
 from harness.agent.tools.commands import Command
 from harness.agent.tools.tool import Output
 from harness.eventlog import events as ev
@@ -33,12 +33,11 @@ def parse(state: RunState, context: Context, _: Call) -> Move:
 
 def read(state: RunState, reply: ev.Replied, context: Context) -> tuple[Event, ...]:
     """What a reply shows about the model, then its actions or why it has none."""
-    using = protocol_of(state)
-    if using == "native" and not reply.calls:
-        # Its code blocks are illustrations: this model has shown that it calls tools.
-        cut = "Your reply hit the token limit. " if reply.cut_off else ""
-        return (ev.Malformed(f"{cut}Reply with a tool call. If you are done, call finish."),)
-    parsed = _calls_in(reply, state, context)
+    if state.explaining:
+        return (ev.Proposed((_summed_up(state, reply, context),)),)
+    if reply.refusal:
+        return (ev.Malformed(f"The provider refused: {reply.refusal}"),)
+    using, parsed = protocol_of(state), _calls_in(reply, state, context)
     learnt: tuple[Event, ...] = ()
     if using == "auto" and (reply.calls or reply.tools_dropped or parsed.calls or state.malformed):
         learnt = (ev.Adapted(protocol="native" if reply.calls else "text"),)
@@ -62,9 +61,22 @@ def _calls_in(replied: ev.Replied, state: RunState, context: Context) -> Parsed:
     specs = [tool.spec for tool in context.tools.values()]
     if calls:
         return protocol.parse(reply, specs)
+    if protocol_of(state) == "native":  # its code blocks are illustrations
+        cut = "Your reply hit the token limit. " if reply.cut_off else ""
+        problem = f"{cut}Reply with a tool call. If you are done, call finish."
+        return protocol.leaked_calls(reply, specs) or Parsed(problem=problem)
     focus = known_files(state, context)
     files = set(context.box.list_files())
     return protocol.parse(reply, specs, files=files, focus=focus)
+
+
+def _summed_up(state: RunState, reply: ev.Replied, context: Context) -> ev.Action:
+    """The `finish` of a fix that passes, with the model's summary or else its prose."""
+    calls = (one for one in _calls_in(reply, state, context).calls if one.tool == "finish")
+    own = next(calls, None)
+    summary = own.args.get("summary") if own else reply.prose
+    args = {"summary": summary} if isinstance(summary, str) else {}
+    return ev.Action(f"{state.seq}.1", "finish", args, own.call_id if own else None, automatic=True)
 
 
 def arguments(action: ev.Action, context: Context) -> BaseModel:
@@ -79,6 +91,9 @@ def arguments(action: ev.Action, context: Context) -> BaseModel:
 
 def _judge(state: RunState, context: Context) -> Move:
     action = state.pending[0]
+    if failed := _failed_before(state, action):
+        why = f"Not run, because `{failed.title[:100]}` did not succeed earlier in this reply."
+        return Move(Signal.REFUSED, (acted(state, Output(why, ev.Status.FAILED)),))
     try:
         args = arguments(action, context)
         rule = None if action.automatic else _permit(state, context, action, args)
@@ -91,6 +106,13 @@ def _judge(state: RunState, context: Context) -> Move:
     if action.tool == "finish":
         return Move(Signal.VERIFY, intent)
     return Move(Signal.ALLOWED, intent, _deadline(state, action, args))
+
+
+def _failed_before(state: RunState, action: ev.Action) -> ev.Action | None:
+    """What failed earlier in a reply that goes on to say that the work, or a step, is done."""
+    if action.automatic or action.tool not in ("finish", "complete_step"):
+        return None
+    return next((result.action for result in state.latest_results if not result.ok), None)
 
 
 def _permit(state: RunState, context: Context, action: ev.Action, args: BaseModel) -> str | None:

@@ -1,20 +1,31 @@
-"""THINKING: show the model a projection of the state, and log its reply."""
+"""THINKING: show the model its prompt, and log its reply."""
 
 from harness.agent.context import Context
-from harness.agent.move import Move, fault
-from harness.agent.prompt.projection import project, protocol_of
+from harness.agent.move import Move, fault, propose
+from harness.agent.prompt import compact, growing
+from harness.agent.prompt.parts import Prompt, protocol_of
 from harness.agent.prompt.turns import AUTHOR
-from harness.eventlog.events import Adapted, Asked, Faulted, Replied
+from harness.eventlog.events import Adapted, Asked, Faulted, Printed, Replied
 from harness.eventlog.executor import Call
 from harness.eventlog.state import RunState
-from harness.machine.agent import Phase, Signal
-from harness.model import ContextOverflow, ModelError, ModelTimeout, ToolsUnsupported
+from harness.machine.agent import GRACE, Phase, Signal
+from harness.model import ContextOverflow, ModelError, ModelTimeout, Reply, ToolsUnsupported
 from harness.task.deadlines import machine_for
 from sandbox.errors import SandboxLost
 
+LONGEST_REPLY = 1800  # seconds, for one that keeps coming
+_SUMMARY_SECONDS = 90
+
 
 def think(state: RunState, context: Context, call: Call) -> Move:
-    reply = ask(state, context, call)
+    try:
+        reply = ask(state, context, call)
+    except ModelError as error:
+        if not state.explaining or call.abandoned.is_set():
+            raise
+        # A fix that passes is not lost for want of a summary.
+        finish = propose(state, "finish", automatic=True)
+        return Move(Signal.REPLIED, (Faulted(f"No summary: {error}", counts=False), *finish.events))
     return reply if isinstance(reply, Move) else Move(Signal.REPLIED, (reply,))
 
 
@@ -43,29 +54,21 @@ def ask(state: RunState, context: Context, call: Call) -> Replied | Move:
             call.record(Adapted(protocol="text"))
             state = context.state
         budget = context.budget
-        prompt = project(state, context, budget)
+        if budget.stretch:
+            prompt = growing.prompt(state, context, budget, budget.stretch)
+        else:
+            prompt = compact.prompt(state, context, budget)
         tools = context.log.keep(prompt.tools) if prompt.tools else None
         messages = tuple(map(context.log.keep, prompt.messages))
-        call.record(Asked(messages, tools, prompt.seen, prompt.forgotten))
+        call.record(
+            Asked(messages, tools, prompt.seen, prompt.forgotten, prompt.ending, prompt.begins)
+        )
         try:
-            reply = context.model.complete(
-                prompt.messages,
-                tools=prompt.tools,
-                max_tokens=context.model.settings.max_tokens or budget.reply,
-                stable=prompt.stable,
-                timeout=machine_for(state.task).deadlines[Phase.THINKING],
-                cancel=call.abandoned,
-                on_retry=lambda reason: call.post(Faulted(reason, counts=False)),
-            )
-        except ModelTimeout as error:
-            return fault(state, str(error), Signal.RETRY)
-        except ToolsUnsupported:
-            if state.protocol == "text":
+            reply = _complete(state, context, call, prompt)
+        except (ModelTimeout, ToolsUnsupported, ContextOverflow) as error:
+            if state.explaining or (isinstance(error, ToolsUnsupported) and not prompt.tools):
                 raise
-            return Move(Signal.RETRY, (Adapted(protocol="text"),))
-        except ContextOverflow as error:
-            window = _smaller_window(error.window, budget.window, prompt.tokens)
-            return fault(state, str(error), Signal.RETRY).after(Adapted(window=window))
+            return _retry(state, error, budget.window, prompt)
     return Replied(
         reply.text,
         tuple((one.id, one.name, one.arguments) for one in reply.tool_calls),
@@ -77,7 +80,46 @@ def ask(state: RunState, context: Context, call: Call) -> Replied | Move:
         reply.cost,
         round(reply.seconds, 4),
         reply.tools_dropped,
+        refusal=reply.refusal,
     )
+
+
+def _complete(state: RunState, context: Context, call: Call, prompt: Prompt) -> Reply:
+    """The usual deadline bounds silence. One that the task sets bounds the whole reply."""
+    timeout = machine_for(state.task).deadlines[Phase.THINKING]
+    limit = state.task.deadlines.get(Phase.THINKING, LONGEST_REPLY)
+    if seconds := state.task.budget.seconds:
+        limit = min(limit, max(timeout, seconds - state.usage.seconds))
+
+    def on_progress(tail: str) -> None:
+        call.extend(timeout + GRACE)
+        call.latest = Printed(tail)
+
+    def on_retry(reason: str) -> None:
+        if state.explaining:
+            raise ModelError(reason)
+        call.post(Faulted(reason, counts=False))
+
+    return context.model.complete(
+        prompt.messages,
+        tools=prompt.tools,
+        max_tokens=context.model.settings.max_tokens or context.budget.reply,
+        stable=prompt.stable,
+        timeout=timeout,
+        limit=min(limit, _SUMMARY_SECONDS) if state.explaining else limit,
+        cancel=call.abandoned,
+        on_retry=on_retry,
+        on_progress=on_progress,
+    )
+
+
+def _retry(state: RunState, error: ModelError, window: int | None, prompt: Prompt) -> Move:
+    if isinstance(error, ToolsUnsupported):
+        return Move(Signal.RETRY, (Adapted(protocol="text"),))
+    move = fault(state, str(error), Signal.RETRY)
+    if isinstance(error, ContextOverflow):
+        return move.after(Adapted(window=_smaller_window(error.window, window, prompt.tokens)))
+    return move
 
 
 def _smaller_window(named: int | None, assumed: int | None, sent: int) -> int:

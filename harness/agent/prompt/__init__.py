@@ -1,1 +1,1 @@
-"""The prompt is a projection of state, not a transcript."""
+"""One turn's prompt. It is made from the run's state alone, so a resume cannot alter it."""

@@ -3,7 +3,8 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from harness.eventlog.state import RunState, Turn
+from harness.eventlog.state import RunState
+from harness.eventlog.turns import Memory, Turn
 from harness.verify.suite import joined
 from sandbox import Policy
 from sandbox.wording import some, trim
@@ -47,17 +48,48 @@ def brief(state: RunState, shown: Sequence[Turn], limit: int) -> str:
     if task.plan:
         steps = "\n".join(f"{step.id}. {step.name}" for step in task.plan)
         parts.append(f"Plan (call complete_step after each step):\n{trim(steps, limit // 8)}")
+    memory = state.memory.with_turns(state.recent[: len(state.recent) - len(shown)])
+    recalled = _recalled(memory, limit // 4)
     if state.briefing:
-        parts.append(f"Before any change:\n{trim(state.briefing, limit // 2)}")
+        parts.append(f"Before any change:\n{trim(state.briefing, limit // 2 - len(recalled))}")
     earlier = Counter(state.calls) - Counter(r.action.tool for turn in shown for r in turn.results)
     if earlier:
         counts = ", ".join(f"{tool} {count}" for tool, count in sorted(earlier.items()))
         parts.append(f"Earlier actions, no longer shown (see read_event_log): {counts}.")
-    return "\n\n".join(parts)
+    return paragraphs(*parts, recalled)
+
+
+def _recalled(memory: Memory, limit: int) -> str:
+    parts = []
+    if memory.read:
+        parts.append(f"You had read: {trim('; '.join(memory.read), limit // 3)}")
+    if notes := memory.notes_within(limit - sum(map(len, parts))):
+        parts.append("You had written:\n" + "\n\n".join(notes))
+    return paragraphs(*parts)
 
 
 def standing(state: RunState, changed: Sequence[str], limit: int) -> str:
-    """What changes from turn to turn. It names no clock time, so a resume cannot show in it."""
+    """Where the work stands. It names no clock time, so a resume cannot show in it."""
+    lines = [*_step(state), *_decisions(state), *_progress(state, changed)]
+    return paragraphs(_lessons(state.lessons, limit // 4), trim("\n".join(lines), limit // 4))
+
+
+def settled(state: RunState, limit: int) -> str:
+    """The part of `standing` that only the model adds to, so a stretch need say it just once."""
+    decisions = trim("\n".join(_decisions(state)), limit // 8)
+    return paragraphs(_lessons(state.lessons, limit // 4), decisions)
+
+
+def status(state: RunState, changed: Sequence[str], limit: int) -> str:
+    """The rest of `standing`."""
+    return trim("\n".join([*_step(state), *_progress(state, changed)]), limit // 8)
+
+
+def paragraphs(*parts: str) -> str:
+    return "\n\n".join(filter(None, parts))
+
+
+def _step(state: RunState) -> list[str]:
     lines = []
     step = state.step
     if step:
@@ -69,18 +101,25 @@ def standing(state: RunState, changed: Sequence[str], limit: int) -> str:
         lines += [f"From step {done.step}: {trim(done.summary, 500)}" for done in needed]
     elif state.task.plan:
         lines.append("Every step is done. Call finish.")
+    return lines
+
+
+def _decisions(state: RunState) -> list[str]:
+    lines, step = [], state.step
     relevant = (None, step.id, *step.depends_on) if step else None
     for decided in [d for d in state.decisions if not relevant or d.step in relevant][-8:]:
         rejected = f" (not: {'; '.join(decided.rejected)})" if decided.rejected else ""
         lines.append(trim(f"Decided: {decided.decision}{rejected}", 400))
-    if changed:
-        lines.append(f"Changed so far: {some(changed, 20)}")
+    return lines
+
+
+def _progress(state: RunState, changed: Sequence[str]) -> list[str]:
+    lines = [f"Changed so far: {some(changed, 20)}"] if changed else []
     lines += [f"Background command {id}: {text[:100]}" for id, text in state.background.items()]
     turns = state.task.budget.turns
     if turns and (left := turns - state.attempt_turns) <= turns // 5:
         lines.append(f"Turns left: {left}")
-    parts = _lessons(state.lessons, limit // 4), trim("\n".join(lines), limit // 4)
-    return "\n\n".join(filter(None, parts))
+    return lines
 
 
 def _lessons(lessons: Sequence[str], limit: int) -> str:
@@ -96,7 +135,7 @@ def _lessons(lessons: Sequence[str], limit: int) -> str:
 def cue(state: RunState) -> str:
     """The last words of a prompt in the text protocol. A small model heeds those most."""
     latest = state.tested if state.snapshot else state.before
-    if latest is None or latest.snapshot != state.snapshot or state.step:
+    if latest is None or latest.snapshot != state.snapshot or state.step or state.explaining:
         return ""
     if not latest.passed:
         if not state.focus:

@@ -1,22 +1,28 @@
 """Recent turns, as chat messages."""
 
+from collections.abc import Sequence
+
 from harness.eventlog.events import Acted
 from harness.eventlog.record import encode
-from harness.eventlog.state import Turn
+from harness.eventlog.turns import Turn
 from harness.model import Message
 from sandbox.wording import trim
 
 AUTHOR = "model"  # the key in a logged message that names the model which wrote it
 
+_CONTINUE: Message = {"role": "user", "content": "Continue."}
+_QUOTES = {"assistant": "<you>\n{}\n</you>", "user": "<results>\n{}\n</results>"}
 
-def size(turn: Turn) -> int:
-    """In characters."""
-    texts = list(turn.notes)
+
+def size(turn: Turn, thinking: bool = True) -> int:
+    """In bytes, which follow tokens more closely than characters do."""
+    texts = [*turn.notes, *(result.output for result in turn.results)]
     if reply := turn.reply:
         texts += [reply.text, *(arguments for *_, arguments in reply.calls)]
-        if reply.calls:  # replayed verbatim, with its reasoning
+        if reply.calls and thinking:  # replayed verbatim, with its reasoning
             texts.append(reply.message.get("reasoning_content", ""))
-    return sum(map(len, texts)) + sum(len(result.output) + 50 for result in turn.results)
+    lengths = (len(text if text.isascii() else text.encode(errors="replace")) for text in texts)
+    return sum(lengths) + 50 * len(turn.results)
 
 
 def replay(turn: Turn, model: str | None) -> list[Message]:
@@ -49,6 +55,28 @@ def retell(turn: Turn, limit: int | None) -> list[Message]:
         reply = trim(reply, limit // 3)
         told = [trim(text, (limit - len(reply)) // len(told)) for text in told]
     return ([{"role": "assistant", "content": reply}] if reply else []) + _from_user(told)
+
+
+def quoted(turns: Sequence[Turn], limit: int) -> str:
+    """Turns as one text, each cut to about `limit` characters.
+
+    Their thinking is left out, since it is bound to a prompt that has ended. Without it, some
+    providers reject a tool call, so they are no longer messages either.
+    """
+    told = (retell(turn, limit if size(turn, False) > limit else None) for turn in turns)
+    return "\n\n".join(_QUOTES[m["role"]].format(m["content"]) for turn in told for m in turn)
+
+
+def append(messages: list[Message], *more: Message) -> None:
+    """Text from the harness joins the message before it: many templates want turns to alternate."""
+    for message in more:
+        last = messages[-1]
+        if message["role"] != "user":
+            messages.append(message)
+        elif last["role"] == "assistant":
+            messages.append(message if message["content"] else _CONTINUE)
+        elif message["content"]:
+            messages[-1] = {**last, "content": f"{last['content']}\n\n{message['content']}"}
 
 
 def _told(result: Acted) -> str:
