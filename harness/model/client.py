@@ -174,13 +174,13 @@ class Model:
     def _attempt(self, call: _Call, messages: Sequence[Message], quirks: frozenset[Quirk]) -> Reply:
         from harness.model import exchange  # asyncio and httpx are slow to import
 
-        if self._named_route.provider in ollama.PROVIDERS and not self._server().ollama:
+        if self._route().provider in ollama.PROVIDERS and not self._server().ollama:
             self._server(call.cancel, again=True)
         server, route, progress = self._server().ollama, self._route(), call.progress
         request = build_request(
             self.settings, route, messages, call.tools, call.max_tokens, call.stable
         )
-        request = with_quirks(call.shape(request), quirks)
+        request = with_quirks(call.shape(request), route, quirks)
         if server or route.provider in ollama.PROVIDERS:
             # If the look-up failed, this request most likely does too, and shows why.
             url, key = self._address

@@ -40,6 +40,7 @@ class ThinkingRejected(Rejected):
 class Quirk(Enum):
     """A way in which a server wants its requests to differ from the usual."""
 
+    BUFFERED = auto()  # a gateway does not know the fields that make Claude stream everything
     NO_STREAM = auto()
     NO_STREAM_OPTIONS = auto()
     RESPONSES_API = auto()

@@ -56,6 +56,7 @@ _QUIRKS = {  # the first that matches counts
         r"tools with reasoning_effort|(use|only).{0,30}v1/responses", re.I
     ),
     Quirk.MAX_COMPLETION_TOKENS: re.compile(r"use .?max_completion_tokens", re.I),
+    Quirk.BUFFERED: re.compile(r"eager_input_streaming|thinking\S*\.display"),
     Quirk.NO_STREAM_OPTIONS: re.compile(r"stream_options|include_usage"),
     Quirk.NO_STREAM: re.compile(r"\bstream(ing|ed)?\b", re.I),
 }

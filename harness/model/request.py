@@ -80,17 +80,28 @@ def _mark_for_cache(messages: list[dict[str, Any]], stable: int, route: Route) -
             message.update(_CACHE_MARK)
 
 
-def with_quirks(request: dict[str, Any], quirks: Collection[Quirk]) -> dict[str, Any]:
+def _unbuffer(request: dict[str, Any], route: Route) -> None:
+    """Have Claude send its thinking and a long argument as they come, and not fall silent."""
+    always_thinks = route.model_info.get("thinking_always_on") and route.provider != "openrouter"
+    if always_thinks and request.get("reasoning_effort") != "none":
+        request["thinking"] = {"type": "adaptive", "display": "summarized"}
+    if route.provider == "anthropic" and route.model_info and "tools" in request:
+        request["tools"] = [tool | {"eager_input_streaming": True} for tool in request["tools"]]
+
+
+def with_quirks(request: dict[str, Any], route: Route, quirks: Collection[Quirk]) -> dict[str, Any]:
+    """The request in the form that this server has been found to take."""
     request = dict(request)
+    if route.is_claude and Quirk.BUFFERED not in quirks:
+        _unbuffer(request, route)
     if Quirk.NO_STREAM in quirks:
         del request["stream"]
     if Quirk.NO_STREAM in quirks or Quirk.NO_STREAM_OPTIONS in quirks:
         del request["stream_options"]
     if Quirk.MAX_COMPLETION_TOKENS in quirks and "max_tokens" in request:
         request["max_completion_tokens"] = request.pop("max_tokens")
-    provider, _, model = request["model"].partition("/")
-    if Quirk.RESPONSES_API in quirks and provider in ("openai", "azure"):
-        request["model"] = f"{provider}/responses/{model.removeprefix('responses/')}"
+    if Quirk.RESPONSES_API in quirks and route.provider in ("openai", "azure"):
+        request["model"] = f"{route.provider}/responses/{route.bare_model}"
     return request
 
 

@@ -30,7 +30,8 @@ class Retries:
             if fault.status == 429:
                 self._throttle.pause(min(wait, max(left, 0)))
             wait = max(wait, self._throttle.paused_for())
-        if self._used_up(fault, begun=progress.size > 0):
+        outlasted = wait >= left and self._attempts > _RETRIES
+        if self._used_up(fault, begun=progress.size > 0) or outlasted:
             raise ModelError(
                 f"{fault}; gave up after attempt {self._attempts}, so try again later"
             ) from None

@@ -9,7 +9,6 @@ from harness.model import (
     ModelCancelled,
     ModelError,
     ModelSettings,
-    ModelTimeout,
     Throttle,
     ToolsUnsupported,
 )
@@ -50,7 +49,9 @@ def test_a_wait_given_in_the_body_is_honoured(body, seconds):
 def test_an_outage_is_retried_until_the_deadline_or_as_often_as_the_user_says():
     error, count = failure(status(529), retries=2)
     assert "gave up after attempt 3" in str(error) and count == 3
-    assert isinstance(failure(status(529, retry_after=0), timeout=0.5)[0], ModelTimeout)
+    script = [*[status(529)] * 7, status(529, retry_after=9000)]
+    with ScriptedServer(script) as server, pytest.raises(ModelError, match="after attempt 8"):
+        Model(ModelSettings("scripted", server.base_url)).complete(HELLO, timeout=60)
 
 
 def test_output_that_a_local_server_cannot_parse_is_no_outage():

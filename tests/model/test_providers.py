@@ -230,3 +230,13 @@ def test_a_rejected_setting_is_named(provider, name, setting, value):
         converse(mock.client(**{setting: value}), 1)
     assert f"remove `{setting}` under `model:`" in str(caught.value)
     assert "drop_params" not in str(caught.value)
+
+
+def test_claude_is_asked_not_to_fall_silent_unless_a_gateway_objects():
+    objection = status(400, body="tools.0.eager_input_streaming: Extra inputs are not permitted")
+    with Anthropic([objection, READ]) as mock:
+        converse(mock.client(reasoning_effort="high"), 1)
+    asked, plain = mock.requests
+    assert asked["thinking"]["display"] == "summarized"
+    assert asked["output_config"] == {"effort": "high"}
+    assert asked["tools"][0]["eager_input_streaming"] and "eager" not in str(plain)

@@ -11,6 +11,8 @@ from tests.model.mocks import Anthropic, OpenAIChat, paced
 from tests.model.mocks.openai import DONE, chunk
 from tests.model.mocks.server import sse
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*`ReadOnly` qualifier")  # from within litellm
+
 HELLO = [{"role": "user", "content": "hello"}]
 STOP = chunk({}, "stop")
 

@@ -26,7 +26,7 @@ class Anthropic(Mock):
         only(request, _FIELDS, "request")
         require(0 < request.get("max_tokens", 0) <= 128_000, "max_tokens: Field required")
         for tool in request.get("tools", ()):
-            only(tool, "type name description input_schema cache_control", "tools")
+            only(tool, "type name description input_schema eager_input_streaming", "tools")
         for message in request["messages"]:
             only(message, "role content", "messages")
             require(message["content"], "all messages must have non-empty content")
