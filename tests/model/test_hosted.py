@@ -84,7 +84,7 @@ def test_each_prompt_finds_all_that_the_one_before_it_cached(project):
     assert len(prompts) == 5
     for (earlier, written), (later, marks) in pairwise(prompts):
         cached = written[-1]
-        assert cached == len(earlier) - 1  # all but the block that says how things stand
+        assert cached == len(earlier)
         assert later[:cached] == earlier[:cached]
         assert any(0 <= mark - cached < 20 for mark in marks)  # Claude looks no further back
         assert len(marks) <= 4
