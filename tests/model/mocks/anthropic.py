@@ -23,7 +23,7 @@ class Anthropic(Mock):
 
     def check(self, path, request):
         require(path == "/v1/messages", f"There is no {path}")
-        only(request, _FIELDS, "request")
+        only(request, f"{_FIELDS} output_format", "request")
         require(0 < request.get("max_tokens", 0) <= 128_000, "max_tokens: Field required")
         for tool in request.get("tools", ()):
             only(tool, "type name description input_schema eager_input_streaming", "tools")
