@@ -14,8 +14,8 @@ _WARNING = (
     "Try something different, or the run will end."
 )
 _EXPLAIN = (
-    "The tests pass. For the pull request, say in a few sentences what the cause was and what you "
-    "changed. Give that as the summary of finish. No other action will be run."
+    "The tests pass. If the fix is complete, call finish. As its summary, say in a few sentences "
+    "what the cause was and what you changed: that goes into the pull request."
 )
 
 
@@ -39,8 +39,8 @@ class ModelDriver(Driver):
 
 
 def _owes_a_summary(context: Context, move: Move) -> bool:
-    """Whether the harness is about to finish a fix for the model, with a turn left to ask for."""
+    """Whether the harness is about to finish a fix for a model that could still sum it up."""
     state = context.state
     due = [action.tool for e in move.events if isinstance(e, Proposed) for action in e.actions]
     spent = context.shared.spent() or state.spent(state.task.budget)
-    return state.task.fixing and due == ["finish"] and not spent
+    return state.task.fixing and due == ["finish"] and not (spent or state.circling or state.malformed)

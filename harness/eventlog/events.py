@@ -225,7 +225,7 @@ class Noted(Event, kind="noted"):
 
     text: str
     loop: bool = False
-    explain: bool = False  # the next reply is only the summary of a fix
+    explain: bool = False  # it asks for the summary of a fix that passes
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,8 @@ class Tail:
         self._call, self._end = call, b""
 
     def __call__(self, chunk: bytes) -> None:
-        self._end = (self._end + chunk)[-_TAIL:]
+        # Without its NULs, a secret in UTF-16 is recognised and redacted like any other.
+        self._end = (self._end + chunk.replace(b"\0", b""))[-_TAIL:]
         text = self._end.decode(errors="replace")
         # The first word may be the end of a secret, which would no longer be recognised.
         self._call.latest = Printed(text.split(None, 1)[-1] if len(self._end) == _TAIL else text)

@@ -29,7 +29,6 @@ ENV = {
     "PYTHONDONTWRITEBYTECODE": "1",
     # Or what a program had printed would be lost when it is killed.
     "PYTHONUNBUFFERED": "1",
-    "PERL5OPT": "-Mstrict();$|=1",  # imports nothing; -M is the only way to pass code
     # pytest keeps its cache here. `-o cache_dir` would be an error under `-p no:cacheprovider`.
     "TOX_ENV_DIR": "/tmp",
     "COVERAGE_FILE": "/tmp/.coverage",

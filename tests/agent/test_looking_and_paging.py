@@ -173,13 +173,7 @@ def test_a_progress_bar_collapses_and_its_frames_can_be_read(run):
     assert "\n57%\n" in rest(run, output)
 
 
-@pytest.mark.parametrize(
-    "hang",
-    [
-        """python -Sc 'import time; print("step 2"); time.sleep(60)' | grep step | tail -1""",
-        r"""perl -e '$step = 2; print "step $step\n"; sleep 60'""",
-    ],
-)
-def test_what_was_printed_before_a_timeout_is_shown(run, hang):
+def test_what_was_printed_before_a_timeout_is_shown(run):
+    hang = """python -Sc 'import time; print("step 2"); time.sleep(60)' | grep step | tail -1"""
     output = use(run, "run_command", command=f"{hang}; echo after", timeout=1.5)
     assert output.startswith("step 2\n[timed out")

@@ -6,6 +6,7 @@ from functools import wraps
 
 import pytest
 
+from harness.agent.tools.tool import Output
 from harness.eventlog import events as ev
 from harness.eventlog.record import Dropped
 from harness.model.scripted import call, calls, drop, hang, say, slow, status, trickle
@@ -94,7 +95,7 @@ def test_work_that_ignores_its_deadline_is_abandoned_and_its_result_dropped(proj
     monkeypatch.setattr("harness.agent.loop.GRACE", 0)
     with outside(project, timeouts={"acting": 0.3}) as run:
         stuck, tool = threading.Event(), run.context.tools["list_files"]
-        late = lambda use, args: stuck.wait() and tool.function(use, args)  # noqa: E731
+        late = lambda use, args: stuck.wait() and Output("Late.")  # noqa: E731
         run.context.tools["list_files"] = replace(tool, function=wraps(tool.function)(late))
         assert run.execute("list_files").status == "timed_out"
         stuck.set()

@@ -14,7 +14,6 @@ WORDS = "add subtracted. It now adds."
     [
         call("finish", summary=WORDS),
         say(f"<think>A draft.</think>{WORDS}\n```bash\nrm src/calc.py\n```"),
-        calls(sh("rm src/calc.py"), call("finish", summary=WORDS)),
     ],
 )
 def test_the_answer_is_the_summary_and_changes_nothing(project, answer):
@@ -22,6 +21,19 @@ def test_the_answer_is_the_summary_and_changes_nothing(project, answer):
     assert (done.ending, done.json["summary"]) == ((0, "verified"), WORDS)
     assert "what the cause was" in done.prompts[1]
     assert (project / "src/calc.py").read_text() == FIXED
+
+
+@pytest.mark.parametrize(("context", "works_on"), [("auto", True), ("compact", False)])
+def test_only_a_model_with_a_growing_prompt_may_work_on(project, context, works_on):
+    script = [FIX, sh("touch src/more.py"), call("finish", summary=WORDS)]
+    done = fix(project, script, "--context", context, "--", VERIFY)
+    assert done.ending == (0, "verified")
+    assert (project / "src/more.py").exists() == (done.json["summary"] == WORDS) == works_on
+
+
+def test_a_model_that_only_repeats_itself_is_not_asked_for_long(project):
+    done = fix(project, lambda _: FIX, "--", VERIFY)
+    assert (done.ending, len(done.prompts)) == ((0, "verified"), 3)
 
 
 def test_a_fix_lands_though_the_model_has_gone(project):

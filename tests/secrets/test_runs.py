@@ -5,6 +5,7 @@ import json
 import tracemalloc
 
 from harness import api
+from harness.eventlog.events import Printed
 from harness.eventlog.record import encode
 from harness.eventlog.secrets import RunFiles
 from sandbox import Policy
@@ -37,6 +38,16 @@ def test_no_tool_shows_a_key_even_after_a_resume(project):
             assert "[redacted:" in run.execute(tool, args).output
         seen = encode([run.prompt().messages, events(run.id)])
     assert not shown([*LINES, *OTHER, *made], seen)
+
+
+def test_a_token_that_a_command_prints_in_utf_16_is_not_logged(project):
+    token = "ghp_" + "a1B2" * 9
+    commit(project, {"wide.txt": f"the token {token}\n".encode("utf-16")})
+    with outside(project) as run:
+        run.execute("run_command", {"command": "cat wide.txt; sleep 0.6"})
+    printed = [event.tail for event in events(run.id, Printed) if not event.setup]
+    assert "the token [redacted:" in printed[-1]
+    assert token not in encode(events(run.id)).replace("\\u0000", "")
 
 
 def test_a_fixture_keeps_its_key_while_the_model_edits_around_it(project):

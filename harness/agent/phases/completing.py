@@ -4,6 +4,7 @@ from functools import partial
 
 from harness.agent.context import Context
 from harness.agent.move import Move, acted, for_review, stop
+from harness.agent.tools import paging
 from harness.agent.tools.planning import check_step
 from harness.agent.tools.tool import Output
 from harness.eventlog.events import Applied, Changed, Status, Tested
@@ -17,7 +18,6 @@ from harness.verify.feedback import told
 from harness.verify.landing import land, land_unverified
 from harness.verify.verdict import FINDINGS
 from sandbox.errors import Conflict, Refused
-from sandbox.wording import trim
 from sandbox.workspace import Reconciled
 
 _FAILED = "Verification failed in a fresh sandbox."
@@ -73,7 +73,8 @@ def _verify(context: Context, call: Call) -> str | None:
     if not tested.passed:
         return f"{_FAILED}\n{told(tested, state.before, limit)}"
     if tested.findings and not state.task.one_action:
-        return _FLAGGED.format(trim("\n".join(map(str, tested.findings)), limit))
+        found = "\n".join(map(str, tested.findings))
+        return _FLAGGED.format(paging.cut(context.for_tool(call), found))
     return None
 
 

@@ -33,11 +33,11 @@ def parse(state: RunState, context: Context, _: Call) -> Move:
 
 def read(state: RunState, reply: ev.Replied, context: Context) -> tuple[Event, ...]:
     """What a reply shows about the model, then its actions or why it has none."""
-    if state.explaining:
-        return (ev.Proposed((_summed_up(state, reply, context),)),)
+    using, parsed = protocol_of(state), _calls_in(reply, state, context)
+    if state.explaining and not _works_on(reply, parsed, context):
+        return (ev.Proposed((_summed_up(state, reply, parsed),)),)
     if reply.refusal:
         return (ev.Malformed(f"The provider refused: {reply.refusal}"),)
-    using, parsed = protocol_of(state), _calls_in(reply, state, context)
     learnt: tuple[Event, ...] = ()
     if using == "auto" and (reply.calls or reply.tools_dropped or parsed.calls or state.malformed):
         learnt = (ev.Adapted(protocol="native" if reply.calls else "text"),)
@@ -70,10 +70,15 @@ def _calls_in(replied: ev.Replied, state: RunState, context: Context) -> Parsed:
     return protocol.parse(reply, specs, files=files, focus=focus)
 
 
-def _summed_up(state: RunState, reply: ev.Replied, context: Context) -> ev.Action:
+def _works_on(reply: ev.Replied, parsed: Parsed, context: Context) -> bool:
+    """Whether a model may go on with a fix that passes. A small one would more likely spoil it."""
+    strong = bool(reply.calls and context.budget.stretch) and not reply.refusal
+    return strong and any(one.tool not in ("finish", "give_up") for one in parsed.calls)
+
+
+def _summed_up(state: RunState, reply: ev.Replied, parsed: Parsed) -> ev.Action:
     """The `finish` of a fix that passes, with the model's summary or else its prose."""
-    calls = (one for one in _calls_in(reply, state, context).calls if one.tool == "finish")
-    own = next(calls, None)
+    own = next((one for one in parsed.calls if one.tool == "finish"), None)
     summary = own.args.get("summary") if own else reply.prose
     args = {"summary": summary} if isinstance(summary, str) else {}
     return ev.Action(f"{state.seq}.1", "finish", args, own.call_id if own else None, automatic=True)

@@ -98,7 +98,7 @@ def _focus(state: RunState, context: Context) -> dict[str, tuple[str, View]]:
     found, snapshot = {}, snapshot_of(state, context.files)
     for path in state.focus:
         data = context.files.read(state.baseline or "", snapshot, path)
-        if data is not None and len(data) <= _LARGEST_FILE and b"\0" not in data:
+        if data is not None and len(data) <= _LARGEST_FILE and not text.is_binary(data):
             content = text.readable(data)
             whole = is_faithful(content, context.log.redactor)
             found[path] = content, View(hashlib.sha256(data).hexdigest(), whole)

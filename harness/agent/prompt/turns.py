@@ -11,6 +11,7 @@ from sandbox.wording import trim
 AUTHOR = "model"  # the key in a logged message that names the model which wrote it
 
 _CONTINUE: Message = {"role": "user", "content": "Continue."}
+_CUT = "[This turn was cut to fit. read_event_log has each result whole.]"
 _QUOTES = {"assistant": "<you>\n{}\n</you>", "user": "<results>\n{}\n</results>"}
 
 
@@ -53,7 +54,7 @@ def retell(turn: Turn, limit: int | None) -> list[Message]:
     told = [*map(_told, turn.results), *turn.notes]
     if limit:
         reply = trim(reply, limit // 3)
-        told = [trim(text, (limit - len(reply)) // len(told)) for text in told]
+        told = [trim(text, (limit - len(reply)) // len(told)) for text in told] + [_CUT]
     return ([{"role": "assistant", "content": reply}] if reply else []) + _from_user(told)
 
 

@@ -21,7 +21,7 @@ from sandbox.wording import some
 
 _REVERTED = 10  # files that are named
 CAPTURED = 8 << 20  # bytes of each stream. Most of a progress bar's are never shown
-_BUFFERED = "If output is missing, a C program may have buffered it: use `stdbuf -oL`"
+_BUFFERED = "If output is missing, the program may have buffered it: try `stdbuf -oL`"
 
 
 class Command(Strict):
