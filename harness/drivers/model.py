@@ -43,4 +43,6 @@ def _owes_a_summary(context: Context, move: Move) -> bool:
     state = context.state
     due = [action.tool for e in move.events if isinstance(e, Proposed) for action in e.actions]
     spent = context.shared.spent() or state.spent(state.task.budget)
-    return state.task.fixing and due == ["finish"] and not (spent or state.circling or state.malformed)
+    return (
+        state.task.fixing and due == ["finish"] and not (spent or state.circling or state.malformed)
+    )

@@ -156,6 +156,7 @@ class Replied(Event, kind="replied"):
     tools_dropped: bool = False
     advisory: bool = False  # asked for by an outside agent; not acted on
     refusal: str | None = None  # why the provider would not answer
+    cached_tokens: int = 0  # of the prompt's
 
     @property
     def prose(self) -> str:

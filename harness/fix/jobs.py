@@ -1,14 +1,16 @@
 """The tasks behind `jevbox fix` and `jevbox verify`, which have no task file."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from harness.task.additions import detected
+from harness.task.additions import checkout_of, detected
 from harness.task.definition import Task
 from harness.task.loading import Flags, load_task
 from harness.task.testfiles import PRESET, is_test_file, runner_settings
 from harness.verify.command_scripts import scripts
+from sandbox.environment.manifests import Manifests, table
 from sandbox.errors import InputError
 from sandbox.policy import Policy
 
@@ -50,7 +52,16 @@ def _guarded(keys: dict[str, Any], command: str | None, flags: Flags) -> Task:
     own = (path for path in scripts(task.verify or "", task.workspace) if not is_test_file(path))
     policy = Policy.from_json(task.policy).protecting(own, _RUNS_THE_TESTS, literal=True)
     policy = policy.protecting(runner_settings(), _SETS_THE_TESTS_UP)
+    if not (flags.policy or "policy" in keys):
+        policy = policy.allowing(_own_programs(task))
     return replace(task, policy=policy.to_json())
+
+
+def _own_programs(task: Task) -> list[str]:
+    """The commands that a Python project installs. The preset lets `python` run them anyway."""
+    manifest = Manifests(checkout_of(task)).toml("pyproject.toml")
+    names = [*table(manifest, "project", "scripts"), *table(manifest, "tool", "poetry", "scripts")]
+    return [name for name in names if re.fullmatch(r"\w[\w.-]*", name)]
 
 
 def _with_detected(task: Task, *, checks: bool) -> Task:

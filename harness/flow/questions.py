@@ -56,7 +56,13 @@ def judge(
     for left in reversed(range(question.attempts)):
         record(Consulted(question.role, question.name, asked, schema))
         try:
-            reply = model.complete(asked, schema=schema, timeout=question.timeout, cancel=cancel)
+            reply = model.complete(
+                asked,
+                schema=schema,
+                timeout=question.timeout,
+                limit=question.timeout,
+                cancel=cancel,
+            )
         except ModelTimeout:
             judged = unusable(question, f"no whole reply came within {question.timeout:g} s")
         except ContextOverflow as error:

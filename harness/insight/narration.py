@@ -32,4 +32,4 @@ def narrate(store: EventStore, run: RunRow, found: Explanation, settings: ModelS
         for title, lines in sections.items()
     )
     messages = [{"role": "system", "content": _BRIEF}, {"role": "user", "content": account}]
-    return Model(settings).complete(messages, timeout=TIMEOUT).text.strip()
+    return Model(settings).complete(messages, timeout=TIMEOUT, limit=TIMEOUT).text.strip()

@@ -156,6 +156,8 @@ class Spans:
                 "gen_ai.response.finish_reasons": finish and [finish],
                 "jevbox.cost": event.cost,
             }
+            if isinstance(event, ev.Replied) and event.cached_tokens:
+                span.attributes["gen_ai.usage.cache_read.input_tokens"] = event.cached_tokens
             if self.content:
                 answer = _message(message) | {"finish_reason": finish or span.error or "stop"}
                 span.attributes["gen_ai.output.messages"] = encode([answer])

@@ -52,6 +52,8 @@ def build_request(
     }
     if settings.base_url and settings.reasoning_effort and route.provider == "openai":
         request["allowed_openai_params"] = ["reasoning_effort"]  # the table lacks local models
+    if route.provider == "openrouter":  # for a small window, it would cut out the prompt's middle
+        request["extra_body"] = {"plugins": [{"id": "context-compression", "enabled": False}]}
     return {name: value for name, value in request.items() if value is not None}
 
 

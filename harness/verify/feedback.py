@@ -1,5 +1,6 @@
 """Test results in words, for a model."""
 
+import re
 from collections.abc import Mapping, Sequence
 
 from harness.eventlog.events import Purpose, Tested
@@ -16,6 +17,7 @@ REPORT_NAMES: Mapping[Purpose, str] = {  # by which `read_event_log` gives the l
     "recheck": "verification",
 }
 _FURTHER_CASES = 2  # of a test that is listed already. More get only their names
+_RUNNER_FRAMES = re.compile(r"(?m)^\S*/site-packages/(?:_pytest|pluggy)/.*\n(?:    .*\n)*")
 _KEPT = (
     f"A report keeps {TRACE} characters of each of its first {TRACED} tracebacks, and {OUTPUT} of "
     "the output. For more, run the test with run_command."
@@ -112,4 +114,4 @@ def _named(failure: Failure) -> str:
 
 
 def _traced(failure: Failure) -> str:
-    return f"\nFAILED {failure.id}\n{failure.trace or failure.message}\n"
+    return f"\nFAILED {failure.id}\n{_RUNNER_FRAMES.sub('', failure.trace) or failure.message}\n"

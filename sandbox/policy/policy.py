@@ -85,6 +85,9 @@ class Policy:
     def hiding(self, globs: Iterable[str], reason: str) -> "Policy":
         return self._adding("hide", globs, reason, "plain")
 
+    def allowing(self, programs: Iterable[str]) -> "Policy":
+        return self._adding("shell.allowed_prefixes", programs, "", "plain")
+
     def with_scratch(self, paths: Iterable[str]) -> "Policy":
         return self._adding("scratch", paths, "", "plain")
 

@@ -50,3 +50,11 @@ def test_the_tests_configuration_is_protected_under_any_policy(tmp_path):
     paths = ["a/b/conftest.py", "tests/pytest.ini", "pyproject.toml", "web/package.json", "app.py"]
     paths += ["makefile", ".cargo/config.toml", "src/sitecustomize.py", "usercustomize/__init__.py"]
     assert [path for path in paths if policy.writable(path, True)] == ["app.py"]
+
+
+@pytest.mark.parametrize(("policy", "decision"), [(None, "allow"), ("python", "deny")])
+def test_the_default_policy_allows_the_projects_own_commands(tmp_path, policy, decision):
+    write(tmp_path, {"pyproject.toml": '[project.scripts]\nsqlformat = "a:b"\n"*" = "a:b"\n'})
+    rules = policy_of(fix_task("pytest", Flags(workspace=tmp_path, policy=policy)))
+    assert str(rules.check_command("sqlformat --version").decision) == decision
+    assert str(rules.check_command("bazel test").decision) == "deny"

@@ -129,3 +129,10 @@ def test_a_brief_keeps_to_its_limit(limit):
 def test_a_brief_traces_different_tests_before_more_cases_of_one():
     failures = (*(Failure(f"{A}[{n}]", "no", "one") for n in range(9)), Failure(B, "no", "other"))
     assert f"{B}\nother" in brief(Report("pytest", 1, failures=failures), 6000)
+
+
+def test_a_traceback_is_shown_without_the_runners_own_frames():
+    own = "tests/test_a.py:3: in test_a\n    add()\nE   KeyError: 1"
+    runner = "/opt/venv/site-packages/pluggy/_hooks.py:433: in __call__\n    return call()\n"
+    report = Report("pytest", 1, failures=(Failure("test_a", "KeyError: 1", runner + own),))
+    assert brief(report).endswith(f"FAILED test_a\n{own}")

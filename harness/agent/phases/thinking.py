@@ -50,8 +50,11 @@ def ask(state: RunState, context: Context, call: Call) -> Replied | Move:
     with call.holding(context.shared.model_slot()):
         if not context.box.alive:
             raise SandboxLost("The container is gone.")
-        if protocol_of(state) == "auto" and context.model.takes_tools() is False:
-            call.record(Adapted(protocol="text"))
+        if protocol_of(state) == "auto":
+            if context.model.known_to_call_tools():
+                call.record(Adapted(protocol="native"))
+            elif context.model.takes_tools() is False:
+                call.record(Adapted(protocol="text"))
             state = context.state
         budget = context.budget
         if budget.stretch:
@@ -81,6 +84,7 @@ def ask(state: RunState, context: Context, call: Call) -> Replied | Move:
         round(reply.seconds, 4),
         reply.tools_dropped,
         refusal=reply.refusal,
+        cached_tokens=reply.cached_tokens,
     )
 
 

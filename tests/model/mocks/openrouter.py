@@ -27,6 +27,8 @@ class OpenRouter(Mock):
 
     def check(self, path, request):
         require(path == "/api/v1/chat/completions", f"There is no {path}")
+        whole = {"id": "context-compression", "enabled": False} in request.get("plugins", ())
+        require(whole, "Not an error at OpenRouter, which may then shorten the prompt unasked")
         openai.check_results(request["messages"])
         require(json.dumps(request).count('"cache_control"') <= 4, "Too many cache marks")
         for message in request["messages"]:
