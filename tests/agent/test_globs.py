@@ -16,6 +16,7 @@ PATHS = "a.py src/b.py src/db/c.py web/d.ts web/e.tsx web/f.min.js web/[id]/g.js
         ("./*.py", "", "a"),
         ("./src/**/*.py", "", "b c"),
         ("src/*.py", "", "b"),
+        (r"src\db\*.py", "", "c"),
         ("src/**.py", "", "b c"),
         ("/workspace/src/*.py", "web", "b"),
         ("/src/*.py", "", "b"),

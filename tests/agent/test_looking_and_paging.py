@@ -20,6 +20,8 @@ FILES = {
     "enc/bom.txt": "\ufeffcafé needle\n",
     "enc/blob.bin": b"\0\1\2needle\n",
     "js/a.min.js": f"{WIDE}render(1);{WIDE}\n",
+    "flood/a.js": f"draw({'1,' * 200});\n" * 300,
+    "flood/y.js": "draw(2);\n",
     "js/z.js": "render(2);\n",
     "keys/wide.txt": f"\ufeff{KEY}\n{TOKEN}\n".encode("utf-16-le"),
     "keys/long.txt": f"{WIDE}{TOKEN}{' ' * 45}marker{WIDE}",
@@ -44,7 +46,7 @@ def use(run, tool, **args):
 def follow(run, output):
     """The result of each call that the result before it spells out."""
     pages = []
-    while spelt := re.search(r"read_\w+\((?:output|path)=.*\)(?=\])", output):
+    while spelt := re.search(r"read_\w+\((?:output|path)=.*?\)(?=\])", output):
         call = ast.parse(spelt[0], mode="eval").body
         output = use(run, call.func.id, **{k.arg: k.value.value for k in call.keywords})
         pages.append(output)
@@ -64,6 +66,10 @@ def test_search_sees_each_line_as_read_file_shows_it(run):
     ]
     assert use(run, "read_file", path="enc/wide.txt") == "[UTF-16-BE]\none\ncafé needle"
     assert "[binary files that match: enc/blob.bin]" in use(run, "search", pattern="needle")
+
+
+def test_a_file_full_of_hits_does_not_crowd_out_the_others(run):
+    assert use(run, "search", pattern="draw", path="flood").startswith("flood/y.js:1:")
 
 
 def test_a_long_line_comes_last_and_is_cut_around_its_match(run):
@@ -174,6 +180,8 @@ def test_a_progress_bar_collapses_and_its_frames_can_be_read(run):
 
 
 def test_what_was_printed_before_a_timeout_is_shown(run):
-    hang = """python -Sc 'import time; print("step 2"); time.sleep(60)' | grep step | tail -1"""
+    hang = (
+        """python -Sc 'import time; print("step 2"); time.sleep(60)' | grep step | sort | tail -1"""
+    )
     output = use(run, "run_command", command=f"{hang}; echo after", timeout=1.5)
     assert output.startswith("step 2\n[timed out")

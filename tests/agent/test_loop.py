@@ -135,6 +135,20 @@ def test_a_text_model_is_shown_the_tests_and_finishes_by_having_nothing_to_add(p
     assert played.prompt().endswith("reply with: finish")
 
 
+def test_a_part_never_replaces_a_file_that_was_read_long_ago(project):
+    code, settings = "def f():\n    return 1\n\n\ndef g():\n    return 2\n", "a: 1\nb: 2\nc: 3\n"
+    files = {"src/two.py": code, "src/s.yaml": settings} | {f"src/{n}": "x" for n in range(8)}
+    write(project, files)
+    reads = usage(say("\n".join(f"read_file: {path}" for path in files)), 60, 5)
+    reply = (
+        "```python path=src/two.py\ndef g():\n    return 3\n```\n```yaml path=src/s.yaml\nb: 4\n```"
+    )
+    played = play(project, [reads, say(reply), say("finish: done")], verify=None, apply=True)
+    assert "only a part of src/s.yaml" in played.prompt()
+    assert (project / "src/two.py").read_text() == code.replace("2", "3")
+    assert (project / "src/s.yaml").read_text() == settings
+
+
 def test_a_code_block_from_a_model_that_calls_tools_is_not_run(project):
     played = play(project, [sh("true"), say("```bash\ntouch src/x\n```"), call("give_up")])
     assert played.result.changed_files == ()

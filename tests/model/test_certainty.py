@@ -302,3 +302,29 @@ def test_no_reply_writes_anything_but_the_content_that_was_meant():
                     assert call == wanted, json.dumps(text)
                     written += 1
     assert written > 1500  # refusing everything would be safe too
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "Search:\nport: 80\nReplace with:\nport: 8080\n",
+        "# Before\nport: 80\n# After\nport: 8080\n",
+        "OLD:\nport: 80\nNEW:\nport: 8080\n",
+        edit("port: 80\n", "port: 8080\n", ("<<<", "===", ">>>")),
+        "< port: 80\n---\n> port: 8080\n",
+        "1: host: a\n2: port: 8080\n3: debug: false\n",
+        "port: 8080\n",
+    ],
+)
+def test_a_described_change_never_becomes_the_file(body):
+    assert read(fence(body, "yaml path=a.yaml"), focus={"a.yaml": YAML}).problem
+
+
+def test_a_file_may_gain_comments_that_read_like_labels():
+    new = "host: a\n# Old port\nport: 80\n# New port\ntls: 443\ndebug: false\n"
+    assert changes(fence(new, "yaml path=a.yaml"), {"a.yaml": YAML}) == {"a.yaml": new}
+
+
+def test_a_diff_that_a_fence_cuts_short_is_refused():
+    diff = "--- a/a.md\n+++ b/a.md\n@@\n-Old.\n+Run:\n```\n+tool\n```\n"
+    assert "your diff ends" in read(fence(diff, "diff"), focus={"a.md": "Old.\n"}).problem

@@ -4,10 +4,13 @@ import json
 from dataclasses import replace
 
 from pydantic import Field
+from pydantic.json_schema import SkipJsonSchema
 
 from harness.agent.tools import text
 from harness.agent.tools.tool import Output, ToolContext
 from harness.eventlog.events import Status, View
+from harness.model.errors import Malformed
+from harness.model.text import versions
 from sandbox.document import Strict
 from sandbox.errors import FileError
 from sandbox.policy.paths import relative
@@ -29,6 +32,8 @@ class Read(Path):
 
 class Write(Path):
     content: str
+    # Set by the text protocol for a block that it could not compare with the file.
+    block: SkipJsonSchema[bool] = False
 
 
 class Edit(Path):
@@ -50,6 +55,8 @@ def write_file(context: ToolContext, args: Write) -> Output:
         return Output(f"{current.path} already had this content.{kept}", seen=_view(current, True))
     if current and (conflict := _conflict(context, current, whole=True)):
         return conflict
+    if current and args.block:
+        data = text.rewritten(current.data, _revised(current, args.content))
     file = context.box.write_file(args.path, data, expected=current.sha256 if current else None)
     return Output(f"Wrote {file.path}.", seen=_view(file, True))
 
@@ -79,6 +86,17 @@ def delete_file(context: ToolContext, args: Path) -> Output:
 def is_faithful(shown: str, redactor: Redactor) -> bool:
     """Whether typing this text back would give the file's own bytes."""
     return not any(each in shown for each in _UNTYPED) and redactor.scrub(shown) == shown
+
+
+def _revised(current: File, block: str) -> str:
+    """The file's new text, from a block that may be only a part of it, or an edit."""
+    offered = [versions.Version(block, lead="", named=True)]
+    try:
+        return versions.resolve(current.path, text.readable(current.data), offered)
+    except Malformed as problem:
+        raise FileError(str(problem)) from None
+    except RecursionError:
+        raise FileError("Your code is nested too deeply to be compared with the file.") from None
 
 
 def _existing(context: ToolContext, path: str) -> File | None:

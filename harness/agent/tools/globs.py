@@ -103,6 +103,8 @@ def _spellings(glob: str) -> Iterator[str]:
         return "{" + group[2].replace("|", ",") + "," * (group[1] == "?") + "}"
 
     yield glob
+    if "/" not in glob and re.search(r"\w\\[\w*]", glob):  # as on Windows
+        yield glob.replace("\\", "/")
     braced = re.sub(r" *, *", ",", re.sub(r"([@+?]?)\(([^()]*)\)", as_braces, glob))
     braced = re.sub(r"\{((?:(?!\.\.)[^{},])*)\}", r"\1", braced)
     if (words := expand_braces(braced if "{" in glob or "(" in glob else glob)) is None:

@@ -91,7 +91,7 @@ def search(context: ToolContext, args: Search) -> Output:
         max_output=_REPLY,
     )
     found = _read(context, result.stdout, chosen)
-    hits = "".join(f"{path}:{line}:{shown}\n" for _, path, line, shown in sorted(found.hits))
+    hits = _listed(found, context.budget.output)
     notes = [*chosen.notes, *_remarks(found, context.budget.output < len(hits)), *_skipped(chosen)]
     status = Status.OK
     if result.exit_code or result.timed_out:
@@ -149,6 +149,18 @@ def _shortened(context: ToolContext, part: str, start: int, match: int, length: 
     first, last = max(start, match - _BEFORE), min(length, match + _AFTER)
     shown = context.redactor.excerpt(part, first - start, last - start)
     return f"[columns {first + 1} to {last} of {length}] {shown}"
+
+
+def _listed(found: _Found, limit: int) -> str:
+    """By path. If they do not all fit, the files that take the most room go last."""
+    rows = [(long, path, f"{path}:{n}:{shown}\n") for long, path, n, shown in sorted(found.hits)]
+    sizes = Counter[str]()
+    for _, path, row in rows:
+        sizes[path] += len(row)
+    if sizes.total() > limit:
+        share = limit // len(sizes)
+        rows.sort(key=lambda row: (row[0], max(share, sizes[row[1]])))
+    return "".join(row for *_, row in rows)
 
 
 def _remarks(found: _Found, is_cut: bool) -> Iterator[str]:

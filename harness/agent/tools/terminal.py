@@ -4,12 +4,13 @@ import re
 from dataclasses import dataclass
 
 _STYLE = re.compile(
-    r"\x1b(?:\[[0-?]*[ -/]*[@B-EH-JL-~]|\][^\a\x1b\n]*(?:\a|\x1b\\)|[()][0-B]|[78])"
+    r"\x1b(?:\[[0-?]*[ -/]*[@BCEH-JL-tv-~]|\][^\a\x1b\n]*(?:\a|\x1b\\)|[()][0-B]|7)"
 )
-_LINE_START = re.compile(r"\x1b\[[01]?G|\x1b\[2K")
-_ERASE = re.compile(r"\x1b\[\d*[KG]")
+_LINE_START = re.compile(r"\x1b(?:\[[01]?G|\[2K|\[\d{2,9}D|\[u|8)")  # the last three, roughly
+_LEFT = re.compile(r"\x1b\[(\d?)D")
+_ERASE = re.compile(r"\x1b\[[0-?]*[KGDu]")
 _UP = re.compile(r"\x1b\[(\d{0,4})[AF]")
-_UTF16 = re.compile(r"(?:[^\0]\0){8,}+")
+_WIDE = re.compile(r"(?:[^\0]\0){8,}+|(?:[^\0]\0\0\0){8,}+")  # UTF-16 or UTF-32
 
 
 @dataclass(frozen=True)
@@ -21,8 +22,9 @@ class Screen:
 
 def render(output: str) -> Screen:
     if "\0" in output:  # as from `cat` of a UTF-16 file, where a secret would not be recognised
-        output = _UTF16.sub(lambda run: run[0][::2], output)
+        output = _WIDE.sub(lambda run: run[0].replace("\0", ""), output)
     if "\x1b" in output:
+        output = _LEFT.sub(lambda move: "\b" * int(move[1] or 1), output)
         output = _ERASE.sub("", _LINE_START.sub("\r", _STYLE.sub("", output)))
     output = output.replace("\r\n", "\n")
     if not any(mark in output for mark in "\r\b\x1b"):

@@ -86,7 +86,7 @@ class Tool:
             faults = "; ".join(
                 f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors()
             )
-            takes = ", ".join(self.arguments.model_fields) or "no arguments"
+            takes = ", ".join(self.spec.parameters["properties"]) or "no arguments"
             raise InputError(f"{self.name} takes {takes}. {faults[:500]}.") from error
 
 

@@ -62,6 +62,12 @@ def refuse_cut_file(block: Block, path: str, rest: Block | None, files: Collecti
             raise _unclear(path)
 
 
+def refuse_cut_diff(rest: Block | None) -> None:
+    """Refuse a diff that goes on after its fence, as when a context line has lost its space."""
+    if rest and (not rest.closed or rest.lead.startswith(("+", "-", "@@"))):
+        raise _unclear("your diff")
+
+
 def refuse_cut_command(command: str, rest: Block | None) -> None:
     """Refuse shell code that ends in a heredoc, which bash would write as far as it goes."""
     waiting: list[re.Match[str]] = []

@@ -1,6 +1,8 @@
 """Lines that describe a change to a file, and so must never be written into it."""
 
 import re
+from collections.abc import Set
+from itertools import pairwise
 
 from harness.model.errors import Malformed
 from harness.model.text import definitions
@@ -34,6 +36,18 @@ _OLD, _NEW = (
         ("REPLACE(?: WITH)?|REPLACEMENT|UPDATED", "new|after"),
     )
 )
+# Any two short lines may frame an edit, if all that stands between them is quoted from the file.
+_LABEL = re.compile(
+    r"\W*(?:(?:search|find|original|old|before|current|from|remove|replace|change)\b"
+    r"(?: \w+){0,2}\W*|[<=-]{3,})",
+    re.I,
+)
+_SECOND_LABEL = re.compile(
+    r"\W*(?:(?:replace|replacement|updated|new|after|fixed|to|with|add)\b"
+    r"(?: \w+){0,2}\W*|[>=+-]{3,})",
+    re.I,
+)
+_NUMBERED = re.compile(r"\s*\d+ ?[:|\t→]\s*(\S.*)")
 _COMMENT = r"(?:#|//|/\*|<!--|\{/\*)"
 _ELISION = re.compile(
     rf"(?:{_COMMENT} ?)[(\[]?(?:\.\.\.|…)"
@@ -64,6 +78,7 @@ def refuse_markers(path: str, old: str, code: str) -> None:
         found += filter(_OLD.match, marks)
     if not (path.endswith(".py") and definitions.read(code)):
         found += _diff_lines(added, old, prose=path.endswith(PROSE_FILES))
+        found += _frames(code, present)
     if found:
         raise Malformed(
             f"Your text for {path} holds what looks like part of an edit ({found[0][:60]!r}), so "
@@ -79,6 +94,20 @@ def refuse_markers(path: str, old: str, code: str) -> None:
             )
 
 
+def _frames(code: str, present: Set[str]) -> list[str]:
+    """The new lines that only frame a quotation of the file: two labels, or line numbers."""
+    lines = [line.strip() for line in code.split("\n") if line.strip()]
+    new = [(n, line[:_LONGEST]) for n, line in enumerate(lines) if line not in present]
+    labels = [
+        first
+        for (start, first), (end, second) in pairwise(new)
+        if end > start + 1 and _LABEL.fullmatch(first) and _SECOND_LABEL.fullmatch(second)
+    ]
+    numbered = [line for _, line in new if (one := _NUMBERED.match(line)) and one[1] in present]
+    # A list may gain a rule or a heading around an item. An edit also leaves the rest out.
+    return [] if present <= {"", *lines} else labels + numbered
+
+
 def _diff_lines(added: list[str], old: str, *, prose: bool) -> list[str]:
     """The lines that show `added` to be a diff with no header, or an edit with only a divider."""
     was = {line for line in old.split("\n") if line.strip("- ")}
@@ -88,4 +117,6 @@ def _diff_lines(added: list[str], old: str, *, prose: bool) -> list[str]:
         plus = [line for line in plus if not line.startswith("+ ")]
     dividers = [] if prose else [line for line in added if line.strip() == "======="]
     removed = [line for line in minus if line[1:] in was]
+    if any(line.startswith("> ") for line in added):  # as plain `diff` prints it
+        removed += [line for line in added if line.startswith("< ") and line[2:] in was]
     return [*removed, *(line for line in plus if line.strip("+ ")), *dividers]

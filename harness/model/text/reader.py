@@ -124,7 +124,7 @@ class _Reader:
             pass
         elif kind in _SHELLS and not self._is_script(block, name):
             self._take_command(block, rest)
-        elif self._take_edits(block, name):
+        elif self._take_edits(block, name, rest):
             pass
         elif not name.labelled and kind not in _SHELLS and _looks_like_command(block.body):
             if not kind and not path:
@@ -175,13 +175,14 @@ class _Reader:
             endings.refuse_cut_command(command, rest)
             self.actions.append(ParsedCall("run_command", {"command": command}))
 
-    def _take_edits(self, block: Block, name: Name) -> bool:
+    def _take_edits(self, block: Block, name: Name, rest: Block | None) -> bool:
         path = name.path or ""
         if path.endswith(markers.PATCH_FILES):
             return False
         if markers.SEARCH.search(block.body):
             read = self.editor.search_replace
         elif language(block) in ("diff", "patch", "udiff") or edits.DIFF.match(block.body):
+            endings.refuse_cut_diff(None if self.cut_off else rest)
             read = self.editor.unified_diff
         else:
             return False
@@ -273,7 +274,8 @@ class _Reader:
         merged = all(new != version.code for version in offered)
         if "edit_file" in self.tools and merged:
             return edits.smallest_edit(path, old, new)
-        return ParsedCall("write_file", {"path": path, "content": new})
+        unchecked = {"block": True} if path in self.files and path not in self.focus else {}
+        return ParsedCall("write_file", {"path": path, "content": new, **unchecked})
 
 
 def _looks_like_command(body: str) -> bool:

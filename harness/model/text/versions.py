@@ -85,7 +85,8 @@ def _revise(path: str, old: str, code: str, *, named: bool) -> str:
         return _revise_python(path, was, now, code, named)
     size, kept = len(_lines(old)), len(_lines(code))
     # A model that names the file has claimed that this is all of it, and is trusted further.
-    shrunk = (size >= _SHORT_FILE and kept < size * 2 / 3) if named else kept < size * 0.9
+    may_be_part = size >= _SHORT_FILE or (not was and _first_words(code) < _first_words(old))
+    shrunk = (may_be_part and kept < size * 2 / 3) if named else kept < size * 0.9
     if shrunk or declared(old) - declared(code):
         raise _partial(path)
     return code
@@ -120,6 +121,11 @@ def _sources(
 
 def declared(text: str) -> set[str]:
     return set(_DECLARED.findall(text))
+
+
+def _first_words(text: str) -> set[str]:
+    """What a line is about, such as a setting's key."""
+    return set(re.findall(r"^[^\w\n]*+(\w+)", text, re.M))
 
 
 def _lines(text: str) -> set[str]:

@@ -7,7 +7,8 @@ import os
 from . import wire
 
 _SIGKILL, _SIGCONT, _SIGSTOP = 9, 18, 19
-_FILTERS = ("awk", "cat", "cut", "gawk", "grep", "head", "mawk", "sed", "tail", "tee", "tr", "uniq")
+_FILTERS = ["awk", "cat", "cut", "gawk", "grep", "head", "jq", "mawk", "nl", "sed", "sort", "tail"]
+_FILTERS += ["tee", "tr", "uniq"]
 
 # Reads a command from descriptor 3 into the variable where `bash -c` keeps its own, and runs it.
 # It is all one line, so that the command's lines count from 1.
