@@ -6,7 +6,16 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from harness.agent.tools.tool import Output
-from harness.eventlog.events import Acted, Action, Faulted, Proposed, Status, Stopped
+from harness.eventlog.events import (
+    Acted,
+    Action,
+    Changed,
+    Faulted,
+    Noted,
+    Proposed,
+    Status,
+    Stopped,
+)
 from harness.eventlog.outcome import Outcome
 from harness.eventlog.record import Event, encode
 from harness.eventlog.state import RunState
@@ -39,6 +48,16 @@ def propose(state: RunState, tool: str, *, automatic: bool = False, **args: str)
     """Make one action due, with no THINKING turn."""
     action = Action(f"{state.seq}.0", tool, args, automatic=automatic)
     return Move(Signal.PARSE, (Proposed((action,)),))
+
+
+def finish_green(state: RunState, why: str) -> Move:
+    """Finish a fix that has passed, because its model cannot go on. Later edits are undone."""
+    said = Faulted(why, counts=False)
+    finish = propose(state, "finish", automatic=True, summary=state.gave_up or "").events
+    if state.explaining or state.green == state.snapshot:
+        return Move(Signal.RESTART, (said, *finish))
+    undone = Noted("The files are back as they were when the tests first passed.")
+    return Move(Signal.RESTART, (said, Changed(state.green), undone, *finish))
 
 
 def for_review(state: RunState) -> Move:

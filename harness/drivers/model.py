@@ -42,7 +42,7 @@ def _owes_a_summary(context: Context, move: Move) -> bool:
     """Whether the harness is about to finish a fix for a model that could still sum it up."""
     state = context.state
     due = [action.tool for e in move.events if isinstance(e, Proposed) for action in e.actions]
+    if not (state.task.fixing and move.signal == Signal.PARSE and due == ["finish"]):
+        return False
     spent = context.shared.spent() or state.spent(state.task.budget)
-    return (
-        state.task.fixing and due == ["finish"] and not (spent or state.circling or state.malformed)
-    )
+    return not (spent or state.circling or state.malformed)

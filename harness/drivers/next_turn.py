@@ -1,7 +1,7 @@
 """What comes between the turns of a model or an outside agent: budgets, attempts and loops."""
 
 from harness.agent.context import Context
-from harness.agent.move import Move, for_review, propose, stop
+from harness.agent.move import Move, finish_green, for_review, propose, stop
 from harness.agent.prompt.parts import protocol_of
 from harness.eventlog.events import Retried
 from harness.eventlog.outcome import Outcome
@@ -76,6 +76,8 @@ def _fail(context: Context, reason: str, by_batch: bool = False) -> Move:
     state = context.state
     if state.findings:
         return for_review(state)
+    if state.green and state.green != state.snapshot:
+        return finish_green(state, reason)
     checked = state.checked
     why = " ".join([reason, *(checked.reasons if checked else ())])
     if state.attempt >= state.task.attempts or context.shared.spent() or spent_budget(state):

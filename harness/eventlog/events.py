@@ -55,7 +55,8 @@ class Stretch:
     key: str  # a hash of all that must stay the same for that, such as the model and its tools
     opening: str  # the projection of state that it began with
     carried: int  # how many turns from before it are quoted after the opening
-    tokens: int  # its first prompt's size
+    tokens: int  # its first prompt's size, by estimate
+    density: float = 1  # the server's count over the estimate, in the stretch before
 
 
 @dataclass(frozen=True)
@@ -161,7 +162,12 @@ class Replied(Event, kind="replied"):
     @property
     def prose(self) -> str:
         """What the model said before any code, less thinking that the server left in the text."""
-        return self.text.rpartition("</think>")[2].partition("```")[0].strip()
+        from harness.model import errors, thoughts  # not for commands that only list runs
+
+        try:
+            return thoughts.without_thoughts(self.text).partition("```")[0].strip()
+        except errors.Malformed:  # the thinking never ended
+            return ""
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,8 @@ LOOP_MEMORY = 12
 KEPT_DECISIONS = 30
 KEPT_TRIES = 10
 
-_UNTESTED: Changes = {"before": None, "tested": None, "verification": None, "briefing": ""}
+_UNTESTED: Changes = {"before": None, "tested": None, "verification": None}
+_UNTESTED |= {"briefing": "", "green": ""}
 
 
 def begin(record: Record) -> RunState:
@@ -99,8 +100,7 @@ def _changes(state: RunState, record: Record) -> Changes:
         case ev.Background():
             return {"background": event.commands, "cached": ()}
         case ev.Tested():
-            slots = {"baseline": "before", "tool": "tested", "verification": "verification"}
-            return {slots[event.purpose]: event} if event.purpose in slots else {}
+            return _tested(state, event)
         case ev.Briefed():
             return {"briefing": event.text, "focus": state.focus or event.files}
         case ev.Asked():
@@ -119,8 +119,7 @@ def _changes(state: RunState, record: Record) -> Changes:
         case ev.Acted():
             return _acted(state, event)
         case ev.Noted():
-            changes = _note(state, event.text) | ({"warned": state.circling} if event.loop else {})
-            return changes | {"explaining": state.explaining or event.explain}
+            return _noted(state, event)
         case ev.Decided():
             return {"decisions": (*state.decisions, event)[-KEPT_DECISIONS:]}
         case ev.StepDone():
@@ -175,9 +174,27 @@ def _staged(state: RunState, event: ev.Staged) -> Changes:
     return changes | _UNTESTED | {"reconcile": False, "conflicts": ()}
 
 
+def _tested(state: RunState, event: ev.Tested) -> Changes:
+    if event.purpose == "verification":
+        return {
+            "verification": event,
+            "green": "" if event.snapshot == state.green else state.green,
+        }
+    slots = {"baseline": "before", "tool": "tested"}
+    return {slots[event.purpose]: event} if event.purpose in slots else {}
+
+
+def _noted(state: RunState, event: ev.Noted) -> Changes:
+    changes = _note(state, event.text) | ({"warned": state.circling} if event.loop else {})
+    if event.explain:
+        changes |= {"explaining": True, "green": state.green or state.snapshot}
+    return changes
+
+
 def _asked(state: RunState, event: ev.Asked) -> Changes:
     stretch = None if event.ending is None else event.begins or state.stretch
-    changes = {"seen": {**state.seen, **event.seen}, "stretch": stretch}
+    extends = stretch and not event.begins  # so it shows what the last one did, answered or not
+    changes = {"offered": {**(state.offered if extends else {}), **event.seen}, "stretch": stretch}
     return changes | {"ending": event.ending or ""} | _forget(state, state.recent, event.forgotten)
 
 
@@ -190,9 +207,10 @@ def _replied(state: RunState, event: ev.Replied) -> Changes:
         None if used.cost is None or event.cost is None else used.cost + event.cost,
         used.seconds,
     )
+    changes: Changes = {"usage": usage, "seen": {**state.seen, **state.offered}, "offered": {}}
     if event.advisory:
-        return {"usage": usage}
-    changes: Changes = {"usage": usage, "unparsed": event, "failures": 0, "printed": ""}
+        return changes
+    changes |= {"unparsed": event, "failures": 0, "printed": ""}
     if event.refusal and not state.explaining:
         changes["gave_up"] = f"The model refused: {event.refusal}"
     return changes | _add(state, Turn(event, ending=state.ending))

@@ -83,6 +83,8 @@ class RunState:
     memory: Memory = field(default_factory=Memory)  # of the turns before those
     stretch: ev.Stretch | None = None
     ending: str = ""  # of the latest prompt
+    offered: Mapping[str, ev.View] = field(default_factory=dict)  # seen, once a reply has come
+    green: str = ""  # the snapshot on which a fix first passed, until that is verified
     explaining: bool = False  # the tests pass, and the model is being asked what it did
     calls: Mapping[str, int] = field(default_factory=dict)  # by tool
     seen: Mapping[str, ev.View] = field(default_factory=dict)

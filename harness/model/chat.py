@@ -12,6 +12,8 @@ from harness.model.draft import Completion, Draft
 from harness.model.errors import Quirk, QuirkFound, StreamError, Transient
 from harness.model.progress import Progress, check_size
 
+_BROKEN_OFF = ("error", "abort", "network_error", "insufficient_system_resource")
+
 
 async def read(lines: AsyncIterator[bytes], progress: Progress) -> Completion:
     reader = _Reader(progress)
@@ -54,7 +56,7 @@ class _Reader:
         self._usage = event.get("usage") or self._usage
         self._fingerprint = event.get("system_fingerprint") or self._fingerprint
         for choice in (event.get("choices") or ())[:1]:
-            if choice.get("error") or choice.get("finish_reason") in ("error", "abort"):
+            if choice.get("error") or choice.get("finish_reason") in _BROKEN_OFF:
                 raise StreamError(json.dumps(choice).encode())
             if choice.get("delta") is not None:
                 self._draft.add(choice["delta"])

@@ -74,6 +74,7 @@ _RETIRED = re.compile(
     re.I,
 )
 _NO_MODEL = re.compile(r"model identifier is invalid|not a valid model|model_not_found", re.I)
+_FILTERED = re.compile(r"content_filter|content_policy_violation|flagged as potentially violating")
 _NO_MEMORY = re.compile(r"requires more system memory", re.I)
 _UNPARSED = re.compile(r"(failed to|error) pars", re.I)  # a local server, of its model's output
 _WAIT = re.compile(
@@ -161,6 +162,8 @@ def _from_status(call: Failed, status: int, body: str, headers: Mapping[str, str
         found = _WINDOW.search(body)
         window = int(found[1].replace(",", "")) if found else None
         return ContextOverflow(f"the prompt is too long for {who} ({said})", window or None)
+    if status == 400 and _FILTERED.search(body):
+        return ModelError(f"the content filter of {who} refused the prompt ({said})")
     if _NO_MEMORY.search(body):
         return ModelError(f"{who} does not fit in memory ({said}); set a smaller context_window")
     if invalid or status == 501 or (status == 500 and "cannot use" in body.lower()):

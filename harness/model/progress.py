@@ -25,7 +25,7 @@ class Progress:
         self.size = 0  # of this attempt's reply so far, in characters
         self._on_progress = on_progress
         self._started = self._heard_at = self._reported_at = time.monotonic()
-        self._tail = self._reported = ""
+        self._tail = ""
 
     def begin_attempt(self) -> None:
         self.size, self._tail = 0, ""
@@ -40,11 +40,11 @@ class Progress:
             self._heard_at = time.monotonic()
 
     def report(self) -> None:
-        now, tail = time.monotonic(), self._tail
-        due = now - self._reported_at >= _REPORT_SECONDS
-        if self._on_progress and due and tail.strip() and tail != self._reported:
-            self._reported_at, self._reported = now, tail
-            self._on_progress(tail.encode(errors="replace").decode())
+        """Tell the caller of any sign of life, even one that adds nothing to show."""
+        now, is_news = time.monotonic(), self._heard_at > self._reported_at
+        if self._on_progress and is_news and now - self._reported_at >= _REPORT_SECONDS:
+            self._reported_at = now
+            self._on_progress(self._tail.encode(errors="replace").decode())
 
     def elapsed(self) -> float:
         return time.monotonic() - self._started

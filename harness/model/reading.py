@@ -15,7 +15,7 @@ from harness.model.reply import Reply, ToolCall, estimate_tokens
 from harness.model.route import Route
 
 _FILTERED = ("content_filter", "refusal", "sensitive")
-_CUT_OFF = ("length", "max_tokens", "model_length")
+_CUT_OFF = ("length", "max_tokens", "model_length", "model_context_window_exceeded")
 
 
 def read_reply(

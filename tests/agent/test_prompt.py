@@ -97,6 +97,28 @@ def test_an_overflow_that_names_a_small_window_makes_the_prompt_compact(project)
     assert len(played.prompt()) < 3 * 3072 < len(played.prompt(-2))
 
 
+def test_a_file_in_a_prompt_that_overflowed_is_not_known(project):
+    overflow = status(400, body="This model's maximum context length is 8192 tokens.")
+    blind = call("write_file", path="src/m0.py", content="")
+    played = play(
+        project, [*modules(project, 1, lines=3000), overflow, blind, GIVE_UP], verify=None
+    )
+    assert played.acted[1].status == "conflict"
+
+
+def test_dense_text_does_not_end_a_stretch_on_every_turn(project):
+    turns = iter([*modules(project, 24, lines=1600), GIVE_UP])
+    played = play(project, lambda r: usage(next(turns), len(str(r["messages"])) // 2, 9))
+    assert len(breaks(played)) <= 8
+    assert max(len(str(request["messages"])) // 2 for request in played.requests) < 100_000
+
+
+def test_a_turn_in_another_script_is_cut_by_its_bytes(project):
+    write(project, {f"src/{n}.txt": "日本語のテキスト\n" * 3000 for n in range(6)})
+    reads = calls(*(call("read_file", path=f"src/{n}.txt") for n in range(6)))
+    assert len(play(project, [reads, GIVE_UP], verify=None).prompt().encode()) < 3 * 70_000
+
+
 @pytest.mark.parametrize(("window", "whole"), [(32_768, False), (200_000, True)])
 def test_the_limit_on_output_grows_with_the_window(project, window, whole):
     played = play(project, [sh("seq 6000"), GIVE_UP], context_window=window)

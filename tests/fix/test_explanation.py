@@ -4,7 +4,7 @@ import pytest
 
 from harness.model.scripted import call, calls, say, status
 from tests.fix.jobs import fix
-from tests.rig import FIX, FIXED, VERIFY, sh
+from tests.rig import FINISH, FIX, FIXED, VERIFY, sh, write
 
 WORDS = "add subtracted. It now adds."
 
@@ -14,6 +14,7 @@ WORDS = "add subtracted. It now adds."
     [
         call("finish", summary=WORDS),
         say(f"<think>A draft.</think>{WORDS}\n```bash\nrm src/calc.py\n```"),
+        call("give_up", reason=WORDS),
     ],
 )
 def test_the_answer_is_the_summary_and_changes_nothing(project, answer):
@@ -29,6 +30,34 @@ def test_only_a_model_with_a_growing_prompt_may_work_on(project, context, works_
     done = fix(project, script, "--context", context, "--", VERIFY)
     assert done.ending == (0, "verified")
     assert (project / "src/more.py").exists() == (done.json["summary"] == WORDS) == works_on
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        calls(sh("touch src/more.py"), call("finish", summary="And added more.py.")),
+        say("<think>Maybe I should"),
+        say("The cause was that", cut_off=True),
+        say('<tool_call>{"name": "finish", "arguments": {"summary": </tool_call>'),
+    ],
+)
+def test_words_that_may_be_untrue_or_unfinished_are_no_summary(project, answer):
+    done = fix(project, [FIX, answer], "--context", "compact", "--", VERIFY)
+    assert (done.ending, done.json["summary"]) == ((0, "verified"), "")
+
+
+@pytest.mark.parametrize(
+    ("last", "flags"), [(status(400), []), (call("give_up"), []), (sh("true"), ["--max-turns", 3])]
+)
+def test_a_model_that_works_on_cannot_lose_the_fix_that_passed(project, last, flags):
+    done = fix(project, [FIX, sh("echo > src/calc.py"), last], *flags, "--", VERIFY)
+    assert (done.ending, (project / "src/calc.py").read_text()) == ((0, "verified"), FIXED)
+
+
+def test_a_fix_that_passed_does_not_wait_for_an_approval(project, tmp_path):
+    policy = write(tmp_path, {"p.yaml": "extends: ci-fix\nshell: {ask: [git commit]}"}) / "p.yaml"
+    done = fix(project, [FIX, sh("git commit -am x"), FINISH], "--policy", policy, "--", VERIFY)
+    assert done.ending == (0, "verified")
 
 
 def test_a_model_that_only_repeats_itself_is_not_asked_for_long(project):

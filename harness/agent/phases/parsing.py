@@ -35,7 +35,7 @@ def read(state: RunState, reply: ev.Replied, context: Context) -> tuple[Event, .
     """What a reply shows about the model, then its actions or why it has none."""
     using, parsed = protocol_of(state), _calls_in(reply, state, context)
     if state.explaining and not _works_on(reply, parsed, context):
-        return (ev.Proposed((_summed_up(state, reply, parsed),)),)
+        return (ev.Proposed((_summed_up(state, reply, parsed, context),)),)
     if reply.refusal:
         return (ev.Malformed(f"The provider refused: {reply.refusal}"),)
     learnt: tuple[Event, ...] = ()
@@ -76,10 +76,15 @@ def _works_on(reply: ev.Replied, parsed: Parsed, context: Context) -> bool:
     return strong and any(one.tool not in ("finish", "give_up") for one in parsed.calls)
 
 
-def _summed_up(state: RunState, reply: ev.Replied, parsed: Parsed) -> ev.Action:
-    """The `finish` of a fix that passes, with the model's summary or else its prose."""
-    own = next((one for one in parsed.calls if one.tool == "finish"), None)
-    summary = own.args.get("summary") if own else reply.prose
+def _summed_up(state: RunState, reply: ev.Replied, parsed: Parsed, context: Context) -> ev.Action:
+    """The `finish` of a fix that passes. Words that came with dropped actions could be untrue."""
+    own = next((one for one in parsed.calls if one.tool in ("finish", "give_up")), None)
+    summary = None
+    if own and len(parsed.calls) == 1:
+        summary = own.args.get("summary" if own.tool == "finish" else "reason")
+    elif not (parsed.calls or reply.calls or reply.cut_off or reply.refusal):
+        specs = [tool.spec for tool in context.tools.values()]
+        summary = None if protocol.leaked_calls(Reply(reply.text), specs) else reply.prose
     args = {"summary": summary} if isinstance(summary, str) else {}
     return ev.Action(f"{state.seq}.1", "finish", args, own.call_id if own else None, automatic=True)
 
@@ -103,6 +108,8 @@ def _judge(state: RunState, context: Context) -> Move:
         args = arguments(action, context)
         rule = None if action.automatic else _permit(state, context, action, args)
     except NeedsApproval as ask:
+        if state.green:  # a fix that has passed does not wait for a person
+            return Move(Signal.REFUSED, (acted(state, Output.of(ask)),))
         waiting = stop(Outcome.WAITING, f"Needs approval: {action.title}\n{ask}")
         return waiting.after(ev.ApprovalAsked(action, str(ask), ask.rule))
     except (Refused, InputError) as error:

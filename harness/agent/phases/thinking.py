@@ -1,7 +1,7 @@
 """THINKING: show the model its prompt, and log its reply."""
 
 from harness.agent.context import Context
-from harness.agent.move import Move, fault, propose
+from harness.agent.move import Move, fault, finish_green
 from harness.agent.prompt import compact, growing
 from harness.agent.prompt.parts import Prompt, protocol_of
 from harness.agent.prompt.turns import AUTHOR
@@ -21,12 +21,16 @@ def think(state: RunState, context: Context, call: Call) -> Move:
     try:
         reply = ask(state, context, call)
     except ModelError as error:
-        if not state.explaining or call.abandoned.is_set():
+        if not _has_passed(state) or call.abandoned.is_set():
             raise
-        # A fix that passes is not lost for want of a summary.
-        finish = propose(state, "finish", automatic=True)
-        return Move(Signal.REPLIED, (Faulted(f"No summary: {error}", counts=False), *finish.events))
+        return finish_green(state, str(error))
+    if isinstance(reply, Move) and reply.signal == Signal.FAIL and _has_passed(state):
+        return finish_green(state, "The model failed too often.")
     return reply if isinstance(reply, Move) else Move(Signal.REPLIED, (reply,))
+
+
+def _has_passed(state: RunState) -> bool:
+    return state.explaining or state.green not in ("", state.snapshot)
 
 
 def check_model(context: Context) -> None:
@@ -97,7 +101,7 @@ def _complete(state: RunState, context: Context, call: Call, prompt: Prompt) -> 
 
     def on_progress(tail: str) -> None:
         call.extend(timeout + GRACE)
-        call.latest = Printed(tail)
+        call.latest = Printed(tail) if tail.strip() else None
 
     def on_retry(reason: str) -> None:
         if state.explaining:

@@ -32,16 +32,18 @@ def prompt(state: RunState, context: Context, budget: TokenBudget, limit: int) -
     stretch, shown = state.stretch, state.recent
     seen: dict[str, View] = {}
     if not (stretch and stretch.key == key and _has_room(stretch, shown, limit)):
-        shown = _carried(state.recent, budget.recent)
+        density = _density(stretch, state.recent) if stretch else 1
+        shown = _carried(state.recent, int(budget.recent / density))
         opening, seen = _opening(state, context, budget, shown)
         size = len(system) + len(encode(tools)) + len(opening) + _quoted_size(shown)
-        stretch = Stretch(key, opening, len(shown), size // CHARACTERS)
+        stretch = Stretch(key, opening, len(shown), size // CHARACTERS, density)
     carried, own = shown[: stretch.carried], shown[stretch.carried :]
+    room = int(budget.recent / stretch.density)
     if shown:
-        cut = not own and _quoted_size(shown[-1:]) > budget.recent
+        cut = not own and _quoted_size(shown[-1:]) > room
         seen = parts.seen_in(state, shown[-1], cut) | seen
 
-    record = turns.quoted(carried, budget.recent)
+    record = turns.quoted(carried, room)
     first = summary.paragraphs(stretch.opening, record and _CARRIED, record)
     messages: list[Message] = [{"role": "system", "content": system}, _user(first)]
     for turn in own:
@@ -65,11 +67,23 @@ def _has_room(stretch: Stretch, recent: Sequence[Turn], limit: int) -> bool:
     own = recent[stretch.carried :]
     if not own:
         return True
-    tokens = stretch.tokens + sum(turns.size(turn) + len(turn.ending) for turn in own) // CHARACTERS
-    if reply := own[-1].reply:  # the server's count takes in hidden thinking, and dense scripts
-        results = turns.size(replace(own[-1], reply=None)) // CHARACTERS
-        tokens = max(tokens, reply.prompt_tokens + reply.completion_tokens + results)
-    return tokens <= limit // 2 + min(max(stretch.tokens, limit // 2), limit)
+    density = _density(stretch, recent)
+    tokens = _estimate(stretch, own) * density
+    if reply := own[-1].reply:  # its count takes in hidden thinking
+        tokens = max(tokens, reply.prompt_tokens + reply.completion_tokens)
+    return tokens <= limit // 2 + min(max(stretch.tokens * density, limit // 2), limit)
+
+
+def _estimate(stretch: Stretch, own: Sequence[Turn]) -> int:
+    return stretch.tokens + sum(turns.size(turn) + len(turn.ending) for turn in own) // CHARACTERS
+
+
+def _density(stretch: Stretch, recent: Sequence[Turn]) -> float:
+    """How many more tokens the server counted in the last prompt than were estimated."""
+    own = recent[stretch.carried :]
+    if not (own and (reply := own[-1].reply)):
+        return stretch.density
+    return min(max(reply.prompt_tokens / _estimate(stretch, own[:-1]), 1), CHARACTERS)
 
 
 def _carried(recent: tuple[Turn, ...], limit: int) -> tuple[Turn, ...]:

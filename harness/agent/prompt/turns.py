@@ -44,7 +44,7 @@ def replay(turn: Turn, model: str | None) -> list[Message]:
 
 
 def retell(turn: Turn, limit: int | None) -> list[Message]:
-    """The turn as plain text, cut to about `limit` characters."""
+    """The turn as plain text, cut to about `limit` bytes."""
     if turn.reply:
         said = [turn.reply.text, *(f"{tool} {args}" for _, tool, args in turn.reply.calls)]
     else:
@@ -53,13 +53,15 @@ def retell(turn: Turn, limit: int | None) -> list[Message]:
     reply = "\n".join(filter(str.strip, said)) or ("[an empty reply]" if turn.reply else "")
     told = [*map(_told, turn.results), *turn.notes]
     if limit:
+        whole = "".join([reply, *told])
+        limit = limit * len(whole) // max(1, len(whole.encode(errors="replace")))  # in characters
         reply = trim(reply, limit // 3)
         told = [trim(text, (limit - len(reply)) // len(told)) for text in told] + [_CUT]
     return ([{"role": "assistant", "content": reply}] if reply else []) + _from_user(told)
 
 
 def quoted(turns: Sequence[Turn], limit: int) -> str:
-    """Turns as one text, each cut to about `limit` characters.
+    """Turns as one text, each cut to about `limit` bytes.
 
     Their thinking is left out, since it is bound to a prompt that has ended. Without it, some
     providers reject a tool call, so they are no longer messages either.
