@@ -129,6 +129,7 @@ def test_retry_after_is_obeyed():
         (status(429, body="insufficient_quota"), "no credit", 1),
         (status(429, retry_after=9000), "wait of 9000 s", 1),
         (status(429, retry_after="Fri, 01 Jan 2100 00:00:00 GMT"), "asks for a wait", 1),
+        (status(400, body={"error": {"code": "content_filter"}}), "filter .* refused", 1),
         (status(307), "not found", 1),
         (status(200, body=b"<html>"), "gave up after attempt 6", 6),
     ],

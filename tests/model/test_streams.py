@@ -193,3 +193,22 @@ def test_calls_are_put_together_however_they_are_split(events):
 def test_a_call_that_a_filter_interrupted_is_dropped():
     reply, _ = ask(raw(piece(name="f", arguments="{}"), chunk({}, "content_filter")))
     assert reply.refusal and not reply.tool_calls and "tool_calls" not in reply.message
+
+
+@pytest.mark.parametrize("reason", ["network_error", "insufficient_system_resource"])
+def test_a_reply_that_the_server_broke_off_is_asked_for_again(reason):
+    assert ask(raw(chunk({"content": "half"}, reason)), say("whole"))[0].text == "whole"
+
+
+def test_a_reply_that_filled_the_window_is_cut_off():
+    assert ask(raw(chunk({"content": "half"}, "model_context_window_exceeded")))[0].cut_off
+
+
+def test_hidden_thinking_is_reported_as_progress(monkeypatch):
+    monkeypatch.setattr(progress, "_REPORT_SECONDS", 0)
+    seen = []
+    call = progress.Progress(60, on_progress=seen.append)
+    call.report()
+    call.add("signed", shown=False)
+    call.report()
+    assert seen == [""]

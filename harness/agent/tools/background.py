@@ -7,8 +7,10 @@ from harness.agent.tools import paging
 from harness.agent.tools.tool import Output, ToolContext
 from harness.eventlog.events import Background, Status
 from harness.eventlog.state import RunState
+from harness.verify.execution.rebuild_extensions import changed_sources
 from sandbox import BackgroundStatus, Sandbox
 from sandbox.document import Strict
+from sandbox.wording import some
 
 _CONFINED = "It can read /workspace but not write there, has its own /tmp, and has no unix sockets"
 _AS_TEXT = '{"name": "run_command", "arguments": {"command": "<command>", "background": true}}'
@@ -26,6 +28,11 @@ def check_background(context: ToolContext, args: Check) -> Output:
 
 def started(context: ToolContext, status: BackgroundStatus) -> Output:
     text = _report(context, status)
+    if stale := changed_sources(context.box):
+        text += (
+            f"\n[It loads the compiled extensions that set-up built, without the changes to "
+            f"{some(stale)}. To try those, start and call it within one ordinary command]"
+        )
     if not (ended := status.ended):
         ports = ", ".join(map(str, status.ports))
         listening = f"It listens on port {ports}" if ports else "It listens on no port yet"

@@ -45,6 +45,14 @@ def rebuild(box: Sandbox, timeout: float) -> Unbuilt | None:
     return _rebuild_extensions(box, timeout) or _prebuilt(box)
 
 
+def changed_sources(box: Sandbox) -> list[str]:
+    """The files that the extensions which set-up built may depend on, and that now differ."""
+    built = box.environment.extensions
+    if not built or built.problem:
+        return []
+    return [path for path in _differing(box, built) if _may_be_input(box, built, path)]
+
+
 def _prebuilt(box: Sandbox) -> Unbuilt | None:
     """A change to source that goes into no extension, but into a program that set-up built."""
     for path in box.snapshot:
@@ -61,7 +69,7 @@ def _rebuild_extensions(box: Sandbox, timeout: float) -> Unbuilt | None:
     built = box.environment.extensions
     if not built or built.problem:
         return _cannot_rebuild(box, built)
-    stale = [path for path in _differing(box, built) if _may_be_input(box, built, path)]
+    stale = changed_sources(box)
     last = _attempts.get(box)
     if not stale and not last:
         return None

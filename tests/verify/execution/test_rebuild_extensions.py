@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from harness.verify.execution.rebuild_extensions import rebuild
+from harness.verify.execution.rebuild_extensions import changed_sources, rebuild
 from sandbox import Policy, Sandbox, Snapshot
 
 # Like many real ones, this script falls back to pure Python if the compiler fails.
@@ -70,7 +70,7 @@ def box(shared):
 
 def test_an_edit_is_built_once_and_undoing_it_puts_the_first_build_back(box, monkeypatch):
     edit(box, C, "+ 1", "+ 2")
-    assert total(box) == 12
+    assert (total(box), changed_sources(box)) == (12, [C])
     edit(box, "src/sums/__init__.py", "TOTAL", "TOTAL  # the sum")
     with monkeypatch.context() as patch:
         patch.setattr(box, "run_trusted", None)
