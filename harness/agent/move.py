@@ -53,8 +53,9 @@ def propose(state: RunState, tool: str, *, automatic: bool = False, **args: str)
 def finish_green(state: RunState, why: str) -> Move:
     """Finish a fix that has passed, because its model cannot go on. Later edits are undone."""
     said = Faulted(why, counts=False)
-    finish = propose(state, "finish", automatic=True, summary=state.gave_up or "").events
-    if state.explaining or state.green == state.snapshot:
+    summary = state.summary if state.findings else state.gave_up or ""
+    finish = propose(state, "finish", automatic=True, summary=summary).events
+    if state.explaining or state.findings:
         return Move(Signal.RESTART, (said, *finish))
     undone = Noted("The files are back as they were when the tests first passed.")
     return Move(Signal.RESTART, (said, Changed(state.green), undone, *finish))

@@ -51,6 +51,7 @@ class AsyncSandbox:
     write_file = _coroutine(Sandbox.write_file)
     delete_file = _coroutine(Sandbox.delete_file)
     list_files = _coroutine(Sandbox.list_files)
+    walk = _coroutine(Sandbox.walk)
     sha256 = _coroutine(Sandbox.sha256)
     read_temp = _coroutine(Sandbox.read_temp)
     write_temp = _coroutine(Sandbox.write_temp)

@@ -18,7 +18,7 @@ def test_it_needs_no_configuration_and_stops_as_soon_as_it_is_green(project):
     assert done.json["fixed"] == ["tests/test_calc.py::test_add"]
     assert done.json["after"]["counts"] == {"passed": 2}
     assert "exit code alone" not in done.log
-    (prompt,) = done.prompts
+    prompt, _asks_for_a_summary = done.prompts
     assert "tests/test_calc.py::test_add" in prompt
     assert BUGGY in prompt
 

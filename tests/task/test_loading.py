@@ -46,7 +46,7 @@ def test_flags_beat_the_file_which_beats_the_environment(tmp_path, monkeypatch):
     assert load(tmp_path, text).model_name == "openai/file"
     task = load(tmp_path, text, model="openai/flag", budget=Budget(turns=9))
     assert (task.model_name, Path(task.workspace)) == ("openai/flag", tmp_path)
-    assert task.budget == Budget(turns=9, tokens=2_000_000, cost=2, seconds=3600)
+    assert task.budget == Budget(turns=9, tokens=5_000_000, cost=2, seconds=3600)
 
 
 def test_the_task_and_its_policy_protect_themselves(tmp_path):

@@ -35,7 +35,7 @@ def read(state: RunState, reply: ev.Replied, context: Context) -> tuple[Event, .
     """What a reply shows about the model, then its actions or why it has none."""
     using, parsed = protocol_of(state), _calls_in(reply, state, context)
     if state.explaining and not _works_on(reply, parsed, context):
-        return (ev.Proposed((_summed_up(state, reply, parsed, context),)),)
+        return (ev.Proposed(_closing(state, reply, parsed, context)),)
     if reply.refusal:
         return (ev.Malformed(f"The provider refused: {reply.refusal}"),)
     learnt: tuple[Event, ...] = ()
@@ -76,17 +76,22 @@ def _works_on(reply: ev.Replied, parsed: Parsed, context: Context) -> bool:
     return strong and any(one.tool not in ("finish", "give_up") for one in parsed.calls)
 
 
-def _summed_up(state: RunState, reply: ev.Replied, parsed: Parsed, context: Context) -> ev.Action:
-    """The `finish` of a fix that passes. Words that came with dropped actions could be untrue."""
+def _closing(
+    state: RunState, reply: ev.Replied, parsed: Parsed, context: Context
+) -> tuple[ev.Action, ...]:
+    """The `finish` of a fix that passes. A `give_up` counts only if verification then fails."""
     own = next((one for one in parsed.calls if one.tool in ("finish", "give_up")), None)
-    summary = None
+    summary = None  # words that came with dropped actions could be untrue
     if own and len(parsed.calls) == 1:
         summary = own.args.get("summary" if own.tool == "finish" else "reason")
     elif not (parsed.calls or reply.calls or reply.cut_off or reply.refusal):
         specs = [tool.spec for tool in context.tools.values()]
         summary = None if protocol.leaked_calls(Reply(reply.text), specs) else reply.prose
     args = {"summary": summary} if isinstance(summary, str) else {}
-    return ev.Action(f"{state.seq}.1", "finish", args, own.call_id if own else None, automatic=True)
+    finish = ev.Action(f"{state.seq}.1", "finish", args, automatic=True)
+    if own and own.tool == "give_up":
+        return finish, ev.Action(f"{state.seq}.2", own.tool, own.args, own.call_id)
+    return (replace(finish, call_id=own.call_id if own else None),)
 
 
 def arguments(action: ev.Action, context: Context) -> BaseModel:

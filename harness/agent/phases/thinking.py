@@ -30,7 +30,9 @@ def think(state: RunState, context: Context, call: Call) -> Move:
 
 
 def _has_passed(state: RunState) -> bool:
-    return state.explaining or state.green not in ("", state.snapshot)
+    """Whether a fix has something to hand in, should its model fail."""
+    flagged = state.task.fixing and bool(state.findings)
+    return state.explaining or flagged or state.green not in ("", state.snapshot)
 
 
 def check_model(context: Context) -> None:
