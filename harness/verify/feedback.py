@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from itertools import accumulate
 
 from harness.eventlog.events import Purpose, Tested
 from harness.eventlog.report import Failure, Report
@@ -17,6 +18,8 @@ REPORT_NAMES: Mapping[Purpose, str] = {  # by which `read_event_log` gives the l
     "recheck": "verification",
 }
 _FURTHER_CASES = 2  # of a test that is listed already. More get only their names
+_TIGHT = 3000  # characters, in which a traceback is worth more than a full list of names
+_COUNTED = len("\n... and 100000 more")
 _RUNNER_FRAMES = re.compile(r"(?m)^\S*/site-packages/(?:_pytest|pluggy)/.*\n(?:    .*\n)*")
 _KEPT = (
     f"A report keeps {TRACE} characters of each of its first {TRACED} tracebacks, and {OUTPUT} of "
@@ -29,6 +32,8 @@ def brief(report: Report, limit: int = 6000, purpose: Purpose = "baseline") -> s
     head = "\n".join(filter(None, [f"Tests: {report.summary}.", report.broken, report.problem]))
     if report.green:
         return head[:limit]
+    if report.failures and limit < _TIGHT:
+        return f"{head}\n{_first_failures(report.failures, limit, limit - len(head))}"[:limit]
     rest = _rest(purpose)
     room = limit - len(head) - len(rest) - 1
     if report.failures:
@@ -81,15 +86,31 @@ def _objections(tested: Tested) -> list[str]:
     return [*tested.reasons, *([str(tested.report.stale)] if tested.report.stale else [])]
 
 
+def _by_test(failures: Sequence[Failure]) -> tuple[list[Failure], int]:
+    """Each test's first case before any further ones, and how many tests there are."""
+    firsts = set({f.id.partition("[")[0]: f.id for f in reversed(failures)}.values())
+    return sorted(failures, key=lambda failure: failure.id not in firsts), len(firsts)
+
+
+def _first_failures(failures: Sequence[Failure], limit: int, room: int) -> str:
+    """Tracebacks in three quarters of `limit`, then a few more failures with their messages."""
+    ordered, tests = _by_test(failures)
+    traced = max(1, min(tests, limit // 1000))
+    parts = [trim(_traced(failure), limit * 3 // 4 // traced) for failure in ordered[:traced]]
+    parts += map(_named, ordered[traced : tests + _FURTHER_CASES])
+    ends = accumulate(len(part) + 1 for part in parts)
+    shown = [part for part, end in zip(parts, ends, strict=True) if end <= room - _COUNTED]
+    more = len(ordered) - len(shown)
+    return "\n".join([*shown, f"... and {more} more" if more else ""]).rstrip()
+
+
 def _failures(failures: Sequence[Failure], room: int) -> str:
     """A few tracebacks, then the names of the others. Names may take half of the room."""
     # One bug often fails many cases of one test, or many tests with one message.
-    tests = list({f.id.partition("[")[0]: f for f in reversed(failures)}.values())
-    firsts = {failure.id for failure in tests}
-    ordered = sorted(failures, key=lambda failure: failure.id not in firsts)
-    causes = {f.message: f.id for f in reversed(ordered[: len(tests)])}
-    most = max(1, min(len(tests), max(4, room // 3000), room // 1000))
-    traced = sorted(ordered[: len(tests)], key=lambda f: causes[f.message] != f.id)[:most]
+    ordered, tests = _by_test(failures)
+    causes = {f.message: f.id for f in reversed(ordered[:tests])}
+    most = max(1, min(tests, max(4, room // 3000), room // 1000))
+    traced = sorted(ordered[:tests], key=lambda f: causes[f.message] != f.id)[:most]
     others = [failure for failure in ordered if failure not in traced]
 
     names = [f"FAILED {failure.id[:240]}" for failure in others]
@@ -98,7 +119,7 @@ def _failures(failures: Sequence[Failure], room: int) -> str:
     room -= len("\n".join(parts)) + len(f"\n... and {len(others)} more")
     spare = room - sum(len(name) + 1 for name in names)
     for index, (failure, name) in enumerate(zip(others, names, strict=True)):
-        line, explained = _named(failure), index < len(tests) - len(traced) + _FURTHER_CASES
+        line, explained = _named(failure), index < tests - len(traced) + _FURTHER_CASES
         if explained and 0 <= len(line) - len(name) <= spare:
             name, spare = line, spare - len(line) + len(name)
         if (room := room - len(name) - 1) < 0:

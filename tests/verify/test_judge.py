@@ -136,3 +136,10 @@ def test_a_traceback_is_shown_without_the_runners_own_frames():
     runner = "/opt/venv/site-packages/pluggy/_hooks.py:433: in __call__\n    return call()\n"
     report = Report("pytest", 1, failures=(Failure("test_a", "KeyError: 1", runner + own),))
     assert brief(report).endswith(f"FAILED test_a\n{own}")
+
+
+def test_in_little_room_a_traceback_comes_before_the_names_of_further_cases():
+    failures = tuple(Failure(f"{A}[{'x' * 40}{n}]", "no", "frame\n" * 150) for n in range(30))
+    shown = brief(Report("pytest", 1, failures=failures), 1400)
+    assert (shown.count("frame"), shown.count("FAILED")) == (150, 3)
+    assert shown.endswith("... and 27 more")
