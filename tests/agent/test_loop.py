@@ -123,6 +123,7 @@ def test_a_server_that_drops_tools_gets_the_text_protocol(project):
     ]
     played = play(project, script)
     assert played.result.outcome == "verified"
+    assert played.requests[3]["messages"][:2] == played.requests[1]["messages"]  # it grows too
     assert ["tools" in request for request in played.requests] == [True, False, False, False]
     roles = [message["role"] for message in played.requests[-1]["messages"]]
     assert roles == ["system", *["user", "assistant"] * 2, "user"]

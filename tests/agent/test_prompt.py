@@ -8,7 +8,7 @@ import pytest
 from harness.eventlog.reducer import FORGOTTEN_AT_ONCE, KEPT_TURNS
 from harness.eventlog.turns import Memory
 from harness.model.scripted import call, calls, raw_call, say, status, usage
-from tests.rig import BUGGY, FINISH, FIX, FIXED, play, sh, write
+from tests.rig import BUGGY, FINISH, FIX, play, sh, write
 
 GIVE_UP = call("give_up")
 PLAN = "My plan: " + "the parser drops the sign, so fix it there and then the two callers. " * 3
@@ -48,17 +48,6 @@ def test_each_request_extends_the_last_whatever_happens_in_a_turn(project):
 def test_an_unchanged_status_is_given_once(project):
     played = play(project, [FIX, sh("echo 1"), sh("echo 2"), FINISH])
     assert played.prompt().count("Changed so far: src/calc.py") == 1
-
-
-def test_the_text_protocol_grows_too(project):
-    script = [
-        usage(say("Let me think."), 60, 5),
-        say("```bash\ncat src/calc.py\n```"),
-        say(f"```python path=src/calc.py\n{FIXED}```"),
-        say("finish: added"),
-    ]
-    played = play(project, script)
-    assert (played.result.outcome, breaks(played)) == ("verified", [1])  # where tools are dropped
 
 
 def test_the_last_twenty_reads_are_always_in_a_large_window(project):
