@@ -76,7 +76,7 @@ def _fail(context: Context, reason: str, by_batch: bool = False) -> Move:
     state = context.state
     if state.findings:
         return for_review(state)
-    if state.green and state.green != state.snapshot:
+    if state.has_left_green:
         return finish_green(state, reason)
     checked = state.checked
     why = " ".join([reason, *(checked.reasons if checked else ())])

@@ -160,6 +160,11 @@ class RunState:
         return self.flagged or (checked.findings if checked and checked.passed else ())
 
     @property
+    def has_left_green(self) -> bool:
+        """Whether the files have changed since a fix passed, which can still be gone back to."""
+        return self.green not in ("", self.snapshot)
+
+    @property
     def still_red(self) -> tuple[str, ...]:
         """The old failures that the patch was not asked to fix, and did not."""
         old, latest = set(self.before.old if self.before else ()), self.checked or self.before

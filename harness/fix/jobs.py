@@ -52,7 +52,7 @@ def _guarded(keys: dict[str, Any], command: str | None, flags: Flags) -> Task:
     own = (path for path in scripts(task.verify or "", task.workspace) if not is_test_file(path))
     policy = Policy.from_json(task.policy).protecting(own, _RUNS_THE_TESTS, literal=True)
     policy = policy.protecting(runner_settings(), _SETS_THE_TESTS_UP)
-    if not (flags.policy or "policy" in keys):
+    if task.driver == "model" and not (flags.policy or "policy" in keys):
         policy = policy.allowing(_own_programs(task))
     return replace(task, policy=policy.to_json())
 

@@ -55,7 +55,7 @@ class Redactor:
             if secret in text:
                 text = text.replace(secret, _placeholder(secret))
         parts, kept = [], 0
-        for start, end in _merged([*find_tokens(text), *find_keys(text), *self._pieces(text)]):
+        for start, end in _merged(self._shaped(text)):
             placeholder = _placeholder(text[start:end])
             self._found[placeholder] = text[start:end]
             parts += [text[kept:start], placeholder]
@@ -66,7 +66,7 @@ class Redactor:
         """`text[start:end]`, scrubbed. A secret that either edge cuts through is redacted too."""
         first = max(0, start - _MARGIN)
         around, start, end = text[first : end + _MARGIN], start - first, end - first
-        spans = [*find_tokens(around), *find_keys(around), *self._pieces(around)]
+        spans = self._shaped(around)
         for secret in self._host:
             spans += (found.span() for found in re.finditer(re.escape(secret), around))
         parts = []
@@ -92,6 +92,10 @@ class Redactor:
     def restore(self, text: str) -> str:
         """Undo `scrub`. A placeholder must never be written in a secret's place."""
         return _PLACEHOLDER.sub(self._recall, text)
+
+    def _shaped(self, text: str) -> list[Span]:
+        """Every secret that is not one of the host's own values."""
+        return [*find_tokens(text), *find_keys(text), *self._pieces(text)]
 
     def _pieces(self, text: str) -> list[Span]:
         if not (spans := list(find_pieces(text))):

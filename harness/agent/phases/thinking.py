@@ -32,7 +32,7 @@ def think(state: RunState, context: Context, call: Call) -> Move:
 def _has_passed(state: RunState) -> bool:
     """Whether a fix has something to hand in, should its model fail."""
     flagged = state.task.fixing and bool(state.findings)
-    return state.explaining or flagged or state.green not in ("", state.snapshot)
+    return state.explaining or flagged or state.has_left_green
 
 
 def check_model(context: Context) -> None:

@@ -87,7 +87,7 @@ def _density(stretch: Stretch, recent: Sequence[Turn]) -> float:
 
 
 def _carried(recent: tuple[Turn, ...], limit: int) -> tuple[Turn, ...]:
-    """The last turns that fit in `limit` characters, and at least one."""
+    """The last turns that fit in `limit` bytes, and at least one."""
     last = recent[-CARRIED_TURNS:]
     return last[next((n for n in range(len(last)) if _quoted_size(last[n:]) <= limit), -1) :]
 
