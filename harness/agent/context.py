@@ -19,14 +19,27 @@ from harness.plugins import Guard
 from harness.sandboxes import Sandboxes
 from harness.verify.tester import Tester
 from sandbox import CommandResult, Sandbox
+from sandbox.box.sandbox import Options
 from sandbox.errors import InputError
 from sandbox.workspace import Store
 
 NO_MODEL = "No model is set. Pass --model, or set JEV_MODEL to a name such as openai/gpt-6.2-sol."
 
 
+class Terminal(Protocol):
+    """A person's terminal, which a command in the sandbox may have for a while."""
+
+    def attached(self, box: Sandbox) -> AbstractContextManager[Options]:
+        """Pass keys and resizes to the box, and give the options that run a command on a pty."""
+
+    def confirm(self, question: str, call: Call) -> bool:
+        """Ask between two commands. No, if the call is abandoned meanwhile."""
+
+
 class Driver(Protocol):
     """Chooses a run's next action. It works from the log, so any process can continue the run."""
+
+    terminal: Terminal | None = None  # set by a caller that has a person
 
     def check(self, context: "Context") -> None:
         """Raise if the run cannot be driven. This is called while the sandbox starts."""

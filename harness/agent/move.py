@@ -18,6 +18,7 @@ from harness.eventlog.events import (
 )
 from harness.eventlog.outcome import Outcome
 from harness.eventlog.record import Event, encode
+from harness.eventlog.report import STILL_RED
 from harness.eventlog.state import RunState
 from harness.machine.agent import MAX_FAILURES, Signal
 
@@ -65,6 +66,8 @@ def for_review(state: RunState) -> Move:
     count = len(state.findings)
     found = "1 finding" if count == 1 else f"{count} findings"
     lead = "The tests pass, but a" if state.checked else "A"
+    if any(finding.rule == STILL_RED for finding in state.findings):
+        lead = "The tests were red before, and are no worse. A"
     return stop(Outcome.NEEDS_REVIEW, f"{lead} person must look at {found}.")
 
 

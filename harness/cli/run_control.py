@@ -12,7 +12,9 @@ from harness.cli.output import emit, may_go_unread, say
 from harness.eventlog import open_store, patches
 from harness.eventlog.events import Applied
 from harness.eventlog.log import Log
+from harness.eventlog.reducer import AGENT_RUN
 from harness.eventlog.state import RunState
+from harness.eventlog.store import Answer
 from harness.insight import tracing
 from harness.insight.advice import next_step
 from harness.runs import control
@@ -105,7 +107,8 @@ def resume(name: str, budget: Budget, model: str | None, as_json: bool) -> None:
 @json_option
 def approve(name: str, as_json: bool) -> None:
     """Allow the action that a run is waiting on, and continue the run."""
-    _continue(name, lambda run: run.approve(), as_json)
+    if not _answered_live(name, True, "", as_json):
+        _continue(name, lambda run: run.approve(), as_json)
 
 
 @click.command()
@@ -115,7 +118,9 @@ def approve(name: str, as_json: bool) -> None:
 @json_option
 def reject(name: str, words: tuple[str, ...], reason: str, as_json: bool) -> None:
     """Refuse the action that a run is waiting on, and continue the run."""
-    _continue(name, lambda run: run.reject(reason or " ".join(words)), as_json)
+    reason = reason or " ".join(words)
+    if not _answered_live(name, False, reason, as_json):
+        _continue(name, lambda run: run.reject(reason), as_json)
 
 
 @click.command()
@@ -171,6 +176,21 @@ def _whats_next(log: Log[RunState]) -> str:
     changed, step = _result(log).changed_files, next_step(log.state)
     kept = f" Kept, not applied: {some(changed)}." if changed and not log.state.applied else ""
     return f"{kept} Continue with: {step.text()}" if step else kept
+
+
+def _answered_live(name: str, approved: bool, reason: str, as_json: bool) -> bool:
+    """Answer an agent that waits in its sandbox. False if the run has none."""
+    store = open_store()
+    run = store.find(name)
+    state = AGENT_RUN.replay(store, run)
+    if not (state.task.agent and (asked := state.approval)):
+        return False
+    control.answer_live(store, run.id, Answer(asked.action.id, approved, reason))
+    if as_json:
+        emit(patches.Result.of(AGENT_RUN.replay(store, run), Store()).as_json())
+    else:
+        say(f"{'Allowed' if approved else 'Refused'}: {asked.action.title}")
+    return True
 
 
 def _continue(name: str, first: Callable[["ActiveRun"], None], as_json: bool) -> None:

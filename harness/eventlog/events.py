@@ -34,7 +34,7 @@ class Action:
     @property
     def title(self) -> str:
         """The tool and its main argument."""
-        subjects = ("command", "path", "pattern", "decision", "summary", "reason")
+        subjects = ("command", "path", "pattern", "address", "decision", "summary", "reason")
         subject = next((self.args[name] for name in subjects if self.args.get(name)), "")
         where = " (in the background)" if self.args.get("background") else ""
         return f"{self.tool} {subject}".strip() + where
@@ -227,6 +227,31 @@ class Acted(Event, kind="acted"):
 
 
 @dataclass(frozen=True)
+class Hooked(Acted, kind="hooked"):
+    """The verdict on a call that an agent in the sandbox proposed, and carries out by itself.
+
+    `ok` means allowed. `failed` names, in `reverted`, what the audit undid after a call.
+    """
+
+    @property
+    def key(self) -> None:  # type: ignore[override]
+        return None
+
+
+@dataclass(frozen=True)
+class Metered(Event, kind="metered"):
+    """A model's reply that went through the gateway, to an agent in the sandbox."""
+
+    model: str
+    prompt_tokens: int
+    completion_tokens: int
+    cached_tokens: int  # of the prompt's
+    cost: float | None  # None if the price is unknown
+    estimated: bool
+    seconds: float
+
+
+@dataclass(frozen=True)
 class Noted(Event, kind="noted"):
     """Something that the harness tells the model."""
 
@@ -256,6 +281,7 @@ class Connected(Event, kind="connected"):
     address: str
     allowed: bool
     reason: str
+    own: bool = False  # an agent's call home, and no part of its work
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,7 @@ FOCUS_FILES = 4
 LOOP_MEMORY = 12
 KEPT_DECISIONS = 30
 KEPT_TRIES = 10
+KEPT_ADDRESSES = 50
 
 _UNTESTED: Changes = {"before": None, "tested": None, "verification": None}
 _UNTESTED |= {"briefing": "", "green": ""}
@@ -116,6 +117,13 @@ def _changes(state: RunState, record: Record) -> Changes:
             return changes | _note(state, event.reason)
         case ev.Printed():
             return {"printed": event.tail}
+        case ev.Metered():
+            return {"usage": _charged(state.usage, event, turns=1), "failures": 0}
+        case ev.Connected(allowed=False, own=False):
+            return {"blocked": (*dict.fromkeys([*state.blocked, event.address]),)[:KEPT_ADDRESSES]}
+        case ev.Hooked():
+            answered = state.approval and state.approval.action.id == event.action.id
+            return {"approval": None} if answered else {}
         case ev.Acted():
             return _acted(state, event)
         case ev.Noted():
@@ -198,15 +206,18 @@ def _asked(state: RunState, event: ev.Asked) -> Changes:
     return changes | {"ending": event.ending or ""} | _forget(state, state.recent, event.forgotten)
 
 
-def _replied(state: RunState, event: ev.Replied) -> Changes:
-    used = state.usage
-    usage = Usage(
-        used.turns + (not event.advisory),
+def _charged(used: Usage, event: ev.Replied | ev.Metered, turns: int) -> Usage:
+    return Usage(
+        used.turns + turns,
         used.prompt_tokens + event.prompt_tokens,
         used.completion_tokens + event.completion_tokens,
         None if used.cost is None or event.cost is None else used.cost + event.cost,
         used.seconds,
     )
+
+
+def _replied(state: RunState, event: ev.Replied) -> Changes:
+    usage = _charged(state.usage, event, turns=not event.advisory)
     changes: Changes = {"usage": usage, "seen": {**state.seen, **state.offered}, "offered": {}}
     if event.advisory:
         return changes
@@ -272,6 +283,8 @@ def _retried(state: RunState, event: ev.Retried) -> Changes:
 
 def _resumed(state: RunState, event: ev.Resumed) -> Changes:
     changes: Changes = {"outcome": None, "reason": "", "printed": "", "flagged": ()}
+    if state.task.agent:  # the process that asked is gone
+        changes["approval"] = None
     if state.partial and state.resting:
         changes |= _back_to(state, state.partial.baseline, state.partial.before)
     if event.deliberate:

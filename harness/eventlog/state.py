@@ -67,6 +67,7 @@ class RunState:
     partial: Partial | None = None
     set_aside: tuple[int, ...] = ()  # events that hold partial edits which a later try replaced
     left_out: tuple[str, ...] = ()  # made or changed by actions, but not in the patch
+    blocked: tuple[str, ...] = ()  # addresses to which a connection was refused
     flagged: tuple[Finding, ...] = ()  # why the run stopped for review, if no test run says
 
     # The tests.
@@ -202,6 +203,7 @@ class RunState:
             "goal": self.task.goal,
             "workspace": self.task.workspace,
             "model": self.task.model_name,
+            "agent": self.task.agent.name if self.task.agent else None,
             "state": self.phase,
             "since": self.since,
             "deadline": self.deadline,
@@ -225,6 +227,7 @@ class RunState:
             "findings": [vars(finding) for finding in self.findings],
             "conflicts": list(self.conflicts),
             "left_out": list(self.left_out),
+            "refused_connections": list(self.blocked),
             "usage": vars(self.usage) | {"tokens": self.usage.tokens},
             "budget": vars(self.task.budget),
         }

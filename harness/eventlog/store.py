@@ -36,6 +36,15 @@ class RunRow:
         return cls(secrets.token_hex(6), secrets.token_hex(16), kind, title, now, now, key=key)
 
 
+@dataclass(frozen=True)
+class Answer:
+    """A person's answer to an agent that is running, and waits for it."""
+
+    action_id: str
+    approved: bool
+    reason: str = ""
+
+
 class EventReader(Protocol):
     def runs(self, limit: int = -1) -> list[RunRow]:
         """Newest first."""
@@ -88,6 +97,11 @@ class EventStore(EventReader, Protocol):
         """Ask the run's writer to stop, from any process."""
 
     def take_cancel(self, run_id: str) -> bool: ...
+
+    def send_answer(self, run_id: str, answer: Answer) -> None:
+        """Leave an answer for the run's writer, from any process."""
+
+    def take_answer(self, run_id: str) -> Answer | None: ...
     def is_live(self, run_id: str) -> bool: ...
     def delete(self, run_id: str) -> None: ...
     def close(self) -> None: ...

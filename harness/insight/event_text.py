@@ -147,6 +147,17 @@ def _acted(event: ev.Acted) -> Line:
     return Line(label, tone(status), text, alone, progress=status != ev.Status.OK)
 
 
+def _hooked(event: ev.Hooked) -> Line:
+    if not event.ok:
+        return _acted(event)
+    return Line("allowed", "good", headline(event.action), progress=True)
+
+
+def _metered(event: ev.Metered) -> Line:
+    tokens = f"{event.prompt_tokens:,} + {event.completion_tokens:,} tokens"
+    return Line("model", "", f"{event.model}: {tokens}, {duration(event.seconds)}")
+
+
 def _step_done(event: ev.StepDone) -> Line:
     return Line("step done", "good", f"step {event.step} is done. {event.summary}", progress=True)
 
@@ -216,6 +227,8 @@ ROWS = {
     **_row(ev.Intended, lambda e: _bookkeeping(_joined(" by ", "allowed", e.rule))),
     **_row(ev.Printed, lambda e: _bookkeeping(unstyle(e.tail))),
     **_row(ev.Acted, _acted),
+    **_row(ev.Hooked, _hooked),
+    **_row(ev.Metered, _metered),
     **_row(ev.Noted, lambda e: Line("told", "", e.text, progress=True)),
     **_row(ev.Decided, lambda e: Line("decided", "active", e.decision)),
     **_row(ev.StepDone, _step_done),

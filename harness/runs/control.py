@@ -12,7 +12,7 @@ from harness.eventlog.outcome import Outcome
 from harness.eventlog.record import RolledBack
 from harness.eventlog.reducer import AGENT_RUN
 from harness.eventlog.state import RunState
-from harness.eventlog.store import EventStore
+from harness.eventlog.store import Answer, EventStore
 from harness.machine.agent import AGENT, Phase, Signal
 from harness.task.definition import Budget
 from sandbox.errors import InputError
@@ -62,6 +62,18 @@ def reject(log: Log[RunState], reason: str = "") -> None:
     log.record(replace(acted, problem=why.partition("\n")[0]))
 
 
+def answer_live(store: EventStore, run_id: str, answer: Answer, patience: float = 10) -> None:
+    """Answer the question of an agent in the sandbox, whose run is held by whoever started it."""
+    store.send_answer(run_id, answer)
+    give_up = time.monotonic() + patience
+    while store.is_live(run_id) and time.monotonic() < give_up:
+        asked = AGENT_RUN.replay(store, store.find(run_id)).approval
+        if not (asked and asked.action.id == answer.action_id):
+            return
+        time.sleep(0.05)
+    raise InputError(f"Run {run_id} is no longer waiting. Continue it with: jevbox resume {run_id}")
+
+
 def roll_back(log: Log[RunState], to: int) -> None:
     check_unapplied(log.state)
     check_event(log.state, to)
@@ -101,7 +113,7 @@ def check_unapplied(state: RunState) -> None:
 
 
 def _awaited(state: RunState) -> ApprovalAsked:
-    if state.approval is None:
+    if state.approval is None or state.task.agent:
         raise InputError(f"Run {state.run_id} is not waiting for an approval.")
     check_unapplied(state)  # an answer sends the run on
     return state.approval

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-DriverName = Literal["model", "outside", "command", "patch"]
+DriverName = Literal["model", "outside", "command", "patch", "agent"]
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,20 @@ class Budget:
 
 
 @dataclass(frozen=True)
+class Agent:
+    """A program, such as Claude Code, that does the work inside the sandbox."""
+
+    profile: Mapping[str, Any]  # the fields of `Profile`
+    args: tuple[str, ...] = ()
+    model: str | None = None  # as the agent names it
+    interactive: bool = False  # a person uses its own interface
+
+    @property
+    def name(self) -> str:
+        return str(self.profile["name"])
+
+
+@dataclass(frozen=True)
 class Task:
     task_id: str
     goal: str
@@ -41,6 +55,8 @@ class Task:
     context: Literal["auto", "compact"] = "auto"
     driver: DriverName = "model"
     command: str | None = None  # what the `command` driver runs
+    agent: Agent | None = None  # what the `agent` driver runs
+    publish: tuple[int, ...] = ()  # the sandbox's ports that the host's loopback offers
     input_size: int = 0  # of that command's standard input, or of the `patch` driver's patch
     plan: tuple[Step, ...] = ()
     verify: str | None = None
@@ -60,6 +76,7 @@ class Task:
     cost_chosen: bool = False  # the budget's cost is the user's own, so a price must be known
     attempts: int = 1
     fixing: bool = False  # `verify` is expected to fail, and is run after each turn that edits
+    tolerant: bool = False  # tests that were red before, and are no worse, only need review
     guard_tests: bool = False  # the baseline's test files are protected
     editable_tests: bool = False  # the patch's own edits to existing tests may judge it
     holdout: tuple[str, ...] = ()  # globs for tests that only verification sees
@@ -73,6 +90,10 @@ class Task:
     def one_action(self) -> bool:
         """Whether the driver acts once, and so cannot answer a finding or a conflict."""
         return self.driver in ("command", "patch")
+
+    @property
+    def interactive(self) -> bool:
+        return bool(self.agent and self.agent.interactive)
 
     @property
     def model_name(self) -> str | None:

@@ -80,6 +80,13 @@ def judge(
     )
 
 
+def no_worse(before: Report, after: Report, edited_tests: Collection[str] = ()) -> bool:
+    """Whether all that can be held against `after` could be held against `before` too."""
+    then = judge(before, before, excused=before.failing)
+    now = judge(before, after, edited_tests=edited_tests, excused=before.failing)
+    return not before.green and set(now.reasons) <= set(then.reasons)
+
+
 def passing(before: Report, after: Report, tests: Collection[str]) -> set[str]:
     """Those of `before`'s tests that pass in `after`."""
     heirs = {} if _unreliable(after) else successors(before, after)

@@ -131,7 +131,8 @@ class Tester:
     def _verify(self, purpose: Purpose, suite: Suite, before: Standing, patch: Snapshot) -> Tested:
         task, again = self.log.state.task, purpose == "recheck"
         with suite.fresh(patch) as box:
-            verifier = Verifier(suite, before, task.editable_tests, self._held_out(suite), again)
+            held_out = self._held_out(suite)
+            verifier = Verifier(suite, before, task.editable_tests, held_out, again, task.tolerant)
             verdict = verifier.verify(box)
             reasons = (*verdict.reasons, *self.objections(box))
             build = changed_build_files(task, self.sandboxes.files, box.baseline, patch)

@@ -1,14 +1,14 @@
 """The verdict on a patch: its tests, the baseline's tests, probes, held-out tests and review."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-from harness.eventlog.report import FAILING, Finding, Report, Standing
+from harness.eventlog.report import FAILING, STILL_RED, Finding, Report, Standing
 from harness.task.testfiles import is_test_file
 from harness.verify import holdout
 from harness.verify.flakiness import weigh
-from harness.verify.judge import Judgement, judge, named, passing
+from harness.verify.judge import Judgement, judge, named, no_worse, passing
 from harness.verify.original_tests.split_patch import Split, split
 from harness.verify.probes import Probing, head_start
 from harness.verify.review import Change, Evidence, review
@@ -39,6 +39,7 @@ class Verifier:
     editable: bool = False  # the patch's own edits to tests may judge it
     held_out: Snapshot = field(default_factory=Snapshot)
     again: bool = False  # it has passed on another tree, which settled what it fixes and how
+    tolerant: bool = False  # tests that are no worse are a finding, and no reason
 
     def verify(self, box: Sandbox) -> Verdict:
         """`box` is a fresh sandbox that holds the patch."""
@@ -53,8 +54,13 @@ class Verifier:
             reasons, findings = (), [*findings, doubt]
         if not (reasons or self.again):
             reasons = self._idle(report)
+        if reasons and self.tolerant and no_worse(before.report, report, parts.edited):
+            mended = passing(before.report, report, before.report.failing)
+            red = tuple(test for test in before.report.failing if test not in mended)
+            reasons, findings = (), [_still_red(before.report, red), *findings]
+            before = replace(before, old=red)
         if not (reasons or self.again):
-            edits = self._edits(parts, judgement)
+            edits = replace(self, before=before)._edits(parts, judgement)
             overruled = parts.edited if self.editable or edits else ()
             probing = Probing(self.suite, box, before, report, fixed, overruled)
             probing.run(cleared)
@@ -135,6 +141,13 @@ class Verifier:
         )
         around = now.split(b"\n")[max(finding.line - 2, 0) : finding.line + 1]
         return b"\n".join(around) in then
+
+
+def _still_red(before: Report, tests: Sequence[str]) -> Finding:
+    if tests:
+        return before.finding(tests[0], STILL_RED, f"Failed before, and still: {named(tests)}")
+    why = before.broken or before.problem or before.summary
+    return Finding(".", 1, STILL_RED, f"The tests failed before the patch too: {why}")
 
 
 def _skipped_parts(before: Report, after: Report, fixed: Collection[str]) -> list[Finding]:

@@ -11,6 +11,7 @@ from harness.eventlog.events import Applied, Changed, Status, Tested
 from harness.eventlog.executor import Call
 from harness.eventlog.outcome import Outcome
 from harness.eventlog.patches import name, snapshot_of
+from harness.eventlog.report import STILL_RED
 from harness.eventlog.state import RunState
 from harness.machine.agent import Signal
 from harness.verify.build_files import changed_build_files
@@ -72,8 +73,8 @@ def _verify(context: Context, call: Call) -> str | None:
     call.record(tested)
     if not tested.passed:
         return f"{_FAILED}\n{told(tested, state.before, limit)}"
-    if tested.findings and not state.task.one_action:
-        found = "\n".join(map(str, tested.findings))
+    found = "\n".join(str(each) for each in tested.findings if each.rule != STILL_RED)
+    if found and not (state.task.one_action or state.task.interactive):
         return _FLAGGED.format(paging.cut(context.for_tool(call), found))
     return None
 

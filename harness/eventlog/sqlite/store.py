@@ -3,15 +3,16 @@
 import fcntl
 import json
 import os
+import secrets
 import sqlite3
 import threading
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from harness.eventlog.record import Record, decode_event
+from harness.eventlog.record import Record, decode, decode_event, encode
 from harness.eventlog.sqlite import integrity, lock
-from harness.eventlog.store import EventStore, Lease, RunRow, storage
+from harness.eventlog.store import Answer, EventStore, Lease, RunRow, storage
 from sandbox.errors import InputError, StorageError
 from sandbox.home import jev_home
 
@@ -156,6 +157,18 @@ class SqliteStore(EventStore):
             (self.folder(run_id) / "cancel").unlink()
             return True
         return False
+
+    def send_answer(self, run_id: str, answer: Answer) -> None:
+        draft = self.folder(run_id) / f"answer.{secrets.token_hex(4)}"
+        with storage(self.home):
+            draft.write_text(encode(answer))
+            draft.replace(draft.with_suffix(""))
+
+    def take_answer(self, run_id: str) -> Answer | None:
+        left = self.folder(run_id) / "answer"
+        with suppress(FileNotFoundError):
+            return decode(Answer, left.replace(left.with_suffix(".taken")).read_text())
+        return None
 
     def close(self) -> None:
         with self._lock:
