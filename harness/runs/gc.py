@@ -1,6 +1,5 @@
 """Removing old runs, and the files and images that nothing needs. Safe beside live runs."""
 
-import shutil
 import time
 from contextlib import closing, suppress
 
@@ -8,10 +7,11 @@ from harness.eventlog.events import Changed, Interrupted, Staged
 from harness.eventlog.reducer import AGENT_RUN
 from harness.eventlog.store import Busy, EventStore, RunRow
 from sandbox import environment
-from sandbox.environment import download_cache
+from sandbox.environment import agents, download_cache
 from sandbox.errors import EngineError
 from sandbox.runtime import engine
 from sandbox.workspace import Store
+from sandbox.workspace.folder import remove_tree
 
 
 def collect(store: EventStore, older_than: float, unapplied: bool) -> dict[str, int]:
@@ -32,6 +32,7 @@ def collect(store: EventStore, older_than: float, unapplied: bool) -> dict[str, 
                 snapshots.add(record.event.snapshot)
     counts = {"runs": removed} | files.collect(baselines, snapshots)._asdict()
     counts["caches"] = download_cache.collect(store.home, older_than=older_than)
+    counts["agents"] = agents.collect(store.home, older_than=older_than)
     with suppress(EngineError):  # without an engine there are no containers to look after
         counts["containers"] = engine.sweep()
         counts["images"] = len(environment.collect(store.home, older_than=older_than))
@@ -42,7 +43,7 @@ def _remove(store: EventStore, run: RunRow, unapplied: bool) -> bool:
     with suppress(Busy), closing(store.lease(run.id, patience=0)):
         if unapplied or _is_spent(store, run):
             store.delete(run.id)
-            shutil.rmtree(store.folder(run.id))
+            remove_tree(str(store.folder(run.id)))  # an agent chose the modes of its state
             return True
     return False
 

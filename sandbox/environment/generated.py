@@ -18,11 +18,14 @@ _STALE = re.compile(
     r"(^|/)(\.git|__pycache__|\.tox|\.nox|\.pytest_cache)(/|$)|\.pyc$|^build/(lib|temp|bdist)[^/]*(/|$)",
     re.IGNORECASE,
 )
+_WORKSPACE = "/workspace"
 _VENV_PYTHON = re.compile(r"/bin/python[\d.]*$")
 
 
-def unpack(archive: IO[bytes], folder: Path, original: Collection[str] = ()) -> None:
-    """Write what set-up made into `folder`, dropping the archive's one top-level name.
+def unpack(
+    archive: IO[bytes], folder: Path, original: Collection[str] = (), place: str = _WORKSPACE
+) -> None:
+    """Write what set-up made in `place` into `folder`, dropping the archive's one top-level name.
 
     A file that it wrote again is kept too, for a later copy that lacks it: a version file may be
     committed in one checkout and ignored in the next. It is never laid over the project's own.
@@ -36,12 +39,12 @@ def unpack(archive: IO[bytes], folder: Path, original: Collection[str] = ()) -> 
             if (size := size + member.size) > MAX_BYTES or count > MAX_FILES:
                 raise EngineError(
                     f"Set-up left more than {MAX_BYTES >> 30} GB or {MAX_FILES} files in "
-                    "/workspace. Make `setup:` remove what the tests do not need."
+                    f"{place}. Make `setup:` remove what the tests do not need."
                 )
             name = _inside(member.name)
             if name in original and member.mtime == UNTOUCHED:
                 continue
-            if not name or _STALE.search(name) or member.isdir():
+            if not name or member.isdir() or (place == _WORKSPACE and _STALE.search(name)):
                 continue
             if any(str(parent) in original for parent in PurePosixPath(name).parents):
                 continue  # set-up made a folder of what is a file or link in the project
@@ -55,7 +58,7 @@ def unpack(archive: IO[bytes], folder: Path, original: Collection[str] = ()) -> 
                 path.chmod(0o755 if member.mode & 0o100 else 0o644)
             elif member.islnk() and (twin := folder / _inside(member.linkname)).is_file():
                 shutil.copy(twin, path)
-    _link(folder, links)
+    _link(folder, links, f"{place}/")
 
 
 def _inside(name: str) -> str:
@@ -63,12 +66,12 @@ def _inside(name: str) -> str:
     return "" if name.startswith("/") or ".." in parts else "/".join(parts[1:])
 
 
-def _link(folder: Path, links: dict[Path, str]) -> None:
+def _link(folder: Path, links: dict[Path, str], place: str) -> None:
     """Links come last, and never replace a folder, so nothing is ever written through one."""
     made = []
     for path, target in links.items():
-        if target.startswith("/workspace/"):
-            target = os.path.relpath(folder / target.removeprefix("/workspace/"), path.parent)
+        if target.startswith(place):
+            target = os.path.relpath(folder / target.removeprefix(place), path.parent)
         if not os.path.lexists(path):
             path.symlink_to(target)
             made.append(path)

@@ -43,11 +43,11 @@ async def main():
     found = await rattler.solve([channel.lstrip("/")], ["{spec}"], virtual_packages=machine)
     unused = "gcc_impl|binutils|sysroot|kernel-headers|libsanitizer|.*-devel_{unused}"
     wanted = [each for each in found if not re.match(unused, each.name.normalized)]
-    await rattler.install(wanted, "/opt/{name}", show_progress=False)
+    await rattler.install(wanted, "{folder}", show_progress=False)
 asyncio.run(main())
 os._exit(0)
 END
-rm -rf /opt/{name}/share/{{doc,man}}; chmod -R a+rX /opt/{name}
+rm -rf {folder}/share/{{doc,man}}; chmod -R a+rX {folder}
 """
 _LINK = "ln -sf $(ls -d /opt/{name}/bin/* | grep -E '/({programs})$') /usr/local/bin"
 _FINISH = {
@@ -102,7 +102,8 @@ def toolchain_layers(versions: Mapping[str, str], commands: Iterable[str]) -> li
             continue
         layers += [_apt("gcc libc6-dev")] * toolchain.needs_cc
         if name in versions or not toolchain.in_debian:
-            layers.append(_from_conda(name, versions.get(name, ">=1")))
+            version = versions.get(name, ">=1")
+            layers.append(conda_install(name, version, f"/opt/{name}") + _FINISH[name])
         else:
             pairs = zip(toolchain.programs, toolchain.in_debian, strict=True)
             layers += [_apt(package) for program, package in pairs if program in used]
@@ -128,9 +129,10 @@ def locale_layers(env: Mapping[str, str]) -> list[str]:
     return [_apt("locales") + "".join(made)] if locales else []
 
 
-def _from_conda(name: str, version: str) -> str:
+def conda_install(name: str, version: str, folder: str) -> str:
+    """The commands that put a toolchain from conda-forge in `folder`."""
     if problem := problem_with(name, version):
         raise InputError(problem)
     spec = f"{_TOOLCHAINS[name].in_conda} {version}{'' if '>' in version else '.*'}"
     unused = "|nodejs|icu" if name in ("pnpm", "yarn") else ""
-    return _CONDA.format(name=name, version=version, spec=spec, unused=unused) + _FINISH[name]
+    return _CONDA.format(name=name, version=version, spec=spec, unused=unused, folder=folder)
