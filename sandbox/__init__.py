@@ -24,13 +24,16 @@ if TYPE_CHECKING:
     from sandbox.environment import Additions
     from sandbox.environment.services import Service
     from sandbox.policy import Policy
-    from sandbox.runtime import CommandResult
+    from sandbox.runtime import Attachments, CommandResult, Mount
     from sandbox.runtime.background import BackgroundStatus
     from sandbox.workspace import Snapshot
+    from sandbox.workspace.stage import Audit
 
 __all__ = [
     "Additions",
     "AsyncSandbox",
+    "Attachments",
+    "Audit",
     "BackgroundStatus",
     "CommandResult",
     "Conflict",
@@ -38,6 +41,7 @@ __all__ = [
     "FileError",
     "InputError",
     "JevboxError",
+    "Mount",
     "NeedsApproval",
     "Policy",
     "Refused",
@@ -55,9 +59,12 @@ _HOMES = {
     "Additions": "environment",
     "Service": "environment.services",
     "Policy": "policy",
+    "Attachments": "runtime",
     "CommandResult": "runtime",
+    "Mount": "runtime",
     "BackgroundStatus": "runtime.background",
     "Snapshot": "workspace",
+    "Audit": "workspace.stage",
 }
 
 if not TYPE_CHECKING:

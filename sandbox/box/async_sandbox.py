@@ -9,6 +9,7 @@ import anyio
 
 from sandbox.box.sandbox import Sandbox
 from sandbox.workspace import Snapshot
+from sandbox.workspace.stage import Audit
 
 _P = ParamSpec("_P")
 _T = TypeVar("_T")
@@ -96,6 +97,15 @@ class AsyncSandbox:
 
     async def interrupt(self) -> None:
         await _result(_spawn(self.sync.interrupt))
+
+    async def checkpoint(self) -> Audit:
+        return await _result(_spawn(self.sync.checkpoint))
+
+    async def send_keys(self, data: bytes) -> None:
+        await _result(_spawn(partial(self.sync.send_keys, data)))
+
+    async def resize(self, rows: int, columns: int) -> None:
+        await _result(_spawn(partial(self.sync.resize, rows, columns)))
 
     async def is_alive(self) -> bool:
         return await _result(_spawn(lambda: self.sync.alive))

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -16,7 +16,7 @@ from sandbox.environment import Additions, Environment, prepare
 from sandbox.errors import InputError
 from sandbox.policy import Network, Policy
 from sandbox.policy.paths import WORKSPACE
-from sandbox.runtime import Channel, Connection, Mount, Spec
+from sandbox.runtime import Attachments, Channel, Connection, Mount, Spec
 from sandbox.workspace import Baseline, Snapshot, Store
 from sandbox.workspace.folder import storing
 from sandbox.workspace.inner_history import Commit, history, objects
@@ -44,8 +44,9 @@ class Settings:
     on_connection: Callable[[Connection], None] | None
     additions: Additions = Additions()
     history: bool = True
+    attachments: Attachments = field(default_factory=Attachments)
     sealed: bool = False
-    """No network and no host variables, whatever the policy allows."""
+    """No network, no attachments and no host variables, whatever the policy allows."""
 
 
 class PendingStage:
@@ -106,6 +107,10 @@ class RunningStage:
             undo.callback(pending.close)
             commits = beside.submit(self._history, settings)
             spec = self._spec(settings, pending.lease.folder / "runtime")
+            for mount in spec.attachments.mounts:
+                if not mount.source.exists():
+                    raise InputError(f"Cannot mount {mount.source}: it does not exist.")
+            self.stage.count_growth_of([m.source for m in spec.attachments.mounts if m.writable])
             services = _services(settings, pending) if self.environment.services else None
             self.channel: Channel = pending.backend.start(spec)
             undo.callback(self.channel.close)
@@ -153,6 +158,7 @@ class RunningStage:
             folder=folder,
             hidden=(settings.workspace, settings.store.home),
             hosts=tuple(service.host for service in self.environment.services),
+            attachments=Attachments() if settings.sealed else settings.attachments,
             on_connection=settings.on_connection,
             progress=settings.progress,
             meanwhile=lambda: settings.policy.check_command("true"),  # the first check is slow

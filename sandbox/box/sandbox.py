@@ -19,11 +19,12 @@ from sandbox.environment import Additions, Environment
 from sandbox.errors import SandboxLost
 from sandbox.policy import Policy
 from sandbox.policy.paths import WORKSPACE, relative
-from sandbox.runtime import CommandResult, Connection, Reverted
+from sandbox.runtime import Attachments, CommandResult, Connection, Reverted
 from sandbox.runtime.background import BackgroundStatus
 from sandbox.workspace import Baseline, File, Snapshot, Store
 from sandbox.workspace.inner_history import Commit
 from sandbox.workspace.names import shown
+from sandbox.workspace.stage import Audit
 
 Command = str | Sequence[str]
 """Text for bash, or a program and its arguments."""
@@ -37,13 +38,19 @@ class Options(TypedDict, total=False):
     max_output: int
     on_output: Callable[[bytes], None] | None
     on_stderr: Callable[[bytes], None] | None
+    terminal: tuple[int, int] | None
+
+
+class _Busy(Exception):
+    """Another call has the sandbox."""
 
 
 class Sandbox:
     """A private copy of a workspace, and a container to change it in. Starts on first use.
 
     Given a `test_command`, the default image gains the known toolchains that it starts.
-    Calls from several threads run one at a time, except for `interrupt` and `close`.
+    Calls from several threads run one at a time, except for `interrupt`, `close`, `checkpoint`,
+    `send_keys` and `resize`.
     """
 
     def __init__(
@@ -64,6 +71,7 @@ class Sandbox:
         environment: Environment | None = None,
         progress: Callable[[str], None] | None = None,
         on_connection: Callable[[Connection], None] | None = None,
+        attachments: Attachments | None = None,
     ) -> None:
         self.workspace = Path(workspace).resolve()
         self.policy = (policy or Policy.default()).protecting_itself(self.workspace)
@@ -82,6 +90,7 @@ class Sandbox:
             on_connection=on_connection,
             additions=additions,
             history=history,
+            attachments=attachments or Attachments(),
         )
         self._baseline = self.store.baseline(baseline) if baseline else None
         self._environment = environment
@@ -92,6 +101,8 @@ class Sandbox:
         self._launched: RunningStage | None = None
         self._spare: list[PendingStage] = []  # at most one, for the next `fresh` or start
         self._lock = threading.Lock()
+        self._checkpointing = threading.RLock()  # held through one, and to change `_running`
+        self._running: RunningStage | None = None  # while a command runs there
         self._closed = threading.Event()
         self._lost = False
         self.starting = False  # a call is filling a stage and starting its container
@@ -117,6 +128,31 @@ class Sandbox:
         if launched := self._launched:
             launched.background.interrupted.set()
             launched.channel.interrupt()
+
+    def send_keys(self, data: bytes) -> None:
+        """Type into the running command's terminal. If there is none, the keys are dropped."""
+        if launched := self._launched:
+            launched.channel.send_keys(data)
+
+    def resize(self, rows: int, columns: int) -> None:
+        """Change the size of the running command's terminal, if there is one."""
+        if launched := self._launched:
+            launched.channel.resize(rows, columns)
+
+    def checkpoint(self) -> Audit:
+        """Audit now, and update `snapshot`. A running command is stopped meanwhile."""
+        while True:
+            with self._checkpointing:
+                if launched := self._running:
+                    if launched.stage.is_unchanged():
+                        return Audit()
+                    with launched.channel.paused():
+                        audit = launched.stage.checkpoint()
+                        self._snapshot = launched.stage.snapshot
+                    return audit
+            # Whoever has the sandbox may be about to start a command that runs for hours.
+            with suppress(_Busy), self._turn(patience=0.002) as launched:
+                return launched.stage.audit()
 
     def close(self) -> None:
         """Remove the container and stage. `patch`, `apply` and `fresh` still work afterwards."""
@@ -187,15 +223,24 @@ class Sandbox:
         given: Options = {"timeout": 120, **options}
         given["cwd"] = posixpath.normpath(posixpath.join(WORKSPACE, options.get("cwd", ".")))
         with self._turn() as launched:
+            stage, before = launched.stage, launched.stage.snapshot
             try:
-                result = launched.channel.run(command, watchdog=launched.stage.watchdog(), **given)
+                watchdog, self._running = stage.watchdog(), launched
+                try:
+                    result = launched.channel.run(command, watchdog=watchdog, **given)
+                finally:
+                    with self._checkpointing:
+                        self._running = None
             except BaseException:
                 if not launched.channel.alive:  # its command may run on: never look there again
                     self._discard()
                 raise
             if self._closed.is_set():
                 return result
-            changed, reverted, limit = launched.stage.audit()
+            checkpointed = stage.snapshot is not before
+            changed, reverted, limit = stage.audit()
+            if checkpointed:
+                changed = stage.snapshot.differences(before)
         if not (changed or reverted):
             return result
         undone = tuple(Reverted(*each) for each in reverted)
@@ -344,24 +389,24 @@ class Sandbox:
         return self.rescan() if self._launched and not self._closed.is_set() else self._snapshot
 
     @contextmanager
-    def _alone(self) -> Iterator[None]:
+    def _alone(self, patience: float = -1) -> Iterator[None]:
+        if not self._lock.acquire(timeout=patience):
+            raise _Busy
         try:
-            with self._lock:
-                if self._closed.is_set():
-                    raise SandboxLost("The sandbox is closed.")
-                try:
-                    yield
-                finally:
-                    self.starting = False
-                    if self._launched:
-                        self._snapshot = self._launched.stage.snapshot
+            if self._closed.is_set():
+                raise SandboxLost("The sandbox is closed.")
+            yield
         finally:
+            self.starting = False
+            if self._launched:
+                self._snapshot = self._launched.stage.snapshot
+            self._lock.release()
             if self._closed.is_set():
                 self.close()
 
     @contextmanager
-    def _turn(self) -> Iterator[RunningStage]:
-        with self._alone():
+    def _turn(self, patience: float = -1) -> Iterator[RunningStage]:
+        with self._alone(patience):
             if self._lost:
                 raise SandboxLost("The container is gone. Call restart() for a new one.")
             yield self._launched or self._launch()

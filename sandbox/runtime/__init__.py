@@ -3,11 +3,13 @@
 from typing import Protocol
 
 from sandbox.errors import InputError
+from sandbox.runtime.attachments import Attachments, Mount
 from sandbox.runtime.channel import Channel
 from sandbox.runtime.result import CommandResult, Reverted
-from sandbox.runtime.spec import Connection, Mount, Spec, stage_owner
+from sandbox.runtime.spec import Connection, Spec, stage_owner
 
 __all__ = [
+    "Attachments",
     "Backend",
     "Channel",
     "CommandResult",

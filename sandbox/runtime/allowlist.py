@@ -16,6 +16,9 @@ class Allowlist:
         self._entries = {(_canonical(host), int(port)) for host, _, port in pairs}
         self.hosts = {host for host, _ in self._entries}
 
+    def plus(self, host: str, port: int) -> "Allowlist":
+        return Allowlist(f"{each}:{number}" for each, number in {*self._entries, (host, port)})
+
     def lists(self, host: str, port: int) -> bool:
         host = _canonical(host)
         return (host, port) in self._entries or (

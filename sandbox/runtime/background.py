@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from sandbox.errors import JevboxError, SandboxLost
 from sandbox.policy.rules import Network
 from sandbox.runtime import container
+from sandbox.runtime.attachments import Attachments
 from sandbox.runtime.guest import wire
 from sandbox.runtime.result import Clip, CommandResult
 from sandbox.runtime.spec import Spec
@@ -83,11 +84,12 @@ class BackgroundCommand:
 
 
 def _beside(spec: Spec, sandbox: str) -> Spec:
-    """The sandbox's image, user, variables and limits, with a read-only stage and no proxy."""
+    """The sandbox's image, user, variables and limits, with a read-only stage, and nothing else."""
     mounts = [m for m in spec.mounts if m.target == wire.WORKSPACE or not m.writable]
     return replace(
         spec,
         mounts=[replace(mount, writable=False) for mount in mounts],
         network=Network(),
+        attachments=Attachments(),
         beside=sandbox,
     )

@@ -67,9 +67,11 @@ def _arguments(spec: Spec, folder: Path) -> list[str]:
     arguments += ["--proc", "/proc", "--dev", "/dev"]
     for target in ("/tmp", wire.HOME, "/dev/shm"):
         arguments += ["--perms", "1777", "--size", str(spec.limits.tmp), "--tmpfs", target]
+    for target in spec.folders_in_memory():
+        arguments += ["--perms", "1777", "--dir", target]
     arguments += _toolchain(spec)
     for mount in (*container_defaults.mounts(folder), *spec.ordered_mounts()):
-        arguments += _bind(mount.source, mount.target, writable=mount.writable)
+        arguments += _bind(mount.source.absolute(), mount.target, writable=mount.writable)
     arguments += ["--remount-ro", "/dev", "--remount-ro", "/", "--chdir", "/"]
     return [*arguments, "--", sys.executable, *container_defaults.GUEST_ARGUMENTS]
 

@@ -16,17 +16,19 @@ from sandbox.errors import FileError, InputError, SandboxLost
 from sandbox.runtime import container_defaults
 from sandbox.runtime.guest import wire
 from sandbox.runtime.limits import limit_hit
+from sandbox.runtime.pausing import Pauses
 from sandbox.runtime.result import Clip, CommandResult
 from sandbox.runtime.spec import Spec
 from sandbox.runtime.stream import TICK, FrameStream, Started, check_deadline, garbled
 
 if TYPE_CHECKING:
-    from sandbox.runtime.proxy import Proxy
+    from sandbox.runtime.ports import Ports
 
 MAX_OUTPUT = 1 << 20
 GRACE = 20.0  # how long past a deadline the guest may stay mute
 _TIMEOUT = 90.0  # for starting, and for moving a file
 _LONGEST_ARGUMENT = 128 << 10
+_TERM = "xterm-256color"
 
 # A waiting bash runs its command through `eval`. Text that could tell gets a `bash -c` of its own.
 _NEEDS_OWN_BASH = re.compile(r"eval|trap|BASH_|xtrace|verbose|\bset\b[^\n;]{0,40}-\w{0,9}[xv]|\$_")
@@ -35,17 +37,21 @@ Listener = Callable[[bytes], None]
 
 
 class Channel(AbstractContextManager["Channel"]):
-    """Requests to one guest, one at a time. `interrupt` and `close` may come from any thread."""
+    """Requests to one guest, one at a time.
+
+    `interrupt`, `paused`, `send_keys`, `resize` and `close` may come from any thread.
+    """
 
     def __init__(self, guest: Started, spec: Spec, *, cgroups: bool, container: str = "") -> None:
         self.container = container  # the engine's id for it, under Docker
         self._guest, self._spec, self._cgroups = guest, spec, cgroups
         self._stream = FrameStream(guest)
-        self._proxy: Proxy | None = None
+        self._pauses = Pauses(self._stream)
+        self._ports: Ports | None = None
         self._turn = threading.Lock()
         self._ending = threading.RLock()
         self._turn_holder: int | None = None
-        self._running = self._closing = self._ended = False
+        self._running = self._on_terminal = self._closing = self._ended = False
         self._give_up_at = 0.0
 
     def handshake(
@@ -56,14 +62,16 @@ class Channel(AbstractContextManager["Channel"]):
         env = {**container_defaults.ENV, **spec.env}
         with self._request():
             _check_arguments([], env)
-            if spec.network.allow:
-                from sandbox.runtime.proxy import Proxy
+            attached = spec.attachments
+            if spec.network.allow or attached.ask_host or attached.endpoints or attached.publish:
+                from sandbox.runtime.ports import Ports
 
-                self._proxy = Proxy(spec.network.allow, spec.on_connection, folder)
-                env |= self._proxy.env
+                self._ports = Ports(spec, folder)
+                env |= self._ports.env(env)
             settings = {
                 "env": env,
-                "proxy": self._proxy is not None,
+                "listen": self._ports.wanted if self._ports else [],
+                "publish": bool(attached.publish),
                 "user": become,
                 "read_only": spec.beside is not None,
                 "rlimits": {"RLIMIT_CORE": 0, "RLIMIT_FSIZE": spec.limits.file_size, **rlimits},
@@ -72,8 +80,8 @@ class Channel(AbstractContextManager["Channel"]):
             kind, body = self._ask((wire.HELLO, marshal.dumps(settings, 4)))
             if kind != wire.READY:
                 raise SandboxLost(body.decode(errors="replace"))
-            if self._proxy:
-                self._proxy.start()
+            if self._ports:
+                self._ports.start()
 
     @property
     def alive(self) -> bool:
@@ -101,6 +109,7 @@ class Channel(AbstractContextManager["Channel"]):
         on_output: Listener | None = None,
         on_stderr: Listener | None = None,
         watchdog: Callable[[], str | None] | None = None,
+        terminal: tuple[int, int] | None = None,
     ) -> CommandResult:
         """Runs bash text, or an argv. When this returns, all that it started is dead.
 
@@ -108,6 +117,7 @@ class Channel(AbstractContextManager["Channel"]):
         or only stdout if there is an `on_stderr`. `watchdog` is polled while the command runs:
         a string kills the command and becomes the result's `limit`. A listener that raises
         `BrokenPipeError` closes its stream, as a reader that leaves a pipeline does.
+        With a `terminal` of (rows, columns) it runs on a pty, into which `stdin` is typed.
         """
         text = command if isinstance(command, str) else None
         argv = [str(word) for word in command] if text is None else [text]
@@ -116,21 +126,24 @@ class Channel(AbstractContextManager["Channel"]):
         self._check_size(len(stdin) + sum(map(len, argv)))
         if not (text is not None or (argv and argv[0])) or not timeout >= 0 or max_output < 0:
             raise InputError("A command needs a program, and a timeout and cap of zero or more.")
+        if terminal is not None:
+            terminal, on_stderr, env = _size(*terminal), None, {"TERM": _TERM, **env}
         timeout = min(max(float(timeout), 0.001), 1e8)
         warm = text is not None and not (stdin or env) and cwd in (wire.WORKSPACE, ".")
         warm = warm and (len(argv[0]) > _LONGEST_ARGUMENT or not _NEEDS_OWN_BASH.search(argv[0]))
         cap = None if on_output or on_stderr else max_output
-        request = (argv if text is None else str(text), cwd, env, timeout, cap, warm)
+        request = (argv if text is None else str(text), cwd, env, timeout, cap, warm, terminal)
 
         clips = {wire.STDOUT: Clip(max_output), wire.STDERR: Clip(max_output)}
         listeners = {wire.STDOUT: on_output, wire.STDERR: on_stderr or on_output}
         with self._request():
             started = time.monotonic()
-            with self._stream.sending:
+            with self._pauses.lock, self._stream.sending:
                 frames = (wire.RUN, marshal.dumps(request, 4)), (wire.INPUT, stdin)
                 self._stream.send(*frames, deadline=started + _TIMEOUT)
                 self._give_up_at = time.monotonic() + timeout + GRACE
-                self._running = True
+                self._running = self._pauses.running = True
+                self._on_terminal = terminal is not None
             (code, *words), alarm = self._follow(clips, listeners, watchdog)
             if not re.fullmatch(rb"\d{1,3}", code):
                 raise garbled()
@@ -165,7 +178,7 @@ class Channel(AbstractContextManager["Channel"]):
         while True:
             if self._closing:  # `close` came just before this command began
                 self.interrupt()
-            kind, body = self._stream.receive(self._give_up_at) or (None, b"")
+            kind, body = self._pauses.receive(self._give_up_at) or (None, b"")
             if kind == wire.EXITED:
                 return body.split(b" "), alarm
             if kind is not None and kind in clips:
@@ -219,6 +232,23 @@ class Channel(AbstractContextManager["Channel"]):
                 self._give_up_at = min(self._give_up_at, time.monotonic() + GRACE)
                 self._stream.send((wire.INTERRUPT, b""), deadline=self._give_up_at)
 
+    def paused(self) -> AbstractContextManager[None]:
+        """Within this block the running command's processes are stopped, and no command starts."""
+        return self._pauses.paused()
+
+    def send_keys(self, data: bytes) -> None:
+        """Types into the running command's terminal. Without one, the keys are dropped."""
+        for start in range(0, len(data), wire.CHUNK):
+            self._tell_terminal(wire.KEYS, data[start : start + wire.CHUNK])
+
+    def resize(self, rows: int, columns: int) -> None:
+        self._tell_terminal(wire.RESIZE, marshal.dumps(_size(rows, columns), 4))
+
+    def _tell_terminal(self, kind: bytes, body: bytes) -> None:
+        with self._stream.sending, suppress(SandboxLost):  # `run` will find that out for itself
+            if self._running and self._on_terminal:
+                self._stream.send((kind, body), deadline=self._give_up_at)
+
     def close(self) -> None:
         """Returns once no process runs in the sandbox. The engine's tidying is not waited for."""
         self._closing = True
@@ -254,6 +284,8 @@ class Channel(AbstractContextManager["Channel"]):
                 raise
             finally:
                 self._running, self._turn_holder = False, None
+                with self._pauses.lock:  # a pause may still be owed its answer
+                    self._pauses.running = False
 
     def _ask(self, *frames: tuple[bytes, bytes], seconds: float = _TIMEOUT) -> tuple[bytes, bytes]:
         deadline = time.monotonic() + seconds
@@ -269,8 +301,8 @@ class Channel(AbstractContextManager["Channel"]):
         with self._ending:
             if not self._ended:
                 self._ended = True
-                if self._proxy:
-                    self._proxy.close()
+                if self._ports:
+                    self._ports.close()
                 finish()
 
     def _check_size(self, size: int) -> None:
@@ -280,6 +312,12 @@ class Channel(AbstractContextManager["Channel"]):
                 f"{size} bytes is too much to pass into the sandbox. The most is {most}: "
                 "a quarter of its memory limit, up to 1 GiB."
             )
+
+
+def _size(rows: int, columns: int) -> tuple[int, int]:
+    if not all(type(each) is int and 0 <= each < 1 << 16 for each in (rows, columns)):
+        raise InputError(f"A terminal cannot have {rows!r} rows and {columns!r} columns.")
+    return rows, columns
 
 
 def _check_arguments(words: Sequence[str], env: Mapping[str, str]) -> None:

@@ -67,7 +67,8 @@ def _config(spec: Spec, image: str, folder: Path, user: tuple[int, int]) -> dict
     config = confined(
         spec, image, user, [*container_defaults.mounts(folder), *spec.ordered_mounts()]
     )
-    config["HostConfig"]["Tmpfs"] = {"/tmp": f"{tmpfs},mode=1777", wire.HOME: f"{tmpfs},mode=700"}
+    private = dict.fromkeys([wire.HOME, *spec.folders_in_memory()], f"{tmpfs},mode=700")
+    config["HostConfig"]["Tmpfs"] = {"/tmp": f"{tmpfs},mode=1777", **private}
     config |= {"Entrypoint": ["python3"], "Cmd": list(container_defaults.GUEST_ARGUMENTS)}
     if spec.beside:
         config["HostConfig"]["NetworkMode"] = f"container:{spec.beside}"

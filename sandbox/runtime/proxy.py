@@ -1,74 +1,52 @@
-"""The only way out of a sandbox: an HTTP proxy on the host that passes listed hosts alone.
-
-The sandbox has no network. Before any command runs, its guest listens on a loopback port there
-and hands that socket over a unix socket, so the proxy accepts the commands' connections itself.
-"""
+"""The only way out of a sandbox: an HTTP proxy on the host that passes listed hosts alone."""
 
 import socket
 from collections.abc import Callable, Iterable
 from http import HTTPStatus
-from pathlib import Path
 
-from sandbox.errors import EngineError
 from sandbox.runtime.allowlist import Allowlist
-from sandbox.runtime.guest import wire
-from sandbox.runtime.relay import TIMEOUT, Connections, Exchange, listen, receive_socket
+from sandbox.runtime.relay import TIMEOUT, Connections, Exchange
 from sandbox.runtime.spec import Connection
 
 _MOST_CONNECTIONS = 64
-_LOCAL = ("localhost", "127.0.0.1", "::1")
 
 
 class Proxy:
     def __init__(
-        self, allow: Iterable[str], report: Callable[[Connection], None] | None, folder: Path
+        self,
+        allow: Iterable[str],
+        report: Callable[[Connection], None] | None,
+        ask: Callable[[str, int], bool] | None,
     ) -> None:
-        self._allowlist = Allowlist(allow)
-        self._report = report or (lambda _: None)
+        self.allowlist = Allowlist(allow)
+        self._report, self._ask = report or (lambda _: None), ask
         self.connections = Connections(_MOST_CONNECTIONS)
-        self._path = folder / wire.PROXY_SOCKET
-        try:
-            self._server = listen(self._path)
-        except OSError as error:
-            raise EngineError(
-                f"`network.allow` needs a unix socket in {folder}: {error}"
-            ) from error
 
-    @property
-    def env(self) -> dict[str, str]:
-        """A loopback name means the sandbox itself, unless it is listed: then it means the host."""
-        direct = ",".join(host for host in _LOCAL if host not in self._allowlist.hosts)
-        return {"no_proxy": direct, "NO_PROXY": direct}
-
-    def start(self) -> None:
-        """Takes the socket that the guest has offered, and serves on it."""
-        self._server.settimeout(TIMEOUT)
-        with self._server, self._server.accept()[0] as guest:
-            listener = receive_socket(guest)
-        self._path.unlink()
-        self.connections.serve(listener, lambda client: _Client(client, self))
-
-    def close(self) -> None:
-        self._server.close()
-        self.connections.close()
+    def serve(self, client: socket.socket) -> None:
+        _Client(client, self)
 
     def dial(self, host: str, port: int) -> socket.socket:
         """Connects, or raises PermissionError if that is not allowed. Reports it either way."""
+        allowlist, how = self.allowlist, ""
+        if not allowlist.lists(host, port) and self._ask and self._ask(host, port):
+            allowlist, how = allowlist.plus(host, port), "approved when asked; "
         try:
-            upstream = self._connect(host, port)
+            upstream = self._connect(allowlist, host, port)
         except OSError as error:
-            self._report(Connection(host, port, not isinstance(error, PermissionError), str(error)))
+            allowed = not isinstance(error, PermissionError)
+            self._report(Connection(host, port, allowed, f"{how}{error}"))
             raise
         try:
-            self._report(Connection(host, port, True, f"connected to {upstream.getpeername()[0]}"))
+            reason = f"{how}connected to {upstream.getpeername()[0]}"
+            self._report(Connection(host, port, True, reason))
         except BaseException:  # what cannot be logged does not pass
             upstream.close()
             raise
         return upstream
 
-    def _connect(self, host: str, port: int) -> socket.socket:
+    def _connect(self, allowlist: Allowlist, host: str, port: int) -> socket.socket:
         # Before any lookup, since a DNS query would itself carry data out.
-        if not self._allowlist.lists(host, port):
+        if not allowlist.lists(host, port):
             raise PermissionError(f"{host}:{port} is not listed in network.allow")
         found = [str(row[4][0]) for row in socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)]
         failure: OSError = PermissionError(
@@ -76,7 +54,7 @@ class Proxy:
             "To reach it, list that address and port in network.allow too"
         )
         for address in found:
-            if self._allowlist.admits(address, port):
+            if allowlist.admits(address, port):
                 try:  # the address that was checked, never the name again
                     return socket.create_connection((address, port), TIMEOUT)
                 except OSError as error:

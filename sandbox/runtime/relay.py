@@ -1,9 +1,10 @@
-"""What the host's two HTTP proxies share: accepting clients, and relaying their bytes."""
+"""What the host's proxies and ports share: accepting clients, and relaying their bytes."""
 
 import os
 import re
 import socket
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler
@@ -15,6 +16,7 @@ from sandbox.runtime.guest import wire
 from sandbox.workspace.folder import opened
 
 TIMEOUT = 30.0  # for a request's head, and for connecting; a tunnel may then idle
+_RETRY = 0.05
 FOR_THE_PROXY = {"host", "connection", "keep-alive", "proxy-connection", "proxy-authorization"}
 
 
@@ -28,6 +30,8 @@ class Connections:
         self._closed = False
 
     def serve(self, listener: socket.socket, handle: Callable[[socket.socket], object]) -> None:
+        with self._lock:  # now, so that no `close` can return with the port still taken
+            self._sockets.add(listener)
         threading.Thread(target=self._accept, args=[listener, handle], daemon=True).start()
 
     def close(self) -> None:
@@ -52,9 +56,14 @@ class Connections:
 
     def _accept(self, listener: socket.socket, handle: Callable[[socket.socket], object]) -> None:
         with self.holding(listener):
-            while self._slots.acquire():
-                client = listener.accept()[0]
-                threading.Thread(target=self._serve, args=[client, handle], daemon=True).start()
+            while self._slots.acquire() and not self._closed:
+                try:
+                    client = listener.accept()[0]
+                    threading.Thread(target=self._serve, args=[client, handle], daemon=True).start()
+                except (OSError, RuntimeError):  # out of descriptors or threads, or closed
+                    # Giving up would free the port, for a command to take over.
+                    self._slots.release()
+                    time.sleep(0 if self._closed else _RETRY)
 
     def _serve(self, client: socket.socket, handle: Callable[[socket.socket], object]) -> None:
         try:
@@ -121,24 +130,30 @@ class Exchange(BaseHTTPRequestHandler):
 
     def _relay(self, upstream: socket.socket) -> None:
         self.close_connection = True
-        for connection in (self.connection, upstream):
-            connection.settimeout(None)
-        upstream.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        sender = threading.Thread(target=self._send, args=[upstream], daemon=True)
-        sender.start()
-        try:
-            while data := upstream.recv(wire.CHUNK):
-                self.connection.sendall(data)
-        finally:
-            _shut(self.connection)
-            _shut(upstream)
-            sender.join()
+        splice(self.connection, self.rfile.read1, upstream)  # type: ignore[attr-defined,unused-ignore]
 
-    def _send(self, upstream: socket.socket) -> None:
+
+def splice(client: socket.socket, read: Callable[[int], bytes], server: socket.socket) -> None:
+    """Relay both ways until the server has finished. `read` gives the client's bytes."""
+
+    def send() -> None:
         with suppress(OSError):
-            while data := self.rfile.read1(wire.CHUNK):  # type: ignore[attr-defined,unused-ignore]
-                upstream.sendall(data)
-        _shut(upstream, socket.SHUT_WR)
+            while data := read(wire.CHUNK):
+                server.sendall(data)
+        _shut(server, socket.SHUT_WR)
+
+    for connection in (client, server):
+        connection.settimeout(None)
+    server.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    sender = threading.Thread(target=send, daemon=True)
+    sender.start()
+    try:
+        while data := server.recv(wire.CHUNK):
+            client.sendall(data)
+    finally:
+        _shut(client)
+        _shut(server)
+        sender.join()
 
 
 def listen(path: Path, kind: socket.SocketKind = socket.SOCK_STREAM) -> socket.socket:

@@ -3,21 +3,17 @@
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from sandbox.policy.rules import Limits, Network
+from sandbox.runtime.attachments import Attachments
+from sandbox.runtime.attachments import Mount as Mount
+from sandbox.runtime.guest import wire
 
 Progress = Callable[[str], None]
 
 # The customary id of "some unprivileged user", which no account on the host should have.
 _UNPRIVILEGED = 65532
-
-
-@dataclass(frozen=True)
-class Mount:
-    source: Path
-    target: str
-    writable: bool = False
 
 
 @dataclass(frozen=True)
@@ -42,13 +38,28 @@ class Spec:
     hidden: tuple[Path, ...] = ()  # host folders that bwrap must not expose
     hosts: tuple[str, ...] = ()  # further names for 127.0.0.1
     beside: str | None = None  # for a background command, the container whose loopback it shares
+    attachments: Attachments = field(default_factory=Attachments)
     on_connection: Callable[[Connection], None] | None = None
     progress: Progress | None = None  # hears of an image being built or pulled
     meanwhile: Callable[[], object] = lambda: None  # work to do while the guest's Python starts
 
     def ordered_mounts(self) -> list[Mount]:
         """Outer ones first, so that none covers another."""
-        return sorted(self.mounts, key=lambda mount: mount.target.rstrip("/").count("/"))
+        mounts = (*self.mounts, *self.attachments.mounts)
+        return sorted(mounts, key=lambda mount: mount.target.rstrip("/").count("/"))
+
+    def folders_in_memory(self) -> list[str]:
+        """The folders on the way to a mount in /tmp or the home, which must stay writable."""
+        targets = [PurePosixPath(mount.target) for mount in self.attachments.mounts]
+        return sorted(
+            {
+                str(folder)
+                for target in targets
+                for folder in target.parents
+                if str(folder).startswith(("/tmp/", f"{wire.HOME}/"))
+                and not any(map(folder.is_relative_to, targets))
+            }
+        )
 
 
 def stage_owner() -> tuple[int, int]:

@@ -47,6 +47,11 @@ class Folder:
         finally:
             os.close(at)
 
+    @contextmanager
+    def open(self, folder: str) -> Iterator[int]:
+        with self.beside(f"{folder}/" if folder else "") as (at, _):
+            yield at
+
     def stat(self, path: str) -> os.stat_result | None:
         with ignoring(_ABSENT), self.beside(path) as (at, name):
             return os.lstat(name, dir_fd=at)
@@ -66,11 +71,10 @@ class Folder:
         content = self.read(path)
         return content.entry() if content else None
 
-    def chmod(self, path: str, bits: int) -> None:
-        """Set the mode of a plain file. Anything else is left alone."""
+    def chmod(self, path: str, bits: int, *, folder: bool = False) -> None:
+        """Set the mode of a plain file, or else of a `folder`. Anything else is left alone."""
         with ignoring(_ABSENT), self.beside(path) as (at, name):
-            if stat.S_ISREG(os.lstat(name, dir_fd=at).st_mode):
-                os.chmod(name, bits, dir_fd=at)
+            _chmod_at(at, name, bits, stat.S_IFDIR if folder else stat.S_IFREG)
 
     def make(self, folder: str) -> None:
         with self.beside(folder + "/", create=True):
@@ -91,10 +95,10 @@ class Folder:
                 raise
 
     def remove(self, path: str) -> None:
-        if self.is_folder(path):
-            remove_tree(f"{self.root}/{path}")
-        else:
-            with ignoring(_ABSENT), self.beside(path) as (at, name):
+        with ignoring(_ABSENT), self.beside(path) as (at, name):
+            if stat.S_ISDIR(os.lstat(name, dir_fd=at).st_mode):
+                remove_tree(name, at)
+            else:
                 os.unlink(name, dir_fd=at)
 
     def remove_if_empty(self, folder: str) -> None:
@@ -118,17 +122,32 @@ def read_at(at: int, name: str, path: str) -> Content | None:
         return None
     if mode == LINK:
         return Content(os.readlink(os.fsencode(name), dir_fd=at), LINK)
-    if found.st_size > MAX_FILE:
-        raise FileError(f"{shown(path)} is larger than {MAX_FILE >> 30} GiB. Hide or ignore it.")
     # The flags cover a swap for a link or FIFO since the lstat.
     file = os.open(name, OPEN_FILE, dir_fd=at)
     try:
-        parts = []
-        while part := os.read(file, max(found.st_size, 4096)):
+        found = os.fstat(file)
+        if not stat.S_ISREG(found.st_mode):
+            return None
+        parts: list[bytes] = []
+        size = 0
+        while max(size, found.st_size) <= MAX_FILE:  # it may grow for as long as we read
+            if not (part := os.read(file, max(found.st_size, 4096))):
+                return Content(b"".join(parts), mode)
             parts.append(part)
+            size += len(part)
     finally:
         os.close(file)
-    return Content(b"".join(parts), mode)
+    raise FileError(f"{shown(path)} is larger than {MAX_FILE >> 30} GiB. Hide or ignore it.")
+
+
+def _chmod_at(at: int | None, name: str, bits: int, kind: int) -> None:
+    """A plain `chmod` would follow a link that has taken the name since we looked."""
+    if not hasattr(os, "O_PATH"):  # not Linux
+        os.chmod(name, bits, dir_fd=at, follow_symlinks=False)
+        return
+    with opened(name, os.O_PATH | os.O_NOFOLLOW, at) as held:
+        if stat.S_IFMT(os.fstat(held).st_mode) == kind:
+            Path(f"/proc/self/fd/{held}").chmod(bits)
 
 
 def create_at(at: int, name: str, content: Content, owner: Owner | None) -> os.stat_result:
@@ -151,13 +170,13 @@ def create_at(at: int, name: str, content: Content, owner: Owner | None) -> os.s
         os.close(file)
 
 
-def remove_tree(top: str) -> None:
+def remove_tree(top: str, inside: int | None = None) -> None:
     """Remove a folder, whatever its permissions and depth, if it is there."""
     with suppress(FileNotFoundError):
-        with _open_up(top, None) as at:
+        with _open_up(top, inside) as at:
             while _empty(at, at, _DEEPEST):
                 pass
-        Path(top).rmdir()
+        os.rmdir(top, dir_fd=inside)
 
 
 def _empty(at: int, top: int, levels: int) -> bool:
@@ -180,7 +199,7 @@ def _empty(at: int, top: int, levels: int) -> bool:
 def _open_up(folder: str, at: int | None) -> AbstractContextManager[int]:
     found = os.lstat(folder, dir_fd=at)
     if os.geteuid() and stat.S_ISDIR(found.st_mode) and found.st_mode & 0o700 != 0o700:
-        os.chmod(folder, 0o700, dir_fd=at)
+        _chmod_at(at, folder, 0o700, stat.S_IFDIR)
     return opened(folder, OPEN_FOLDER, at)
 
 

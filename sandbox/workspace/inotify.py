@@ -3,9 +3,10 @@
 import ctypes
 import io
 import os
+import select
 import struct
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from sandbox.workspace.names import join, within
@@ -23,6 +24,7 @@ class Noticed(NamedTuple):
     touched: set[str]
     complete: bool  # no other file can have changed
     unlinked: set[str]  # those of `touched` that were deleted at some point, and not just renamed
+    named: set[str]  # those that were made, deleted or renamed, and not just written
 
 
 class Notifier:
@@ -37,11 +39,10 @@ class Notifier:
         descriptor = start(os.O_NONBLOCK | os.O_CLOEXEC) if start else -1
         self._queue = io.FileIO(descriptor) if descriptor >= 0 else None
 
-    def watch(self, folders: Iterable[str]) -> None:
-        for folder in folders:
-            if not self._queue:
-                return
-            path = os.fsencode(f"{self._root}/{folder}")
+    def watch(self, folder: str, at: int | None = None) -> None:
+        """Watch a folder. Only if it is open, as `at`, may commands be running."""
+        if self._queue:
+            path = os.fsencode(f"{self._root}/{folder}" if at is None else f"/proc/self/fd/{at}/.")
             watch = self._libc.inotify_add_watch(
                 self._queue.fileno(), path, _WATCHED | _DONT_FOLLOW
             )
@@ -49,9 +50,18 @@ class Notifier:
                 self.close()
             self._folders[watch] = folder
 
+    def has_news(self) -> bool | None:
+        """Whether anything has happened since the last `drain`. None if that cannot be known."""
+        if not self._queue:
+            return None
+        poll = select.poll()
+        poll.register(self._queue, select.POLLIN)
+        return bool(poll.poll(0))
+
     def drain(self) -> Noticed:
         touched: set[str] = set()
         unlinked: set[str] = set()
+        named: set[str] = set()
         new: set[str] = set()
         moving: set[int] = set()
         complete = self._queue is not None
@@ -61,6 +71,8 @@ class Notifier:
                 complete = False
                 continue
             touched.add(path := join(self._folders[watch], name))
+            if mask & (_CREATE | _DELETE | _MOVED_FROM | _MOVED_TO):
+                named.add(path)
             if mask & _DELETE:
                 unlinked.add(path)
             if within(path, ".git"):  # a mount of its own, which no hard link can cross
@@ -74,7 +86,7 @@ class Notifier:
                 moving.add(cookie)
             if mask & _CREATE or (mask & _MOVED_TO and cookie in moving):
                 new.add(path)
-        return Noticed(touched, complete, unlinked)
+        return Noticed(touched, complete, unlinked, named)
 
     def close(self) -> None:
         queue, self._queue = self._queue, None

@@ -3,7 +3,7 @@
 import os
 import stat
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -34,6 +34,10 @@ class Seen(NamedTuple):
         )
 
 
+Enter = Callable[[str, Seen, int], None]
+"""Hears of each folder, with its descriptor, just before it is listed."""
+
+
 def too_deep(path: str) -> bool:
     return len(os.fsencode(path)) > MAX_WALK
 
@@ -43,32 +47,42 @@ def free_space(folder: str) -> int:
     return disk.f_bavail * disk.f_frsize
 
 
-def scan(root: str, tops: Sequence[str]) -> dict[str, Seen]:
-    """Everything under `tops`. Nothing may be running: closed folders are opened up."""
+def scan(root: str, tops: Sequence[str], enter: Enter | None = None) -> dict[str, Seen]:
+    """Everything under `tops`. Closed folders are opened up."""
 
     def blocked(folder: str) -> None:
         if not too_deep(folder):
             raise OSError(f"cannot list {folder!r}")
 
-    return dict(_walk(root, tops, blocked, repair=True))
+    return dict(_walk(root, tops, blocked, enter, repair=True))
 
 
 def _walk(
-    root: str, tops: Sequence[str], blocked: Callable[[str], None], *, repair: bool
+    root: str,
+    tops: Sequence[str],
+    blocked: Callable[[str], None],
+    enter: Enter | None,
+    *,
+    repair: bool,
 ) -> Iterator[tuple[str, Seen]]:
+    """Without `enter`, nothing may be running: folders are then opened by their whole paths."""
+    tree = Folder(root)
     pending = [(top, os.lstat(f"{root}/{top}")) for top in tops]
     while pending:
         folder, found = pending.pop()
-        yield folder, Seen.of(found)
+        yield folder, (seen := Seen.of(found))
+        if not stat.S_ISDIR(found.st_mode):
+            continue
         if too_deep(folder):
             blocked(folder)
             continue
         if repair and found.st_mode & 0o700 != 0o700:
-            Path(root, folder).chmod(stat.S_IMODE(found.st_mode) | 0o700)
+            tree.chmod(folder, stat.S_IMODE(found.st_mode) | 0o700, folder=True)
         try:
-            with opened(f"{root}/{folder}", OPEN_FOLDER) as at:
-                # A running command may have put a link on the way since we listed this folder.
-                for item in list(os.scandir(at)) if os.path.samestat(os.fstat(at), found) else ():
+            with tree.open(folder) if enter else opened(f"{root}/{folder}", OPEN_FOLDER) as at:
+                if enter:
+                    enter(folder, seen, at)
+                for item in list(os.scandir(at)):
                     try:
                         inner = item.stat(follow_symlinks=False)
                     except FileNotFoundError:
@@ -81,6 +95,17 @@ def _walk(
             blocked(folder)
 
 
+def measure(root: str, tops: Sequence[str], blocked: Callable[[str], None]) -> int:
+    """The cost of everything under `tops`, which commands may be changing."""
+    return sum(each.cost for _, each in _walk(root, tops, blocked, lambda *_: None, repair=False))
+
+
+def cost_of(places: Sequence[Path], blocked: Callable[[str], None] = lambda _: None) -> int:
+    """The cost of files and folders outside the stage."""
+    there = (place for place in places if os.path.lexists(place))
+    return sum(measure(str(place.parent), [place.name], blocked) for place in there)
+
+
 class Inventory:
     def __init__(self, root: str, tops: Sequence[str], seen: dict[str, Seen], clock: Path) -> None:
         self._root, self._tops, self._clock = root, tops, clock
@@ -90,20 +115,29 @@ class Inventory:
         """The inode that left each path without being seen deleted. The audit clears this."""
         self._notifier = Notifier(root)
         self._recent: set[str] = set()
+        self._behind = False  # an update failed, and what it had been told is lost
+        self.has_news = self._notifier.has_news
+        self._watch(seen)
         self._notice(set(seen))
 
-    def update(self, *, full: bool = False) -> dict[str, int]:
-        """Each path that may have changed since the last call, with its growth in bytes."""
-        touched, complete, unlinked = self._notifier.drain()
-        complete = complete and not full
+    def update(self, *, full: bool = False, live: bool = False) -> dict[str, int]:
+        """Each path that may have changed since the last call, with its growth in bytes.
+
+        It is `live` if a command may be changing the stage meanwhile.
+        """
+        touched, complete, unlinked, named = self._notifier.drain()
+        complete = complete and not (full or self._behind)
         if complete and not touched:
             return {}
+        self._behind = True
         folder = Folder(self._root)
         now = {}
         if complete:
             now = {path: Seen.of(found) for path in touched if (found := folder.stat(path))}
-        if not complete or any(each.links > 1 for each in now.values()):
-            now = scan(self._root, self._tops)
+        # A file that is still open reports its writes under a name that it may have lost.
+        nameless = live and any(p not in now and p not in self.seen for p in touched - named)
+        if not complete or nameless or any(each.links > 1 for each in now.values()):
+            now = scan(self._root, self._tops, self._watch_if_new if live else None)
             touched |= {path for path, each in now.items() if self.seen.get(path) != each}
             touched |= self._recent | (self.seen.keys() - now.keys())
         growth = {}
@@ -115,16 +149,19 @@ class Inventory:
                 self.renamed.setdefault(path, before.inode)
             growth[path] = (after.cost if after else 0) - (before.cost if before else 0)
         self.cost += sum(growth.values())
+        if not live:
+            self._watch(touched)
         self._notice(touched)
+        self._behind = False
         return growth
 
     def is_folder(self, path: str) -> bool:
         return path in self.seen and stat.S_ISDIR(self.seen[path].mode)
 
-    def outgrown(self, most: int) -> Callable[[], bool]:
-        """A check to poll while one command runs: does the stage cost more than `most`?"""
+    def outgrown(self, most: int, beside: Sequence[Path] = ()) -> Callable[[], bool]:
+        """A check to poll during one command: do the stage and `beside` cost more than `most`?"""
         due, free, floor = 0.0, 0, 0
-        room = most - self.cost
+        room = most - self.cost - cost_of(beside)
         pause = max(0.25, len(self.seen) / 10_000)  # keeps walking to a small share of the time
 
         def check() -> bool:
@@ -136,8 +173,8 @@ class Inventory:
             if started < due and free - free_now <= room:
                 return False
             unseen: list[str] = []
-            walk = _walk(self._root, self._tops, unseen.append, repair=False)
-            room = most - sum(each.cost for _, each in walk)
+            room = most - measure(self._root, self._tops, unseen.append)
+            room -= cost_of(beside, unseen.append)
             due, free = started + max(pause, 20 * (time.monotonic() - started)), free_now
             if not unseen:
                 floor = free_now - room
@@ -149,8 +186,17 @@ class Inventory:
     def close(self) -> None:
         self._notifier.close()
 
+    def _watch(self, paths: Iterable[str]) -> None:
+        for path in paths:
+            if self.is_folder(path) and not too_deep(path):
+                self._notifier.watch(path)
+
+    def _watch_if_new(self, folder: str, now: Seen, at: int) -> None:
+        """Before it is listed, so that no change can fall between the two."""
+        if self.seen.get(folder) != now or folder in self._recent:
+            self._notifier.watch(folder, at)
+
     def _notice(self, paths: set[str]) -> None:
-        self._notifier.watch(path for path in paths if self.is_folder(path) and not too_deep(path))
         # A file changed again within one tick of the file system's clock would look the same.
         self._clock.touch()
         tick = self._clock.stat().st_ctime_ns

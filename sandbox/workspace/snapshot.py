@@ -70,6 +70,9 @@ class Snapshot(Mapping[str, Entry | None]):
     def id(self) -> str:
         return digest(self.to_json())
 
+    def differences(self, other: "Snapshot") -> tuple[str, ...]:
+        return tuple(sorted({path for path, _ in self._changes.items() ^ other._changes.items()}))
+
     def to_json(self) -> bytes:
         return json.dumps(self._changes, separators=(",", ":")).encode()
 

@@ -1,23 +1,24 @@
 """A stage: the private copy that commands work in, and the audit that follows each of them.
 
-Only the disk watchdog may look at a stage while a command runs.
+Only the disk watchdog and a checkpoint may look at a stage while a command runs.
 """
 
 import os
 import stat
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from sandbox.errors import Refused
+from sandbox.errors import FileError, Refused
 from sandbox.policy import Policy
 from sandbox.workspace import child_process, layout, moves, rules
 from sandbox.workspace.baseline import Baseline
 from sandbox.workspace.folder import MAX_FILE, Folder, Owner, storing
-from sandbox.workspace.inventory import Inventory, too_deep
+from sandbox.workspace.inventory import Inventory, cost_of, too_deep
 from sandbox.workspace.leftovers import Leftovers
 from sandbox.workspace.names import ancestors, folders_of, shown, within
-from sandbox.workspace.snapshot import LINK, PLAIN, Content, Snapshot, git_mode
+from sandbox.workspace.snapshot import LINK, PLAIN, Content, Entry, Snapshot, git_mode
 from sandbox.workspace.store import Store
 
 
@@ -46,6 +47,10 @@ class Stage:
         self._folder = folder
         self._fixed = {"", *self.writable, *folders_of(self.writable)}
         self._unjudged: set[str] = set()
+        self._beside: list[Path] = []
+        self._cost_beside = 0  # at the start
+        self._checkpointed = False  # since the last audit
+        self._unfinished = False  # the last checkpoint gave up
         self._git_used = False
         self._head = baseline.commit
         with storing(store.home):
@@ -87,27 +92,64 @@ class Stage:
             or self.baseline.ignores(path)
         )
 
+    def count_growth_of(self, places: Sequence[Path]) -> None:
+        """Have the watchdog count what commands add to these files or folders outside the stage."""
+        self._beside = [place.resolve() for place in places]
+        self._cost_beside = cost_of(self._beside)
+
     def watchdog(self) -> Callable[[], str | None]:
-        outgrown = self._inventory.outgrown(self._most)
+        outgrown = self._inventory.outgrown(self._most + self._cost_beside, self._beside)
         return lambda: self._disk_limit() if outgrown() else None
 
     def audit(self, *, full: bool = False) -> Audit:
         """Revert what may not last, and record the rest in the snapshot."""
+        reverted: dict[str, str] = {}
         with storing(self.store.home):
-            growth = self._look(full=full)
+            # What a checkpoint saw, it saw with files open and perhaps with a program running.
+            growth = self._look(full=full or self._checkpointed)
+            self._checkpointed = self._unfinished = False
             if not self._unjudged:
                 return Audit()
-            reverted = self._shrink(growth)
-            limit = self._disk_limit() if reverted else None
-            if reverted:
-                self._look()
-            self._unjudged |= self.leftovers.find_environments(self._unjudged, self.snapshot)
-            reverted |= self._revert_refused()
+            limit = self._revert(growth, reverted, live=False)
             self._look()
-            changed = self._record()
-            self.leftovers.update(self._unjudged, self.snapshot, self.is_throwaway)
+            changed = self._record(self._read_changes(live=False))
         self._settle()  # not before: a full disk must not let a change slip by
-        return Audit(changed, tuple((shown(p), why) for p, why in sorted(reverted.items())), limit)
+        return Audit(changed, _listed(reverted), limit)
+
+    def is_unchanged(self) -> bool:
+        """Whether a checkpoint is known to have nothing to do. Looks at no file."""
+        return not self._unfinished and self._inventory.has_news() is False
+
+    def checkpoint(self) -> Audit:
+        """An audit during a command, which should be stopped, but is not trusted to be.
+
+        If the stage changes meanwhile, the snapshot stays as it was, and the next audit takes over.
+        """
+        reverted: dict[str, str] = {}
+        changed: tuple[str, ...] = ()
+        limit = None
+        self._checkpointed = self._unfinished = True
+        # These are how a change under our hands shows. If the disk is at fault, the audit says so.
+        with suppress(OSError, FileError, Refused):
+            limit = self._revert(self._look(live=True), reverted, live=True)
+            late = set(self._look(live=True)) - self._fixed
+            changes = self._read_changes(live=True)
+            if not self._inventory.has_news():
+                changed = self._record(changes)
+                self._settle()
+                self._unjudged |= late  # our own reverts, unless something ran
+                self._unfinished = False
+        return Audit(changed, _listed(reverted), limit)
+
+    def _revert(self, growth: dict[str, int], reverted: dict[str, str], live: bool) -> str | None:
+        """Adds to `reverted`, even if it then fails. Returns the disk limit, if that was hit."""
+        reverted |= self._shrink(growth)
+        limit = self._disk_limit() if reverted else None
+        if reverted:
+            self._look(live=live)
+        self._unjudged |= self.leftovers.find_environments(self._unjudged, self.snapshot)
+        reverted |= self._revert_refused()
+        return limit
 
     def change(self, path: str, content: Content | None) -> Audit:
         """Write or delete one file. The content is stored first, so a full disk changes nothing."""
@@ -159,8 +201,8 @@ class Stage:
             if self._inventory.is_folder(path) and not self.is_throwaway(path):
                 self.tree.remove_if_empty(path)
 
-    def _look(self, *, full: bool = False) -> dict[str, int]:
-        if growth := self._inventory.update(full=full):
+    def _look(self, *, full: bool = False, live: bool = False) -> dict[str, int]:
+        if growth := self._inventory.update(full=full, live=live):
             self._unjudged |= growth.keys() - self._fixed
             self._git_used = self._git_used or any(path.startswith(".git/") for path in growth)
         return growth
@@ -281,9 +323,9 @@ class Stage:
         if found and found.st_nlink > 1 and (content := self.tree.read(path)):
             self.tree.put(path, content)  # or a later write under the other name would go unseen
 
-    def _record(self) -> tuple[str, ...]:
-        changes = dict(self.snapshot)
-        changed = []
+    def _read_changes(self, live: bool) -> dict[str, Entry | None]:
+        """Store each file that differs from the snapshot, and give its entry."""
+        changes: dict[str, Entry | None] = {}
         for path in sorted(self._unjudged):
             if self.is_throwaway(path):
                 continue
@@ -291,16 +333,31 @@ class Stage:
             entry = content.entry() if content else None
             if entry == self.baseline.entry(path, self.snapshot):
                 continue
-            changed.append(path)
-            if entry == self.baseline.entry(path):
-                del changes[path]
-            else:
-                changes[path] = self.store.keep(content) if content else None
-        if changed:
-            snapshot = Snapshot(changes)
+            if entry != self.baseline.entry(path):
+                if live:  # it may no longer be what was judged
+                    self._check(path, content)
+                if content:
+                    self.store.keep(content)
+            changes[path] = entry
+        return changes
+
+    def _check(self, path: str, content: Content | None) -> None:
+        rules.check_path(path, self.baseline, self.policy)
+        if content:
+            rules.check_git_folder(path, self.tree.stat, self.policy)
+            rules.check_content(path, content, self.baseline, self.policy)
+
+    def _record(self, changes: dict[str, Entry | None]) -> tuple[str, ...]:
+        if changes:
+            merged = {**self.snapshot, **changes}
+            for path, entry in changes.items():
+                if entry == self.baseline.entry(path):
+                    del merged[path]
+            snapshot = Snapshot(merged)
             self.store.save(snapshot)
             self.snapshot = snapshot
-        return tuple(changed)
+        self.leftovers.update(self._unjudged, self.snapshot, self.is_throwaway)
+        return tuple(changes)
 
     def _put_back(self, paths: Iterable[str]) -> None:
         """Make these paths what the snapshot says, whatever is in their way."""
@@ -319,3 +376,7 @@ class Stage:
             or folder in self.baseline.folders
             or any(within(path, folder) for path, entry in self.snapshot.items() if entry)
         )
+
+
+def _listed(reverted: dict[str, str]) -> tuple[tuple[str, str], ...]:
+    return tuple((shown(path), why) for path, why in sorted(reverted.items()))

@@ -91,7 +91,7 @@ def test_the_guest_is_python_3_7_and_imports_only_the_standard_library():
             if isinstance(node, ast.Import):
                 assert {alias.name for alias in node.names} <= sys.stdlib_module_names
             elif isinstance(node, ast.ImportFrom):
-                assert node.level == 1 or node.module == "__future__"
+                assert node.level == 1 or node.module in ("__future__", "collections.abc")
 
 
 def test_the_guest_refuses_to_run_as_any_process_but_the_first():

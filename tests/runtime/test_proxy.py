@@ -114,14 +114,14 @@ def test_a_listed_host_that_is_down_is_a_bad_gateway(world):
 def test_a_malformed_request_gets_400_and_goes_nowhere(world, line):
     world.log.clear()
     talk = (
-        f"exec 3<>/dev/tcp/127.0.0.1/${{http_proxy##*:}}; printf '{line}\\r\\n\\r\\n' >&3; cat <&3"
+        f"exec 3<>/dev/tcp/127.0.0.2/${{http_proxy##*:}}; printf '{line}\\r\\n\\r\\n' >&3; cat <&3"
     )
     assert sh(world.box, talk).stdout.startswith("HTTP/1.0 400")
     assert world.log == []
 
 
 def test_only_loopback_names_that_are_not_listed_bypass_the_proxy(world):
-    assert sh(world.box, "echo $no_proxy; ls /run/jevbox/*.sock").stdout == "::1\n"
+    assert sh(world.box, "echo $no_proxy; ls /run/jevbox/*.sock").stdout == "::1,127.0.0.2\n"
 
 
 @pytest.mark.parametrize(

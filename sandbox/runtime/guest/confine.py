@@ -84,19 +84,6 @@ class OomScore:
         self._set(self._usual)
 
 
-def offer_port() -> int:
-    """Listens on loopback and gives the socket to the host, whose proxy accepts on it."""
-    import socket
-
-    with socket.socket() as listener, socket.socket(socket.AF_UNIX) as host:
-        listener.bind(("127.0.0.1", 0))
-        listener.listen(128)
-        host.connect(f"{wire.RUNTIME_FOLDER}/{wire.PROXY_SOCKET}")
-        descriptor = bytes(ctypes.c_int(listener.fileno()))
-        host.sendmsg([b"."], [(socket.SOL_SOCKET, socket.SCM_RIGHTS, descriptor)])
-        return int(listener.getsockname()[1])
-
-
 class LimitCounters:
     """Tells which limits were hit since it was last asked."""
 

@@ -10,44 +10,14 @@ import stat
 import sys
 import time
 
-from . import process, wire
-from .confine import LimitCounters, OomScore, confine, offer_port
+from . import pause, process, wire
+from .confine import LimitCounters, OomScore, confine
+from .host import Host
 from .process import Process
 
 _HELLO_SECONDS = 120
 _FLUSH_SECONDS = 0.3  # for a pipeline's filters, after a timeout
-_PROXY_VARIABLES = ("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY")
-
-
-class Host:
-    """Our end of the channel: stdin and stdout."""
-
-    def __init__(self) -> None:
-        self._unsent = bytearray()
-
-    def receive(self) -> tuple[bytes, bytearray]:
-        header = self._read(wire.HEADER)
-        return bytes(header[:1]), self._read(int.from_bytes(header[1:], "big"))
-
-    def _read(self, count: int) -> bytearray:
-        data = bytearray()
-        while len(data) < count:
-            piece = os.read(0, min(count - len(data), 1 << 20))
-            if not piece:
-                os._exit(0)  # the host is gone, and our end is the end of every process here
-            data += piece
-        return data
-
-    def send(self, kind: bytes, body: bytes | bytearray = b"") -> None:
-        for start in range(0, len(body) or 1, wire.CHUNK):
-            piece = body[start : start + wire.CHUNK]
-            self._unsent += wire.header(kind, len(piece)) + piece
-            if len(self._unsent) >= wire.CHUNK:
-                self.flush()
-
-    def flush(self) -> None:
-        while self._unsent:
-            del self._unsent[: os.write(1, self._unsent)]
+_MOST_UNREAD_KEYS = 16 << 20
 
 
 class Output:
@@ -84,6 +54,7 @@ class Guest:
         self._waiting: Process | None = None
         self._deadline = float("inf")
         self._endings: list[bytes] = []
+        self._stopped: list[int] = []
         self._signals, wake = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         _signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
         _signal.signal(_signal.SIGCHLD, lambda *_: None)
@@ -105,6 +76,8 @@ class Guest:
                     self._host.send(wire.DONE)
                 except OSError as error:
                     self._host.send(wire.FAILED, os.fsencode(error.strerror or str(error)))
+            elif kind == wire.STOP:
+                self._host.send(wire.STOPPED)
             elif kind == wire.QUIT:
                 process.end_all()
                 self._host.send(wire.DONE)
@@ -119,6 +92,7 @@ class Guest:
         timeout: float,
         cap: int | None,
         warm: bool,
+        size: tuple[int, int] | None,
     ) -> None:
         feed = self._host.receive()[1]
         child, self._waiting = self._waiting, None
@@ -128,10 +102,10 @@ class Guest:
             if child:
                 process.end_all()
                 child.close()
-            child = self._start(command, cwd, {**self._env, **env}, fed=bool(feed))
+            child = self._start(command, cwd, {**self._env, **env}, bool(feed), size)
             if child is None:
                 return
-        self._endings = []
+        self._endings, self._stopped = [], []
         self._deadline = time.monotonic() + timeout
         _signal.setitimer(_signal.ITIMER_REAL, timeout, 0.1)
         code = self._watch(child, feed, cap)
@@ -140,7 +114,12 @@ class Guest:
         self._host.send(wire.EXITED, b" ".join([b"%d" % code, *words]))
 
     def _start(
-        self, command: str | list[str], cwd: str, env: dict[str, str], fed: bool
+        self,
+        command: str | list[str],
+        cwd: str,
+        env: dict[str, str],
+        fed: bool,
+        size: tuple[int, int] | None,
     ) -> Process | None:
         """Starts a command, or tells the host why not, as a shell would."""
         argv = ["bash", "-c", "--", command] if isinstance(command, str) else command
@@ -151,8 +130,13 @@ class Guest:
             path = self._bash if isinstance(command, str) else process.which(subject, env)
             if path is None:
                 raise FileNotFoundError(0, "command not found")
+            env = {**env, "PWD": os.getcwd()}
             with self._expendable:
-                return Process(path, argv, {**env, "PWD": os.getcwd()}, 0 if fed else None)
+                if size:
+                    from .terminal import Terminal
+
+                    return Terminal(path, argv, env, size)
+                return Process(path, argv, env, 0 if fed else None)
         except OSError as error:
             self._host.send(wire.STDERR, process.complaint(subject, error))
             self._host.send(wire.EXITED, b"%d" % process.failure_code(error))
@@ -165,29 +149,24 @@ class Guest:
             child.stdout: Output(self._host, wire.STDOUT, wire.SKIPPED_STDOUT, room),
             child.stderr: Output(self._host, wire.STDERR, wire.SKIPPED_STDERR, room),
         }
+        outputs.pop(-1, None)  # a terminal has one stream
         if child.feed >= 0:
             os.set_blocking(child.feed, False)
         sources = [0, self._signals, *outputs]
         code = None
         while code is None or (self._endings == [wire.TIMED_OUT] and process.any_left()):
-            if child.feed >= 0:
+            # Keys wait out a pause, since continuing a process would undo a Ctrl-Z.
+            if child.feed >= 0 and not self._stopped:
                 _feed(child, feed)
-            for source in select.select(sources, [child.feed] if child.feed >= 0 else [], [])[0]:
+            hungry = [child.feed] if feed and child.feed >= 0 and not self._stopped else []
+            for source in [0] if self._host.unread else select.select(sources, hungry, [])[0]:
                 if source == 0:
-                    kind, body = self._host.receive()
-                    if kind == wire.HANG_UP:
-                        unread = child.stdout if body == wire.STDOUT else child.stderr
-                        process.hang_up(unread)
-                    else:  # the only other frame that comes while a command runs
-                        self._end(wire.INTERRUPTED)
+                    self._obey(child, feed, *self._host.receive())
                 elif source == self._signals:
                     os.read(source, wire.CHUNK)
                     code = process.exit_code(child.pid) if code is None else code
-                else:
-                    data = os.read(source, wire.CHUNK)
-                    outputs[source].add(data)
-                    if not data:
-                        sources.remove(source)
+                elif _pass_on(source, outputs[source]) == 0:
+                    sources.remove(source)
             if cap is None:
                 self._host.flush()
         self._deadline = float("inf")
@@ -197,9 +176,29 @@ class Guest:
         process.end_all()
         for source, output in outputs.items():
             if source in sources:
-                _drain(source, output)
+                os.set_blocking(source, False)
+                while _pass_on(source, output):
+                    pass
             output.finish()
         return code
+
+    def _obey(self, child: Process, feed: bytearray, kind: bytes, body: bytearray) -> None:
+        """Acts on a frame that comes while a command runs."""
+        if kind == wire.KEYS:
+            feed += body[: max(0, _MOST_UNREAD_KEYS - len(feed))]
+        elif kind == wire.RESIZE:
+            child.resize(*marshal.loads(body))
+        elif kind == wire.STOP:
+            self._stopped = pause.stop_all()
+            self._host.send(wire.STOPPED)
+            self._host.flush()
+        elif kind == wire.CONTINUE:
+            pause.resume(self._stopped)
+            self._stopped = []
+        elif kind == wire.HANG_UP:
+            child.hang_up(bytes(body))
+        else:
+            self._end(wire.INTERRUPTED)
 
     def _check_deadline(self, *_: object) -> None:
         late = time.monotonic() - self._deadline  # a command can send the signal too
@@ -245,22 +244,26 @@ def _unlinked(path: str) -> str:
 
 def _feed(child: Process, data: bytearray) -> None:
     try:
-        del data[: os.write(child.feed, data)]
+        if data:
+            del data[: os.write(child.feed, data)]
     except BlockingIOError:
         return
-    except BrokenPipeError:
+    except OSError:
         data.clear()
-    if not data:
+    if child.ends_input and not data:
         child.end_feed()
 
 
-def _drain(source: int, output: Output) -> None:
-    os.set_blocking(source, False)
+def _pass_on(source: int, output: Output) -> int | None:
+    """Returns how many bytes there were: 0 at the stream's end, and None if there are none yet."""
     try:
-        for data in iter(lambda: os.read(source, wire.CHUNK), b""):
-            output.add(data)
+        data = os.read(source, wire.CHUNK)
     except BlockingIOError:
-        return
+        return None
+    except OSError:  # how a terminal ends
+        return 0
+    output.add(data)
+    return len(data)
 
 
 def main() -> None:
@@ -278,10 +281,15 @@ def main() -> None:
         host.flush()
         return
     env = {"SHELL": bash, **os.environ, **settings["env"], "PWD": wire.WORKSPACE}
-    if settings["proxy"]:
-        env.update(dict.fromkeys(_PROXY_VARIABLES, f"http://127.0.0.1:{offer_port()}"))
+    if settings["listen"] or settings["publish"]:
+        from .ports import Ports
+
+        ports = Ports()
+        env.update(ports.offer(settings["listen"]))
     expendable = OomScore()
     confine(settings["user"], settings["rlimits"])
+    if settings["publish"]:  # not before: only a lone thread can enter a user namespace
+        ports.supply()
     if settings["read_only"]:
         from . import read_only
 

@@ -6,6 +6,10 @@ import os
 
 from . import wire
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
 _SIGKILL, _SIGCONT, _SIGSTOP = 9, 18, 19
 _FILTERS = ["awk", "cat", "cut", "gawk", "grep", "head", "jq", "mawk", "nl", "sed", "sort", "tail"]
 _FILTERS += ["tee", "tr", "uniq"]
@@ -20,6 +24,8 @@ _WAIT = (
 
 class Process:
     """A started program, and our ends of its pipes. `feed` is -1 if it gets no input."""
+
+    ends_input = True  # once all of it is fed
 
     def __init__(self, path: str, argv: list[str], env: dict[str, str], fed_on: int | None) -> None:
         self.stdout, stdout = os.pipe()
@@ -38,6 +44,15 @@ class Process:
         finally:
             for descriptor in theirs.values():
                 os.close(descriptor)
+
+    def resize(self, rows: int, columns: int) -> None:
+        """Pipes have no size."""
+
+    def hang_up(self, stream: bytes) -> None:
+        """Close our end of a stream, so that its writers get SIGPIPE. It then reads as ended."""
+        void = os.open(os.devnull, os.O_RDONLY)
+        os.dup2(void, self.stdout if stream == wire.STDOUT else self.stderr, inheritable=False)
+        os.close(void)
 
     def end_feed(self) -> None:
         if self.feed >= 0:
@@ -92,13 +107,6 @@ def any_left() -> bool:
     return True
 
 
-def hang_up(pipe: int) -> None:
-    """Close our end of a pipe, so that its writers get SIGPIPE. The descriptor reads as ended."""
-    void = os.open(os.devnull, os.O_RDONLY)
-    os.dup2(void, pipe, inheritable=False)
-    os.close(void)
-
-
 def kill_all() -> None:
     """From PID 1 this reaches every other process at once, however it has detached itself."""
     try:
@@ -144,12 +152,24 @@ def _spawn(path: str, argv: list[str], env: dict[str, str], descriptors: dict[in
             return os.posix_spawn(path, argv, env, file_actions=actions, setsid=True)
         except NotImplementedError:  # an old C library has no `setsid`
             pass
+    return fork(path, argv, env, descriptors, lambda: None)
+
+
+def fork(
+    path: str,
+    argv: list[str],
+    env: dict[str, str],
+    descriptors: dict[int, int],
+    prepare: Callable[[], object],
+) -> int:
+    """Starts a program in a new session. `prepare` is called there, once it has its descriptors."""
     pid = os.fork()
     if pid == 0:
         try:
             os.setsid()
             for theirs, ours in descriptors.items():
                 os.dup2(ours, theirs)
+            prepare()
             os.execve(path, argv, env)
         except OSError as error:
             os.write(2, complaint(argv[0], error))

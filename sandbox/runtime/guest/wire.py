@@ -15,6 +15,10 @@ WRITE = b"P"  # a path, then an INPUT frame; answered by DONE
 INPUT = b"I"
 INTERRUPT = b"K"
 HANG_UP = b"U"  # STDOUT or STDERR: its reader has left, so close the command's pipe
+KEYS = b"T"  # typed into the command's terminal
+RESIZE = b"W"  # (rows, columns)
+STOP = b"S"  # stop every process; answered by STOPPED, even if the command has just ended
+CONTINUE = b"C"
 QUIT = b"Q"  # answered by DONE once every other process is dead
 
 # From the guest. Any request may be answered by FAILED, with the reason.
@@ -24,6 +28,7 @@ STDERR = b"e"
 SKIPPED_STDOUT = b"O"  # how many bytes were left out here, in decimal
 SKIPPED_STDERR = b"E"
 EXITED = b"x"  # the exit code, then any of the words below
+STOPPED = b"s"
 DONE = b"d"
 FAILED = b"f"
 
@@ -38,7 +43,8 @@ HOME_FULL = b"home-full"
 WORKSPACE = "/workspace"
 HOME = "/home/sandbox"
 RUNTIME_FOLDER = "/run/jevbox"
-PROXY_SOCKET = "proxy.sock"
+PORTS_SOCKET = "ports.sock"
+ENDPOINTS = "127.0.0.2"  # where the host listens inside a sandbox
 
 
 def header(kind: bytes, length: int) -> bytes:
