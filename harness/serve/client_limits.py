@@ -25,7 +25,8 @@ class ClientLimits:
         task = load_task(Document.of(body, "task"), flags, confine=self.roots)
         # The loaded policy is judged, since `policy` and `extends` bring in files from the roots.
         policy = policy_of(task)
-        for key, used in (("env", policy.env), ("network", policy.network.allow)):
+        network = policy.network.allow or policy.network.endpoints
+        for key, used in (("env", policy.env), ("network", network)):
             if used and not flags.policy:
                 raise InputError(f"task: `{key}` can be set only by the server's own --policy.")
         # A model's name chooses its provider, and so who is sent JEV_API_KEY.

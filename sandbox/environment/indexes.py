@@ -7,11 +7,12 @@ import re
 from pathlib import Path
 
 from sandbox.environment.credentials.host_settings import host_settings
-from sandbox.environment.credentials.logins import Origin, urls
+from sandbox.environment.credentials.logins import urls
 from sandbox.environment.detection.recipe import UNKNOWN
 from sandbox.environment.manifests import Manifests
 from sandbox.environment.plan import Plan
 from sandbox.errors import InputError
+from sandbox.gateway.origins import Origin
 
 _OTHERS = "Another index could give other packages of the same names."
 # `npm ci` takes only what the lock file names.

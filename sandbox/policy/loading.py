@@ -2,7 +2,7 @@
 
 import os
 import posixpath
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,7 @@ from sandbox.document import Document, Location
 from sandbox.errors import InputError
 from sandbox.policy.matching import check_rule
 from sandbox.policy.paths import under
-from sandbox.policy.rules import Limits, Network, Rule, Rules
+from sandbox.policy.rules import Endpoint, Limits, Network, Rule, Rules
 from sandbox.policy.spec import PolicySpec, RuleSpec
 from sandbox.shell.braces import expand_braces
 from sandbox.wording import advice
@@ -129,7 +129,24 @@ def resolve(parts: Sequence[Layer], workspace: Path | None) -> Rules:
     sources = [layer.document.path for layer in parts if layer.document.path]
     hosts = dict.fromkeys(host for spec in specs if spec.network for host in spec.network.allow)
     env = dict.fromkeys(name for spec in specs for name in spec.env)
-    return Rules(lists, limits, Network(tuple(hosts)), tuple(env), tuple(map(str, sources)))
+    network = Network(tuple(hosts), _endpoints(parts, env))
+    return Rules(lists, limits, network, tuple(env), tuple(map(str, sources)))
+
+
+def _endpoints(parts: Sequence[Layer], passed_in: Collection[str]) -> tuple[Endpoint, ...]:
+    found: dict[str, Endpoint] = {}
+    for layer in parts:
+        for index, spec in enumerate(layer.spec.network.endpoints if layer.spec.network else ()):
+            source = layer.where("network", "endpoints", index)
+            if spec.secret_env in passed_in:
+                raise InputError(
+                    f"{source}: `env` passes {spec.secret_env} into the sandbox. Take it out of "
+                    "`env`, so that it stays on the host."
+                )
+            if other := found.get(spec.url_env):
+                raise InputError(f"{source}: {spec.url_env} is already used at {other.source}.")
+            found[spec.url_env] = Endpoint(**spec.model_dump(), source=source)
+    return tuple(found.values())
 
 
 def _lists(layer: Layer, workspace: Path | None) -> Iterator[tuple[str, tuple[Rule, ...]]]:

@@ -20,8 +20,22 @@ class Limits:
 
 
 @dataclass(frozen=True, slots=True)
+class Endpoint:
+    """A server that the sandbox reaches through a gateway, which adds a secret of the host's."""
+
+    url: str
+    header: str
+    scheme: str  # what comes before the secret in the header, if anything
+    secret_env: str  # the host's variable that holds the secret
+    url_env: str  # the sandbox's variable that holds the gateway's URL
+    allow: tuple[str, ...]  # "METHOD /path"
+    source: str = FOR_THIS_RUN
+
+
+@dataclass(frozen=True, slots=True)
 class Network:
     allow: tuple[str, ...] = ()  # "host:port"
+    endpoints: tuple[Endpoint, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,7 +67,7 @@ class Rules:
         return self.lists.get(key, ())
 
     def to_json(self) -> str:
-        data = {
+        data: dict[str, object] = {
             "lists": {
                 key: [(r.text, r.source, r.reason, r.syntax, r.steps) for r in rules]
                 for key, rules in self.lists.items()
@@ -63,6 +77,8 @@ class Rules:
             "env": self.env,
             "sources": self.sources,
         }
+        if self.network.endpoints:
+            data["endpoints"] = [asdict(endpoint) for endpoint in self.network.endpoints]
         return json.dumps(data, sort_keys=True)
 
     @classmethod
@@ -75,6 +91,9 @@ class Rules:
             )
             for key, rows in data["lists"].items()
         }
-        network = Network(tuple(data["network"]))
+        endpoints = (
+            Endpoint(**{**row, "allow": tuple(row["allow"])}) for row in data.get("endpoints", ())
+        )
+        network = Network(tuple(data["network"]), tuple(endpoints))
         limits = Limits(**data["limits"])
         return cls(lists, limits, network, tuple(data["env"]), tuple(data["sources"]))

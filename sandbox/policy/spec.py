@@ -42,6 +42,31 @@ def _endpoint(text: str) -> str:
     return f"{found[1]}:{int(found[2] or 443)}"
 
 
+def _url(text: str) -> str:
+    found = re.fullmatch(r"(https?)://([^/@?#]+)((?:/[\w.~%:@+-]*)*)", text, re.ASCII)
+    if not found or "*" in text:  # it is not quoted, as it may hold a login
+        raise ValueError("write a URL such as https://api.example.com/v2, with no login or query")
+    _endpoint(found[2])
+    return text.rstrip("/")
+
+
+def _route(text: str) -> str:
+    found = re.fullmatch(r"(?i:(GET|HEAD|POST|PUT|PATCH|DELETE|OPTIONS)) +(/[^\s?#%;\\]*)", text)
+    if not found or re.search(r"//|/\.\.?(/|$)|[^/]\*\*|\*\*[^/]", found[2]):
+        raise ValueError(f"`{text}` is not a method and a path; write one such as GET /issues/**")
+    return f"{found[1].upper()} {found[2]}"
+
+
+def _redacted(name: str) -> str:
+    if not re.fullmatch(r"(?i)(\w*_)?(API)?KEY|\w*(TOKEN|SECRET|PASSWORD)", name, re.ASCII):
+        raise ValueError(
+            "name a variable that ends in _KEY, TOKEN, SECRET or PASSWORD, "
+            "since those are the ones kept out of logs"
+        )
+    return name
+
+
+Variable = Annotated[str, StringConstraints(pattern=r"^[A-Za-z_]\w*$")]
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=4096)]
 Texts = Annotated[
     tuple[Text, ...], BeforeValidator(_listed, json_schema_input_type=list[str] | str)
@@ -106,9 +131,31 @@ class LimitsSpec(Strict):
     tmp: Size | None = Field(None, description="The size of /tmp, and of $HOME.")
 
 
+class EndpointSpec(Strict):
+    """A server that commands reach through a gateway on the host, which adds a secret."""
+
+    url: Annotated[Text, AfterValidator(_url)] = Field(description="The server's base URL.")
+    header: str = Field(
+        pattern=r"^[A-Za-z0-9_-]+$", description="The header that carries the secret."
+    )
+    scheme: str = Field(
+        "", pattern=r"^[A-Za-z0-9_-]*$", description="A word before the secret, such as Bearer."
+    )
+    secret_env: Annotated[Text, AfterValidator(_redacted)] = Field(
+        description="The host's variable that holds the secret."
+    )
+    url_env: Variable = Field(description="The sandbox's variable that gets the gateway's URL.")
+    allow: tuple[Annotated[Text, AfterValidator(_route)], ...] = Field(
+        min_length=1, description="The requests that pass, such as GET /issues/**."
+    )
+
+
 class NetworkSpec(Strict):
     allow: tuple[Annotated[Text, AfterValidator(_endpoint)], ...] = Field(
         (), description="host:port pairs that commands may reach; the port defaults to 443."
+    )
+    endpoints: tuple[EndpointSpec, ...] = Field(
+        (), max_length=64, description="Servers reached with a secret that stays on the host."
     )
 
     @model_validator(mode="before")
@@ -150,7 +197,7 @@ class PolicySpec(Strict):
     tools: ToolsSpec | None = None
     limits: LimitsSpec | None = None
     network: NetworkSpec | None = None
-    env: tuple[Annotated[str, StringConstraints(pattern=r"^[A-Za-z_]\w*$")], ...] = Field(
+    env: tuple[Variable, ...] = Field(
         (), description="Names of host variables that may be passed in."
     )
     cases: tuple[CaseSpec, ...] = Field((), description="Run by `jevbox policy test`.")

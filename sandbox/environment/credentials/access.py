@@ -11,8 +11,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from sandbox.environment.credentials import dialer
-from sandbox.environment.credentials.host_settings import CA_VARIABLES, WRITTEN, HostSettings
+from sandbox.environment.credentials.host_settings import WRITTEN, HostSettings
 from sandbox.environment.credentials.proxy import CredentialProxy
+from sandbox.gateway.origins import proxy_variables
+from sandbox.gateway.pool import CA_VARIABLES
 from sandbox.runtime import engine, relay
 
 if TYPE_CHECKING:
@@ -83,7 +85,7 @@ def _point_at(proxy: CredentialProxy, folder: Path) -> None:
     settings = proxy.settings
     env, proxies, indexes = settings.env, settings.proxies, settings.logins.indexes
     for scheme in ("http", "https"):
-        names = (f"{scheme}_proxy", f"{scheme.upper()}_PROXY", "all_proxy", "ALL_PROXY")
+        names = proxy_variables(scheme)
         upstream = next((proxies[name] for name in names if name in proxies), None)
         if upstream or any(origin.scheme == scheme for origin in indexes):
             env |= dict.fromkeys(names[:2], proxy.url(upstream))

@@ -15,7 +15,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from sandbox.environment.credentials.logins import PLACEHOLDER, SECRET_NAME, Logins, Origin, urls
+from sandbox.environment.credentials.logins import SECRET_NAME, Logins, urls
+from sandbox.gateway.messages import PLACEHOLDER
+from sandbox.gateway.origins import Origin
 
 _NO_ADDRESS = "the host's settings do not say which index it is for. Set {}"
 _NOT_A_LOGIN = "it seems to be a secret, and is no index's login"

@@ -15,16 +15,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from sandbox.environment.credentials import config_files
-from sandbox.environment.credentials.logins import Logins, Origin, Upstream
+from sandbox.environment.credentials.logins import Logins
+from sandbox.gateway.origins import HostProxy, Origin
+from sandbox.gateway.pool import CA_VARIABLES
 from sandbox.runtime.images import host_proxies
 from sandbox.secrets import Redactor
 
 LENT = "/run/jevbox"
 WRITTEN = f"{LENT}/written"  # the files that are made for one set-up
-CA_VARIABLES = (
-    *("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO"),
-    *("NODE_EXTRA_CA_CERTS", "CARGO_HTTP_CAINFO"),
-)
 _PIP_TOOLS = {"pip", "pip3", "uv"}
 _NPM_TOOLS = {"npm", "npx", "yarn", "pnpm"}
 _PIP = re.compile(
@@ -50,7 +48,7 @@ class HostSettings:
     files: dict[str, str] = field(default_factory=dict)  # the text of others, by their place
     addresses: str = ""  # the text of every setting that may name one
     authorities: list[Path] = field(default_factory=list)  # the host's CA files
-    proxies: dict[str, Upstream] = field(default_factory=dict, repr=False)  # by variable
+    proxies: dict[str, HostProxy] = field(default_factory=dict, repr=False)  # by variable
     no_proxy: str = ""
     logins: Logins = field(default_factory=Logins)
 

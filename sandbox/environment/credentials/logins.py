@@ -1,13 +1,13 @@
 """Credentials that were taken out of the host's settings, and the origins they belong to."""
 
-import base64
 import os
 import re
 from dataclasses import dataclass, field
-from typing import NamedTuple
 from urllib.parse import quote, unquote, urlsplit
 
-PLACEHOLDER = "kept-on-the-host"  # for tools that send no request unless they have a token
+from sandbox.gateway.messages import PLACEHOLDER
+from sandbox.gateway.origins import HostProxy, Origin, basic, split_proxy
+
 SECRET_NAME = re.compile(r"(?i)token|passw|secret|_auth$|credential$|(\b|_|api)key$|\botp$|\bsig")
 # The second form of login has a `/` in its password.
 _URL = re.compile(
@@ -21,40 +21,6 @@ _WORD = re.compile(
 )
 _FILE = re.compile(r".*\.(whl|zip|t?gz|html?|json|git)")
 _SHORTEST_TOKEN = 10
-_PORTS = {"http": 80, "https": 443}
-
-
-class Origin(NamedTuple):
-    scheme: str
-    host: str
-    port: int
-
-    @classmethod
-    def of(cls, url: str) -> "Origin | None":
-        """None unless it is a well-formed HTTP or HTTPS URL."""
-        try:
-            parts = urlsplit(url)
-            default_port = _PORTS[parts.scheme]
-            port = parts.port or default_port
-        except (KeyError, ValueError):
-            return None
-        return cls(parts.scheme, parts.hostname, port) if parts.hostname else None
-
-    @property
-    def authority(self) -> str:
-        host = f"[{self.host}]" if ":" in self.host else self.host
-        return host if self.port == _PORTS[self.scheme] else f"{host}:{self.port}"
-
-
-class Upstream(NamedTuple):
-    """One of the host's own proxies."""
-
-    url: str  # without its login
-    authorization: str | None
-
-    @property
-    def headers(self) -> dict[str, str]:
-        return {"Proxy-Authorization": self.authorization} if self.authorization else {}
 
 
 @dataclass
@@ -113,9 +79,9 @@ class Logins:
 
     def basic(self, user: str, password: str) -> str:
         """The header for a login. With no password, the user name is a token."""
-        encoded = base64.b64encode(f"{user}:{password}".encode(errors="surrogateescape")).decode()
-        self.secrets |= {password or user, encoded}
-        return f"Basic {encoded}"
+        header = basic(user, password)
+        self.secrets |= {password or user, header.removeprefix("Basic ")}
+        return header
 
     def withhold(self, what: str, why: str) -> None:
         if (sentence := f"Set-up does not get {what}: {why}") not in self.withheld:
@@ -140,10 +106,9 @@ class Logins:
 
         return _URL.sub(take, text)
 
-    def take_from_proxy(self, value: str) -> Upstream:
-        scheme, _, rest = value.partition("://") if "://" in value else ("http", "", value)
-        login, _, place = rest.rpartition("@")
-        return Upstream(f"{scheme}://{place}", self._from_userinfo(login) if login else None)
+    def take_from_proxy(self, value: str) -> HostProxy:
+        url, login = split_proxy(value)
+        return HostProxy(url, self._from_userinfo(login) if login else None)
 
     def _take_from_path(self, url: str) -> str:
         if not (origin := Origin.of(url)):

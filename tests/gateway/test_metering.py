@@ -1,0 +1,172 @@
+import json
+import threading
+import time
+
+import pytest
+
+from tests.gateway.servers import call, connect, events, hang_up, until_hung_up
+
+ASK = {"model": "priced", "stream": True, "messages": [{"role": "user", "content": "x" * 2997}]}
+CLAUDE_USAGE = {
+    "input_tokens": 100,
+    "cache_read_input_tokens": 40,
+    "cache_creation_input_tokens": 20,
+    "cache_creation": {"ephemeral_1h_input_tokens": 5},
+    "output_tokens": 1,
+}
+CLAUDE = events(
+    {"type": "message_start", "message": {"model": "priced", "usage": CLAUDE_USAGE}},
+    {"type": "content_block_delta", "delta": {"type": "text_delta", "text": "y" * 300}},
+    {"type": "message_delta", "usage": {"input_tokens": None, "output_tokens": 7}},
+    {"type": "message_stop"},
+)
+RESPONSE = {
+    "usage": {
+        "input_tokens": 160,
+        "input_tokens_details": {"cached_tokens": 40},
+        "output_tokens": 7,
+    }
+}
+CHAT = {
+    "usage": {
+        "prompt_tokens": 160,
+        "prompt_tokens_details": {"cached_tokens": 40},
+        "completion_tokens": 7,
+    }
+}
+CLAUDE_COST = 100 + 40 * 0.5 + 15 * 2 + 5 * 3 + 7 * 10
+OPENAI_COST = 120 + 40 * 0.5 + 7 * 10
+
+
+def plain(value):
+    return [json.dumps(value, indent=1).encode()]
+
+
+def counts(used):
+    return used.prompt_tokens, used.cached_tokens, used.completion_tokens, used.estimated
+
+
+@pytest.mark.parametrize("in_pieces", [False, True])
+@pytest.mark.parametrize(
+    ("path", "parts", "cost"),
+    [
+        ("messages", CLAUDE, CLAUDE_COST),
+        ("messages", plain({"usage": CLAUDE_USAGE | {"output_tokens": 7}}), CLAUDE_COST),
+        ("responses", events({"type": "response.completed", "response": RESPONSE}), OPENAI_COST),
+        ("responses", plain(RESPONSE), OPENAI_COST),
+        ("responses/compact", plain(RESPONSE), OPENAI_COST),
+        ("chat/completions", [*events({"usage": None}, CHAT), b"data: [DONE]\r\n"], OPENAI_COST),
+        ("chat/completions", plain(CHAT), OPENAI_COST),
+    ],
+)
+def test_each_api_is_counted_once_and_passed_unchanged(
+    gateway, upstream, path, parts, cost, in_pieces
+):
+    whole = b"".join(parts)
+    upstream.parts = [whole[n : n + 7] for n in range(0, len(whole), 7)] if in_pieces else parts
+    made = gateway("anthropic" if path == "messages" else "openai")
+    assert call(made.port, f"POST /v1/{path}", ASK).body == whole
+    made.close()
+    [used] = made.usage
+    assert (used.model, counts(used), used.cost) == ("priced", (160, 40, 7, False), cost)
+
+
+@pytest.mark.parametrize("options", [{}, {"stream_options": {"include_usage": False}}])
+def test_a_chat_stream_is_made_to_state_its_usage(gateway, upstream, options):
+    call(gateway("openai").port, "POST /v1/chat/completions", ASK | options)
+    sent = json.loads(upstream.requests[0].body)
+    assert sent == ASK | {"stream_options": {"include_usage": True}}
+
+
+def test_a_reply_without_usage_is_estimated_and_an_unknown_model_has_no_cost(gateway, upstream):
+    item = {"type": "message", "content": [{"type": "output_text", "text": "y" * 300}]}
+    upstream.parts = events({"item": item}, {"type": "response.completed", "response": {}})
+    made = gateway("openai")
+    call(made.port, "POST /v1/responses", ASK | {"model": "own"})
+    made.close()
+    assert [(counts(used), used.cost) for used in made.usage] == [((1000, 0, 100, True), None)]
+
+
+def test_errors_and_free_routes_are_not_counted(gateway, upstream):
+    made = gateway("anthropic")
+    assert call(made.port, "POST /v1/messages/count_tokens", ASK).status == 200
+    assert call(made.port, "GET /v1/models?limit=1000").status == 200
+    upstream.status, upstream.headers = 429, {"retry-after": "3"}
+    reply = call(made.port, "POST /v1/messages", ASK)
+    made.close()
+    assert (reply.status, reply.headers["retry-after"], made.usage) == (429, "3", [])
+
+
+def test_a_client_that_hangs_up_is_counted_and_the_provider_is_stopped(gateway, upstream):
+    def keep_talking(connection):
+        for _ in range(1000):
+            connection.sendall(b"3\r\n:\n\n\r\n")
+            time.sleep(0.01)
+
+    counted, usage = threading.Event(), []
+    upstream.parts = [*CLAUDE[:2], keep_talking, *CLAUDE[2:]]
+    made = gateway("anthropic", on_usage=lambda used: (usage.append(used), counted.set()))
+    with connect(made.port) as client:
+        client.request("POST", "/v1/messages", json.dumps(ASK))
+        with client.getresponse() as reply:
+            assert reply.readline().startswith(b"data:")
+    assert counted.wait(8)
+    assert [counts(used) for used in usage] == [(160, 40, 100, True)]
+
+
+@pytest.mark.parametrize("begun", [False, True])
+def test_closing_cuts_off_a_silent_reply_and_counts_it(gateway, upstream, begun):
+    upstream.parts = [*CLAUDE[:2], until_hung_up]
+    upstream.before_head = (lambda _: None) if begun else until_hung_up
+    made = gateway("anthropic")
+    with connect(made.port) as client:
+        client.request("POST", "/v1/messages", json.dumps(ASK))
+        assert upstream.asked.wait(10)
+        if begun:
+            client.getresponse().read(sum(map(len, CLAUDE[:2])))
+        made.close()
+    expected = (160, 40, 100, True) if begun else (1001, 0, 0, True)
+    assert [counts(used) for used in made.usage] == [expected]
+    assert call(made.port, "POST /v1/messages", ASK).status == 400
+    assert len(upstream.requests) == 1
+
+
+def test_a_reply_that_breaks_off_is_counted_and_does_not_look_whole(gateway, upstream):
+    upstream.parts = [*CLAUDE[:2], hang_up]
+    made = gateway("anthropic")
+    with pytest.raises(Exception, match="IncompleteRead"):
+        call(made.port, "POST /v1/messages", ASK)
+    made.close()
+    assert [counts(used) for used in made.usage] == [(160, 40, 100, True)]
+
+
+def test_the_budget_is_asked_once_a_finished_reply_is_counted(gateway, upstream):
+    upstream.parts, usage = [*CLAUDE, until_hung_up], []  # its last event is sent, but not its end
+    made = gateway(
+        "anthropic",
+        on_usage=lambda used: (time.sleep(0.1), usage.append(used)),
+        admit=lambda: "the budget is spent" if usage else None,
+    )
+    with connect(made.port) as first:
+        first.request("POST", "/v1/messages", json.dumps(ASK))
+        first.getresponse().read(sum(map(len, CLAUDE)))
+        second = call(made.port, "POST /v1/messages", ASK)
+    assert (second.status, second.headers["x-should-retry"]) == (400, "false")
+    assert json.loads(second.body) == {
+        "type": "error",
+        "error": {
+            "type": "invalid_request_error",
+            "message": "jevbox gateway: the budget is spent.",
+        },
+    }
+    assert made.refused == [("POST /v1/messages", "the budget is spent")]
+    assert len(upstream.requests) == 1
+
+
+def test_nothing_more_is_billed_once_usage_cannot_be_recorded(gateway):
+    def fail(_):
+        raise OSError("the disk is full")
+
+    made = gateway("openai", on_usage=fail)
+    assert call(made.port, "POST /v1/responses", ASK).status == 200
+    assert b"the disk is full" in call(made.port, "POST /v1/responses", ASK).body
