@@ -5,11 +5,12 @@ from dataclasses import replace
 
 import click
 
-from harness.cli.foreground import conclude, follow, summary
+from harness.cli.approval import has_person
+from harness.cli.foreground import conclude, follow, refused_connections, summary
 from harness.cli.options import POSITIVE, json_option, sandbox_flags, shell_command
 from harness.cli.output import note, one_line
 from harness.cli.relay import Relay
-from harness.drivers.command import CommandDriver
+from harness.drivers.command import ON_A_TERMINAL, CommandDriver
 from harness.eventlog.outcome import Outcome
 from harness.eventlog.patches import hidden_files
 from harness.insight.formatting import left_out
@@ -19,41 +20,59 @@ from sandbox import CommandResult
 from sandbox.errors import JevboxError
 
 TIMED_OUT = 124  # as timeout(1) has it
+_HOUR, _WEEK = 3600, 7 * 24 * 3600
 
 
 @click.command("exec", context_settings={"allow_interspersed_args": False})
-@click.argument("words", metavar="-- COMMAND", nargs=-1, required=True)
+@click.argument("words", metavar="-- COMMAND", nargs=-1)
 @sandbox_flags
 @click.option("--verify", metavar="COMMAND", help="Must pass on the edits, in a fresh sandbox.")
 @click.option("--setup", multiple=True, metavar="COMMAND", help="Installs what the command needs.")
-@click.option("--timeout", type=POSITIVE, default=3600, show_default=True, metavar="SECONDS")
-@click.option("--stdin", is_flag=True, help="Read standard input, and give it to the command.")
+@click.option("--timeout", type=POSITIVE, metavar="SECONDS", help="Default: 3600; with -t, a week.")
+@click.option(
+    "-i", "--stdin", "--interactive", is_flag=True, help="Give standard input to the command."
+)
+@click.option("-t", "--tty", is_flag=True, help="Give it this terminal. With no COMMAND, run bash.")
+@click.option(
+    "--publish",
+    multiple=True,
+    type=click.IntRange(1, 65535),
+    metavar="PORT",
+    help="Offer a port of the sandbox on this machine's 127.0.0.1.",
+)
 @json_option
 def exec_(
     words: tuple[str, ...],
     flags: Flags,
     verify: str | None,
     setup: tuple[str, ...],
-    timeout: float,
+    timeout: float | None,
     stdin: bool,
+    tty: bool,
+    publish: tuple[int, ...],
     as_json: bool,
 ) -> None:
     """Run one command in a sandbox, and exit as it does. Its edits come out as a patch.
 
     A single word is read by bash; several are a program and its arguments.
     """
-    command = shell_command(words)
+    if not (words or tty):
+        raise click.UsageError("Give a command, or -it for a shell.")
+    command = shell_command(words or ["bash"])
     if not command.strip():
         raise click.UsageError("The command is empty.")
+    if tty and not (has_person() and (as_json or sys.stdout.isatty())):
+        raise click.UsageError("-t needs a terminal for its input and output. Leave it out here.")
     spec: dict[str, object] = {
-        "task_id": "exec",
+        "task_id": ON_A_TERMINAL if tty else "exec",
         "goal": "Run one command.",
-        "timeouts": {"acting": timeout},
+        "timeouts": {"acting": timeout or (_WEEK if tty else _HOUR)},
     }
     spec |= {"verify": verify, "setup": setup or None}
-    task = replace(load_task(spec, replace(flags, driver="command")), command=command)
-    relays = [] if as_json else [Relay(sys.stdout), Relay(sys.stderr)]
-    driver, piped = CommandDriver(*relays), sys.stdin.buffer.read() if stdin else b""
+    task = load_task(spec, replace(flags, driver="command"))
+    task = replace(task, command=command, publish=tuple(dict.fromkeys(publish)))
+    relays = [] if as_json or tty else [Relay(sys.stdout), Relay(sys.stderr)]
+    driver, piped = CommandDriver(*relays), sys.stdin.buffer.read() if stdin and not tty else b""
     with ActiveRun.create(task, input=piped, driver=driver) as run:
         result = follow(run, quiet=True)
         for relay in relays:
@@ -71,8 +90,11 @@ def exec_(
     runs_code = result.outcome.exit_code if result.outcome else 0
     if result.changed_files or verify or (runs_code and not commands_code):
         note(summary(result))
-    elif result.state.left_out and run.sandboxes.policy.has_write_paths:
-        note(f"jevbox: {left_out(result.state.left_out)}")
+    else:
+        if result.state.left_out and run.sandboxes.policy.has_write_paths:
+            note(f"jevbox: {left_out(result.state.left_out)}")
+        for remark in refused_connections(result.state):
+            note(f"jevbox: {remark}")
     if failure := next((relay.failure for relay in relays if relay.failure), None):
         raise JevboxError(f"Cannot write the command's output: {failure.strerror}.")
     sys.exit(commands_code or runs_code)

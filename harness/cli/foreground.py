@@ -4,16 +4,17 @@ import signal
 import sys
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from types import FrameType
 from typing import Any, NoReturn
 
 import click
 
 from harness.cli import approval, progress
-from harness.cli.output import emit, may_go_unread, note, one_line, plain, say
+from harness.cli.output import emit, may_go_unread, note, one_line, plain, plain_json, say
 from harness.eventlog.outcome import Outcome
 from harness.eventlog.patches import Result
+from harness.eventlog.state import RunState
 from harness.insight import advice
 from harness.insight.formatting import left_out, spending
 from harness.runs.run import ActiveRun
@@ -57,19 +58,29 @@ def _after_summary(handler: Any) -> Callable[[int, FrameType | None], None]:
 def follow(run: ActiveRun, work: Callable[[], object] | None = None, quiet: bool = False) -> Result:
     """Do `work`, then continue until the run rests. On a terminal, approvals are asked for."""
     click.get_current_context().meta.update(run_id=run.id, result=lambda: run.result)
+    person = approval.has_person()
     with cancelling(run.request_cancel):
         while True:
-            with progress.shown(run, quiet):
+            with (
+                progress.shown(run, quiet) as view,
+                _attended(run, view) if person else nullcontext(),
+            ):
                 if work:
                     work()
                     work = None
                 result = run.run()
             asked = result.state.approval
-            if not (asked and result.outcome == Outcome.WAITING and approval.has_person()):
+            if not (asked and result.outcome == Outcome.WAITING and person):
                 return result
             approval.ask(run, asked)
             if run.state.resting:
                 return run.result
+
+
+def _attended(run: ActiveRun, view: progress.View) -> AbstractContextManager[object]:
+    from harness.cli.terminal.person import Person
+
+    return Person(run, view)
 
 
 def conclude(
@@ -81,6 +92,9 @@ def conclude(
     with may_go_unread(sys.stdout):
         if as_json:
             emit(result.as_json() | dict(extra or {}))
+        state = result.state
+        if state.task.agent and not (as_json or state.task.interactive) and state.summary:
+            say(f"{state.summary.strip()}\n")
         (note if as_json else say)(summary(result, next_step))
     sys.exit(result.outcome.exit_code if result.outcome else 0)
 
@@ -95,8 +109,19 @@ def summary(result: Result, next_step: str | None = None) -> str:
         lines.append(f"  {left_out(state.left_out)}")
     lines += [f"  {one_line(str(finding))}" for finding in state.findings]
     lines += [f"  {caveat}" for caveat in advice.caveats(state)]
-    spent = f"{spending(state)}, " if state.task.driver == "model" else ""
+    lines += [f"  {remark}" for remark in refused_connections(state)]
+    spent = f"{spending(state)}, " if state.task.driver == "model" or state.usage.turns else ""
     lines.append(f"  run {state.run_id}: {spent}{state.usage.seconds:.1f} s")
     if command := next_step or ((step := advice.next_step(state)) and step.text()):
         lines.append(f"  next: {command}")
     return plain("\n".join(lines))
+
+
+def refused_connections(state: RunState) -> list[str]:
+    if not state.blocked:
+        return []
+    example = f"network: {{allow: [{plain_json(state.blocked[0])}]}}"
+    return [
+        f"refused connections: {some(state.blocked)}",
+        f"to allow one that you trust, add it to the policy: {example}",
+    ]

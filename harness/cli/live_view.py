@@ -19,6 +19,7 @@ from rich.live import Live
 from rich.rule import Rule
 from rich.text import Text
 
+from harness.cli.approval import awaited_live, from_elsewhere
 from harness.cli.output import line, plain
 from harness.eventlog.events import Replied
 from harness.eventlog.record import Record
@@ -122,6 +123,9 @@ def panel(state: AnyState, now: float, width: int) -> RenderableType:
     if isinstance(state, RunState):
         tail = unstyle(state.printed).rstrip().expandtabs().splitlines()[-_TAIL:]
         parts += [_row(("  │ ", "dim"), (plain(text[:width]), "dim")) for text in tail]
+        if asked := awaited_live(state):
+            parts.append(_row((f"Needs approval: {line(asked.action.title, width)}", "yellow")))
+            parts.append(Text(from_elsewhere(state.run_id)))
         parts += _plan(state, width)
         meters += _budgets(state, now)
     else:

@@ -39,6 +39,11 @@ def one_line(text: str) -> str:
     return plain(text.replace("\n", r"\n"))
 
 
+def is_dumb() -> bool:
+    """Whether the terminal obeys no escape sequences."""
+    return os.environ.get("TERM") in ("dumb", "unknown")
+
+
 def say(text: str = "") -> None:
     print(plain(text), flush=True)
 

@@ -4,15 +4,18 @@ import threading
 from collections.abc import Callable
 from functools import partial
 
-from harness.agent.context import Context, Driver
+from harness.agent.context import Context, Driver, Terminal
 from harness.agent.move import Move, propose, stop
 from harness.drivers.inputs import forget_input, read_input
 from harness.eventlog.executor import Call
 from harness.eventlog.outcome import Outcome
 from sandbox import CommandResult
+from sandbox.errors import InputError
 
 Sink = Callable[[threading.Event, bytes], None]
 """Takes output as it comes. Once the event is set, it must not wait for its reader."""
+
+ON_A_TERMINAL = "exec-tty"  # the id of a task whose command needs a person's terminal
 
 _KEPT_OUTPUT = 1 << 20  # bytes
 _UNKNOWN_INPUT = (
@@ -30,6 +33,7 @@ class CommandDriver(Driver):
     def check(self, context: Context) -> None:
         if context.state.needs_input:
             read_input(context.log)  # a rollback cannot bring it back
+            self._terminal_for(context)
 
     def next_move(self, context: Context) -> Move:
         state = context.state
@@ -49,9 +53,19 @@ class CommandDriver(Driver):
         self, context: Context, call: Call, run: Callable[..., CommandResult]
     ) -> CommandResult:
         run = partial(run, stdin=read_input(context.log))
-        if self._sinks:
+        if terminal := self._terminal_for(context):
+            with terminal.attached(context.box) as options:
+                self.result = run(**options)
+        elif self._sinks:
             output, errors = (partial(sink, call.abandoned) for sink in self._sinks)
             self.result = run(on_output=output, on_stderr=errors)
         else:
             self.result = run(max_output=_KEPT_OUTPUT)
         return self.result
+
+    def _terminal_for(self, context: Context) -> Terminal | None:
+        if context.state.task.task_id != ON_A_TERMINAL:
+            return None
+        if not self.terminal:
+            raise InputError(f"Run {context.state.run_id} is interactive, so it needs a terminal.")
+        return self.terminal
