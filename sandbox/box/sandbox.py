@@ -101,7 +101,7 @@ class Sandbox:
         self._launched: RunningStage | None = None
         self._spare: list[PendingStage] = []  # at most one, for the next `fresh` or start
         self._lock = threading.Lock()
-        self._checkpointing = threading.RLock()  # held through one, and to change `_running`
+        self._checkpointing = threading.RLock()
         self._running: RunningStage | None = None  # while a command runs there
         self._closed = threading.Event()
         self._lost = False
@@ -229,8 +229,9 @@ class Sandbox:
                 try:
                     result = launched.channel.run(command, watchdog=watchdog, **given)
                 finally:
-                    with self._checkpointing:
-                        self._running = None
+                    self._running = None
+                    with self._checkpointing:  # one may be under way
+                        pass
             except BaseException:
                 if not launched.channel.alive:  # its command may run on: never look there again
                     self._discard()

@@ -284,8 +284,7 @@ class Channel(AbstractContextManager["Channel"]):
                 raise
             finally:
                 self._running, self._turn_holder = False, None
-                with self._pauses.lock:  # a pause may still be owed its answer
-                    self._pauses.running = False
+                self._pauses.finish()
 
     def _ask(self, *frames: tuple[bytes, bytes], seconds: float = _TIMEOUT) -> tuple[bytes, bytes]:
         deadline = time.monotonic() + seconds

@@ -25,7 +25,7 @@ class Pauses:
 
     def __init__(self, stream: FrameStream) -> None:
         self._stream = stream
-        self.lock = threading.RLock()  # held through a pause, and to change `running`
+        self.lock = threading.RLock()  # held through a pause, and to start a command
         self.running = False
         self._reading = threading.Lock()
         self._stopped = threading.Event()
@@ -42,6 +42,12 @@ class Pauses:
                 return self._read(deadline)
             self._held_bytes -= len(self._held[0][1]) + _FRAME_COST
             return self._held.popleft()
+
+    def finish(self) -> None:
+        """The command has ended. Waits for a pause under way, which may be owed its answer."""
+        self.running = False
+        with self.lock:
+            pass
 
     @contextmanager
     def paused(self) -> Iterator[None]:

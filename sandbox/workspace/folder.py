@@ -73,8 +73,12 @@ class Folder:
 
     def chmod(self, path: str, bits: int, *, folder: bool = False) -> None:
         """Set the mode of a plain file, or else of a `folder`. Anything else is left alone."""
+        kind = stat.S_IFDIR if folder else stat.S_IFREG
+        if not path:  # it may be too closed to open
+            _chmod_at(None, self.root, bits, kind)
+            return
         with ignoring(_ABSENT), self.beside(path) as (at, name):
-            _chmod_at(at, name, bits, stat.S_IFDIR if folder else stat.S_IFREG)
+            _chmod_at(at, name, bits, kind)
 
     def make(self, folder: str) -> None:
         with self.beside(folder + "/", create=True):

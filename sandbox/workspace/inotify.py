@@ -16,6 +16,7 @@ _CREATE, _DELETE, _DONT_FOLLOW, _IS_DIR = 0x100, 0x200, 0x2000000, 0x40000000
 # A write through mmap raises no _MODIFY, but it does end in _CLOSE_WRITE.
 _WATCHED = _MODIFY | _ATTRIB | _CLOSE_WRITE | _MOVED_FROM | _MOVED_TO | _CREATE | _DELETE
 _EVENT = struct.Struct("iIII")
+_MOST_READS = 128  # a running command can fill the queue as fast as we read it
 
 
 class Noticed(NamedTuple):
@@ -94,9 +95,12 @@ class Notifier:
             threading.Thread(target=queue.close, daemon=True).start()
 
     def _events(self) -> Iterator[tuple[int, int, int, str]]:
-        while self._queue and (data := self._queue.read(1 << 16)):
+        for _ in range(_MOST_READS):
+            if not (self._queue and (data := self._queue.read(1 << 16))):
+                return
             end = 0
             while end < len(data):
                 watch, mask, cookie, length = _EVENT.unpack_from(data, end)
                 end += _EVENT.size + length
                 yield watch, mask, cookie, os.fsdecode(data[end - length : end].rstrip(b"\0"))
+        yield -1, 0, 0, ""  # as an overflow is told

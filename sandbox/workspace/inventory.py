@@ -34,7 +34,7 @@ class Seen(NamedTuple):
         )
 
 
-Enter = Callable[[str, Seen, int], None]
+Enter = Callable[[str, int], None]
 """Hears of each folder, with its descriptor, just before it is listed."""
 
 
@@ -70,7 +70,7 @@ def _walk(
     pending = [(top, os.lstat(f"{root}/{top}")) for top in tops]
     while pending:
         folder, found = pending.pop()
-        yield folder, (seen := Seen.of(found))
+        yield folder, Seen.of(found)
         if not stat.S_ISDIR(found.st_mode):
             continue
         if too_deep(folder):
@@ -81,7 +81,7 @@ def _walk(
         try:
             with tree.open(folder) if enter else opened(f"{root}/{folder}", OPEN_FOLDER) as at:
                 if enter:
-                    enter(folder, seen, at)
+                    enter(folder, at)
                 for item in list(os.scandir(at)):
                     try:
                         inner = item.stat(follow_symlinks=False)
@@ -126,7 +126,8 @@ class Inventory:
         It is `live` if a command may be changing the stage meanwhile.
         """
         touched, complete, unlinked, named = self._notifier.drain()
-        complete = complete and not (full or self._behind)
+        full = full or self._behind
+        complete = complete and not full
         if complete and not touched:
             return {}
         self._behind = True
@@ -137,7 +138,7 @@ class Inventory:
         # A file that is still open reports its writes under a name that it may have lost.
         nameless = live and any(p not in now and p not in self.seen for p in touched - named)
         if not complete or nameless or any(each.links > 1 for each in now.values()):
-            now = scan(self._root, self._tops, self._watch_if_new if live else None)
+            now = scan(self._root, self._tops, self._notifier.watch if live else None)
             touched |= {path for path, each in now.items() if self.seen.get(path) != each}
             touched |= self._recent | (self.seen.keys() - now.keys())
         growth = {}
@@ -149,8 +150,8 @@ class Inventory:
                 self.renamed.setdefault(path, before.inode)
             growth[path] = (after.cost if after else 0) - (before.cost if before else 0)
         self.cost += sum(growth.values())
-        if not live:
-            self._watch(touched)
+        if not live:  # else each was watched before it was listed, so that no change fell between
+            self._watch(self.seen if full else touched)
         self._notice(touched)
         self._behind = False
         return growth
@@ -190,11 +191,6 @@ class Inventory:
         for path in paths:
             if self.is_folder(path) and not too_deep(path):
                 self._notifier.watch(path)
-
-    def _watch_if_new(self, folder: str, now: Seen, at: int) -> None:
-        """Before it is listed, so that no change can fall between the two."""
-        if self.seen.get(folder) != now or folder in self._recent:
-            self._notifier.watch(folder, at)
 
     def _notice(self, paths: set[str]) -> None:
         # A file changed again within one tick of the file system's clock would look the same.

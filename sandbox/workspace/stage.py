@@ -148,7 +148,7 @@ class Stage:
         if reverted:
             self._look(live=live)
         self._unjudged |= self.leftovers.find_environments(self._unjudged, self.snapshot)
-        reverted |= self._revert_refused()
+        self._revert_refused(reverted)
         return limit
 
     def change(self, path: str, content: Content | None) -> Audit:
@@ -226,8 +226,7 @@ class Stage:
             excess -= growth[path]
         return undone
 
-    def _revert_refused(self) -> dict[str, str]:
-        reverted: dict[str, str] = {}
+    def _revert_refused(self, reverted: dict[str, str]) -> None:
         refused: set[str] = set()
         for path in sorted(self._unjudged):
             if refused and not refused.isdisjoint(ancestors(path)):
@@ -251,7 +250,6 @@ class Stage:
             )
             refused.add(old)
         self._put_back(refused)
-        return reverted
 
     def _lost_in_moves(self, refused: set[str]) -> dict[str, str]:
         """Files of the checkout that are gone, each with its only copy, which will not last."""

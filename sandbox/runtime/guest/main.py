@@ -10,7 +10,7 @@ import stat
 import sys
 import time
 
-from . import pause, process, wire
+from . import process, wire
 from .confine import LimitCounters, OomScore, confine
 from .host import Host
 from .process import Process
@@ -189,11 +189,13 @@ class Guest:
         elif kind == wire.RESIZE:
             child.resize(*marshal.loads(body))
         elif kind == wire.STOP:
-            self._stopped = pause.stop_all()
+            from .pause import stop_all
+
+            self._stopped = stop_all()
             self._host.send(wire.STOPPED)
             self._host.flush()
         elif kind == wire.CONTINUE:
-            pause.resume(self._stopped)
+            process.signal_each(self._stopped[::-1], _signal.SIGCONT)  # children first
             self._stopped = []
         elif kind == wire.HANG_UP:
             child.hang_up(bytes(body))

@@ -10,13 +10,15 @@ import _signal  # type: ignore[import-not-found]
 import os
 import time
 
+from .process import signal_each
+
 _PATIENCE = 1.0  # seconds in all. A process can refuse to stay stopped, and the host allows for it
 _STOPPED = (b"T", b"t")
 _AT_REST = (*_STOPPED, b"Z", b"X")
 
 
 def stop_all() -> list[int]:
-    """Returns the processes to continue. One that was suspended already is not among them."""
+    """Returns the processes that it stopped, parents first, and none that was suspended already."""
     deadline = time.monotonic() + _PATIENCE
     known = {"1"}
     stopped: list[int] = []
@@ -29,7 +31,7 @@ def stop_all() -> list[int]:
         while parents:
             eldest = [pid for pid in parents if parents[pid] not in parents] or list(parents)
             running = [pid for pid in eldest if _status(str(pid))[0] not in _STOPPED]
-            _send(running, _signal.SIGSTOP)
+            signal_each(running, _signal.SIGSTOP)
             stopped += running
             for pid in running:
                 while not _is_at_rest(pid) and time.monotonic() < deadline:
@@ -37,18 +39,6 @@ def stop_all() -> list[int]:
             for pid in eldest:
                 del parents[pid]
     return stopped
-
-
-def resume(stopped: list[int]) -> None:
-    _send(stopped[::-1], _signal.SIGCONT)
-
-
-def _send(pids: list[int], signal: int) -> None:
-    for pid in pids:
-        try:
-            os.kill(pid, signal)
-        except OSError:
-            continue
 
 
 def _is_at_rest(pid: int) -> bool:

@@ -107,6 +107,14 @@ def any_left() -> bool:
     return True
 
 
+def signal_each(pids: list[int], signal: int) -> None:
+    for pid in pids:
+        try:
+            os.kill(pid, signal)
+        except OSError:
+            continue
+
+
 def kill_all() -> None:
     """From PID 1 this reaches every other process at once, however it has detached itself."""
     try:
