@@ -50,6 +50,7 @@ class Options(TypedDict, total=False):
     image: str
     backend: str
     model: str
+    agent: str
     context: Literal["auto", "compact"]
     budget: Budget
     attempts: int

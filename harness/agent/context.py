@@ -18,12 +18,16 @@ from harness.model import Model, ModelSettings, Throttle
 from harness.plugins import Guard
 from harness.sandboxes import Sandboxes
 from harness.verify.tester import Tester
-from sandbox import CommandResult, Sandbox
+from sandbox import Attachments, CommandResult, Sandbox
 from sandbox.box.sandbox import Options
 from sandbox.errors import InputError
 from sandbox.workspace import Store
 
 NO_MODEL = "No model is set. Pass --model, or set JEV_MODEL to a name such as openai/gpt-6.2-sol."
+
+
+Work = Callable[[RunState, "Context", Call], Move]
+"""What a state does."""
 
 
 class Terminal(Protocol):
@@ -44,6 +48,18 @@ class Driver(Protocol):
     def check(self, context: "Context") -> None:
         """Raise if the run cannot be driven. This is called while the sandbox starts."""
         return
+
+    def attachments(self, context: "Context", call: Call) -> Attachments:
+        """What the working sandbox has, and no fresh one."""
+        return Attachments(publish=context.state.task.publish)
+
+    def is_own_host(self, host: str) -> bool:
+        """Whether a connection to this host is the driver's own affair, and no part of the work."""
+        return False
+
+    def work(self, state: RunState) -> Work | None:
+        """What to do in place of the state's usual work, for an action that is no tool."""
+        return None
 
     def next_move(self, context: "Context") -> Move:
         """No action is due: propose one, ask for a THINKING turn, or end the run."""

@@ -1,10 +1,10 @@
 """One step of the agent loop: do the current state's work under its deadline, then move on."""
 
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import partial
 
-from harness.agent.context import Context
+from harness.agent.context import Context, Work
 from harness.agent.move import Move, acted, fault, stop
 from harness.agent.phases.acting import act
 from harness.agent.phases.completing import complete
@@ -14,14 +14,12 @@ from harness.agent.phases.starting import start
 from harness.agent.phases.thinking import think
 from harness.agent.tools.tool import Output
 from harness.eventlog.events import Changed, Interrupted, LeftOut, Status
-from harness.eventlog.executor import Call, Cancelled, Executor, Overdue
+from harness.eventlog.executor import Cancelled, Executor, Overdue
 from harness.eventlog.outcome import Outcome
 from harness.eventlog.state import RunState
 from harness.machine.agent import GRACE, Phase, Signal
 from harness.verify.suite import NoSuchTests
 from sandbox.errors import JevboxError, SandboxLost, StorageError
-
-Work = Callable[[RunState, Context, Call], Move]
 
 WORK: Mapping[str, Work] = {
     Phase.STARTING: start,
@@ -36,8 +34,9 @@ WORK: Mapping[str, Work] = {
 def step(executor: Executor[RunState], context: Context, work: Work | None = None) -> None:
     state = context.state
     seconds = state.deadline or executor.machine.deadlines[state.phase]
+    work = work or context.driver.work(state) or WORK[state.phase]
     try:
-        move = executor.perform(partial(work or WORK[state.phase], state, context), seconds + GRACE)
+        move = executor.perform(partial(work, state, context), seconds + GRACE)
     except StorageError:
         context.sandboxes.discard()  # nothing can be logged, so the run stays where its log ends
         raise
@@ -64,7 +63,9 @@ def _recover(context: Context, error: Exception, seconds: float) -> Move:
         move = move if edits is None else move.after(Changed(edits))
     else:
         move = _move_for(state, error, seconds)
-        move = move if edits is None else move.after(Interrupted(edits))
+        # An agent continues from its edits. Any other action is done again from its start.
+        kept = Changed if state.task.agent else Interrupted
+        move = move if edits is None else move.after(kept(edits))
     if found and found.left_out:
         return move.after(LeftOut.of(found.left_out))
     return move

@@ -17,12 +17,16 @@ from sandbox.home import home_path
 COMMANDS: dict[str, dict[str, tuple[str, str]]] = {
     "Do a job": {
         "demo": ("demo:demo", "Watch a whole run on a bundled buggy project; needs no key"),
+        "claude": ("agent:claude", "Run Claude Code in a sandbox, and verify its patch"),
+        "codex": ("agent:codex", "Run Codex in a sandbox, and verify its patch"),
+        "agent": ("agent:agent", "Run aider, mini-swe-agent or an agent of your own in that way"),
+        "shell": ("agent:shell", "Open a shell in a sandbox, and verify your edits"),
         "run": ("run:run", "Carry out a task file"),
         "fix": ("ci:fix", "Turn failing tests into a verified patch"),
         "verify": ("ci:verify", "Check a patch from anyone against the policy and the tests"),
         "batch": ("batch:batch", "Carry out many tasks at once"),
         "flow": ("flow:flow", "Check, draw and run workflows"),
-        "exec": ("exec:exec_", "Run one command, or a whole agent, in a sandbox"),
+        "exec": ("exec:exec_", "Run one command in a sandbox"),
     },
     "Look at runs": {
         "runs": ("show_runs:runs", "List runs"),

@@ -82,6 +82,9 @@ _SANDBOX = {
 }
 _MODEL = {
     "model": model_option,
+    "agent": click.option(
+        "--agent", metavar="NAME", help="Such as claude or codex, in the built-in loop's place."
+    ),
     "context": click.option(
         "--context",
         type=click.Choice(["auto", "compact"]),

@@ -9,9 +9,17 @@ from harness.drivers.outside import OutsideDriver
 from harness.drivers.patch import PatchDriver
 from harness.task.definition import DriverName
 
+
+def _agent() -> Driver:
+    from harness.drivers.agent.driver import AgentDriver  # other runs need no gateway
+
+    return AgentDriver()
+
+
 DRIVERS: Mapping[DriverName, Callable[[], Driver]] = {
     "model": ModelDriver,
     "outside": OutsideDriver,
     "command": CommandDriver,
     "patch": PatchDriver,
+    "agent": _agent,
 }

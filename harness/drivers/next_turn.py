@@ -19,12 +19,12 @@ def next_turn(context: Context) -> Move:
     """Give the driver a THINKING turn, unless something else must come first or instead."""
     state = context.state
     if state.gave_up:
-        return _fail(context, state.gave_up)
+        return fail(context, state.gave_up)
     by_batch = context.shared.spent()
-    spent = by_batch or spent_budget(state) or _this_attempt(state)
+    spent = by_batch or spent_budget(state) or spent_turns(state) or _stuck(state)
     if tool := _automatic(state, ending=spent is not None):
         return propose(state, tool, automatic=True)
-    return _fail(context, spent, by_batch=bool(by_batch)) if spent else Move(Signal.THINK)
+    return fail(context, spent, by_batch=bool(by_batch)) if spent else Move(Signal.THINK)
 
 
 def _automatic(state: RunState, ending: bool) -> str | None:
@@ -60,10 +60,14 @@ def spent_budget(state: RunState) -> str | None:
     return None
 
 
-def _this_attempt(state: RunState) -> str | None:
-    if "turns" in state.spent(state.task.budget):
-        turns = state.task.budget.turns
-        return f"The budget of {turns} {'turn' if turns == 1 else 'turns'} is spent."
+def spent_turns(state: RunState) -> str | None:
+    if "turns" not in state.spent(state.task.budget):
+        return None
+    turns = state.task.budget.turns
+    return f"The budget of {turns} {'turn' if turns == 1 else 'turns'} is spent."
+
+
+def _stuck(state: RunState) -> str | None:
     if state.malformed >= MAX_FAILURES:
         return f"The model's last {MAX_FAILURES} replies were malformed."
     if state.warned is not None and state.circling >= max(state.warned, WARN_AT) + PATIENCE:
@@ -71,7 +75,7 @@ def _this_attempt(state: RunState) -> str | None:
     return None
 
 
-def _fail(context: Context, reason: str, by_batch: bool = False) -> Move:
+def fail(context: Context, reason: str, by_batch: bool = False) -> Move:
     """End the run, or begin its next attempt."""
     state = context.state
     if state.findings:

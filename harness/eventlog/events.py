@@ -10,6 +10,7 @@ from harness.eventlog.record import Event
 from harness.eventlog.report import Finding, Report, Standing
 from harness.task.definition import Budget, Task
 
+RUN_AGENT = "run_agent"  # the action that is one round of an agent in the sandbox
 Purpose = Literal["baseline", "tool", "verification", "recheck"]
 
 
@@ -34,7 +35,16 @@ class Action:
     @property
     def title(self) -> str:
         """The tool and its main argument."""
-        subjects = ("command", "path", "pattern", "address", "decision", "summary", "reason")
+        subjects = (
+            "command",
+            "path",
+            "pattern",
+            "address",
+            "decision",
+            "summary",
+            "reason",
+            "prompt",
+        )
         subject = next((self.args[name] for name in subjects if self.args.get(name)), "")
         where = " (in the background)" if self.args.get("background") else ""
         return f"{self.tool} {subject}".strip() + where

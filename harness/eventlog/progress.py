@@ -1,9 +1,20 @@
 """Showing watchers what a running command prints."""
 
+from collections.abc import Callable
+
 from harness.eventlog.events import Printed
 from harness.eventlog.executor import Call
 
 _TAIL = 1000
+
+
+def setting_up(call: Call) -> Callable[[str], None]:
+    """A listener that shows watchers what a set-up is at."""
+
+    def show(text: str) -> None:
+        call.latest = Printed(text, setup=True)
+
+    return show
 
 
 class Tail:

@@ -119,8 +119,8 @@ def _changes(state: RunState, record: Record) -> Changes:
             return {"printed": event.tail}
         case ev.Metered():
             return {"usage": _charged(state.usage, event, turns=1), "failures": 0}
-        case ev.Connected(allowed=False, own=False):
-            return {"blocked": (*dict.fromkeys([*state.blocked, event.address]),)[:KEPT_ADDRESSES]}
+        case ev.Connected(allowed=False, own=False, address=address):
+            return {"blocked": (*dict.fromkeys([*state.blocked, address]),)[:KEPT_ADDRESSES]}
         case ev.Hooked():
             answered = state.approval and state.approval.action.id == event.action.id
             return {"approval": None} if answered else {}
@@ -239,7 +239,8 @@ def _proposed(state: RunState, event: ev.Proposed) -> Changes:
 
 def _acted(state: RunState, event: ev.Acted) -> Changes:
     action = event.action
-    *older, turn = state.recent or (Turn(),)
+    # A round is a turn of its own, and needs none of those before it.
+    *older, turn = (state.recent if action.tool != ev.RUN_AGENT else ()) or (Turn(),)
     changes: Changes = {
         "recent": (*older, replace(turn, results=(*turn.results, event))),
         "pending": state.pending[1:],
@@ -263,6 +264,8 @@ def _acted(state: RunState, event: ev.Acted) -> Changes:
         changes["focus"] = (*others, *event.seen)[-FOCUS_FILES:]
     if event.cacheable:
         changes["cached"] = (*state.cached, action.args["command"])
+    if action.tool == ev.RUN_AGENT:
+        changes["summary"] = event.output
     if action.tool == "give_up" and event.ok:
         changes |= {"gave_up": event.output, "pending": ()}
     if action.tool == "finish" and (action.args or not action.automatic):

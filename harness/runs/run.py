@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any, Self
 
 from harness.agent import loop
-from harness.agent.context import NO_MODEL, Context, Driver, Shared
+from harness.agent.context import NO_MODEL, Context, Driver, Shared, Work
 from harness.agent.move import Move
 from harness.agent.prompt import compact
 from harness.agent.prompt.parts import Prompt
@@ -148,7 +148,7 @@ class ActiveRun(AbstractContextManager["ActiveRun"]):
             self._settle()
         return self.result
 
-    def perform(self, work: loop.Work | None = None) -> None:
+    def perform(self, work: Work | None = None) -> None:
         """Do the current state's work, or `work` in its place, and make the move that follows."""
         loop.step(self._executor, self.context, work)
 

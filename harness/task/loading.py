@@ -10,9 +10,9 @@ from typing import Any, Literal
 
 from harness.model import ModelSettings
 from harness.task import additions
-from harness.task.definition import Budget, DriverName, Step, Task
+from harness.task.definition import Agent, Budget, DriverName, Step, Task
 from harness.task.plugin_files import plugin_files
-from harness.task.schema import TOOL_NAMES, ModelSpec, StepSpec, TaskSpec, TimeoutsSpec
+from harness.task.schema import TOOL_NAMES, AgentSpec, ModelSpec, StepSpec, TaskSpec, TimeoutsSpec
 from sandbox.document import Document, Location
 from sandbox.errors import InputError
 from sandbox.policy import Policy
@@ -23,6 +23,10 @@ from sandbox.wording import advice
 from sandbox.workspace.history import resolve
 
 DEFAULT_BUDGET = Budget(turns=50, tokens=5_000_000, cost=5, seconds=3600)
+# An agent makes many small requests, and most of their tokens are cached.
+AGENT_BUDGET = Budget(turns=500, cost=20, seconds=7200)
+AGENT_PRESET = "agent"
+BUILT_IN = "jevbox"  # as an agent's name, the built-in loop
 
 
 @dataclass(frozen=True)
@@ -34,6 +38,8 @@ class Flags:
     image: str | None = None
     backend: str | None = None
     model: str | None = None
+    agent: str | None = None
+    interactive: bool = False  # a person uses the agent's own interface
     context: Literal["auto", "compact"] | None = None
     budget: Budget = field(default_factory=Budget)
     attempts: int | None = None
@@ -87,24 +93,30 @@ def load_task(
     if spec.checks and not spec.verify:
         raise doc.error(["checks"], "`checks` run after the tests, so they need `verify`.")
 
+    agent = _agent(doc, spec, flags, folder) if flags.driver == "model" else None
     policy = _policy(doc, spec, flags, folder, workspace, named, confine)
+    policy = policy or (Policy.load(AGENT_PRESET) if agent else Policy.default())
     on_host = (file for name in plugins for file in plugin_files(name, workspace))
-    own = filter(None, [doc.path, *on_host])
+    profile = agent and agent.profile["source"]
+    own = filter(None, [doc.path, Path(profile) if profile else None, *on_host])
     policy = policy.protecting_itself(workspace, *own)
 
     timeouts = (spec.timeouts or TimeoutsSpec()).model_dump(exclude_none=True)
     suite, test = timeouts.pop("suite"), timeouts.pop("test", None)
     written = Budget(**spec.budget.model_dump()) if spec.budget else Budget()
     # Any other driver's pace is its own, so it gets only the limits that were asked for.
-    usual = DEFAULT_BUDGET if flags.driver == "model" else Budget()
+    usual = Budget()
+    if flags.driver == "model" and not flags.interactive:
+        usual = AGENT_BUDGET if agent else DEFAULT_BUDGET
     return Task(
         task_id=spec.task_id or (doc.path.stem if doc.path else "task"),
         goal=spec.goal,
         workspace=str(workspace),
         policy=policy.to_json(),
-        model=_model(spec, flags),
+        model=None if agent else _model(spec, flags),
+        agent=agent,
         context=flags.context or spec.context,
-        driver=flags.driver,
+        driver="agent" if agent else flags.driver,
         plan=_plan(doc, spec, known_tools=not plugins),
         verify=spec.verify,
         checks=spec.checks or (),
@@ -189,6 +201,7 @@ def _check_confined(doc: Document, spec: TaskSpec) -> None:
     permissions = spec.permissions or PolicySpec()
     reserved = {
         ("plugins",): spec.plugins,
+        ("agent",): spec.agent,
         ("backend",): spec.backend != "docker",
         ("model", "base_url"): isinstance(spec.model, ModelSpec) and spec.model.base_url,
         ("permissions", "env"): permissions.env,
@@ -207,7 +220,7 @@ def _policy(
     workspace: Path,
     named: Path | None,
     confine: Sequence[Path] | None,
-) -> Policy:
+) -> Policy | None:
     if spec.permissions and spec.policy:
         message = "give `policy` or `permissions`, not both. `permissions.extends` combines them."
         raise doc.error(["policy"], message)
@@ -222,7 +235,22 @@ def _policy(
             raise doc.error(["policy"], str(error)) from error
     if spec.permissions:
         return Policy.from_document(doc, folder=folder, workspace=root, confine=confine)
-    return Policy.default()
+    return None
+
+
+def _agent(doc: Document, spec: TaskSpec, flags: Flags, folder: Path) -> Agent | None:
+    """A task's `model` is a litellm name, for the built-in loop. An agent has names of its own."""
+    written = AgentSpec(name=spec.agent) if isinstance(spec.agent, str) else spec.agent
+    if flags.agent and not (written and written.name == flags.agent):
+        written, folder = AgentSpec(name=flags.agent), Path()
+    if written is None or written.name == BUILT_IN:
+        return None
+    if spec.plan:
+        raise doc.error(["plan"], "only the built-in loop follows a plan. Put the steps in `goal`.")
+    from harness.profiles import load_profile
+
+    profile = load_profile(written.name, folder).model_dump(mode="json")
+    return Agent(profile, written.args, flags.model or written.model, flags.interactive)
 
 
 def plugin_name(name: str, folder: Path = Path()) -> str:

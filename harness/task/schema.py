@@ -62,6 +62,12 @@ class ModelSpec(Strict):
     retries: int | None = Field(None, ge=0, le=100)
 
 
+class AgentSpec(Strict):
+    name: Text = Field(description="`claude`, `codex`, `aider`, `mini-swe-agent` or a file.")
+    args: tuple[str, ...] = Field((), description="Added to its command line.")
+    model: Text | None = Field(None, description="As the agent names it.")
+
+
 class ServiceSpec(Strict):
     image: Text = Field(description="Such as `postgres:16`, `mariadb` or `redis`.")
     port: int | None = Field(None, ge=1024, le=65535)
@@ -96,6 +102,7 @@ class TaskSpec(Strict):
     budget: BudgetSpec | None = None
     attempts: int = Field(1, gt=0, le=100)
     model: ModelSpec | Text | None = None
+    agent: AgentSpec | Text | None = Field(None, description="Works in the built-in loop's place.")
     context_window: int | None = Field(None, ge=2048, description="In tokens.")
     context: Literal["auto", "compact"] = Field(
         "auto", description="`compact` shows only the last turns, whatever the window."

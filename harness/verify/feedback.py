@@ -27,14 +27,16 @@ _KEPT = (
 )
 
 
-def brief(report: Report, limit: int = 6000, purpose: Purpose = "baseline") -> str:
-    """What a model is shown, in at most `limit` characters."""
+def brief(
+    report: Report, limit: int = 6000, purpose: Purpose = "baseline", recall: bool = True
+) -> str:
+    """What a model is shown, in at most `limit` characters. With `recall`, it has that tool."""
     head = "\n".join(filter(None, [f"Tests: {report.summary}.", report.broken, report.problem]))
     if report.green:
         return head[:limit]
     if report.failures and limit < _TIGHT:
         return f"{head}\n{_first_failures(report.failures, limit, limit - len(head))}"[:limit]
-    rest = _rest(purpose)
+    rest = _rest(purpose, recall)
     room = limit - len(head) - len(rest) - 1
     if report.failures:
         body = _failures(report.failures, room)
@@ -48,24 +50,30 @@ def brief(report: Report, limit: int = 6000, purpose: Purpose = "baseline") -> s
     return f"{head}\n{body.rstrip()}{'' if is_whole else rest}"[:limit]
 
 
-def told(tested: Tested, before: Tested | None, limit: int) -> str:
+def told(tested: Tested, before: Tested | None, limit: int, recall: bool = True) -> str:
     """A run of the tests with the patch, and what is held against it."""
-    return "\n".join([*_objections(tested), briefed(tested.report, before, limit, tested.purpose)])
+    failures = briefed(tested.report, before, limit, tested.purpose, recall)
+    return "\n".join([*_objections(tested), failures])
 
 
 def briefed(
-    report: Report, before: Tested | None, limit: int, purpose: Purpose = "baseline"
+    report: Report,
+    before: Tested | None,
+    limit: int,
+    purpose: Purpose = "baseline",
+    recall: bool = True,
 ) -> str:
     """The failures that are the model's to fix."""
     old = set(before.old if before else ()).intersection(report.failing)
     if not old:
-        return brief(report, limit, purpose)
+        return brief(report, limit, purpose, recall)
     rest = report.without(old)
     text = f"Tests: {rest.summary}."
     if rest.failures or rest.script_failed:
-        text = brief(rest, limit, purpose)
+        text = brief(rest, limit, purpose, recall)
     text += f"\nThese failed before, and may stay as they are: {named(sorted(old))}"
-    return text + _rest(purpose) if len(old) > NAMED and _rest(purpose) not in text else text
+    more = _rest(purpose, recall)
+    return text + more if len(old) > NAMED and more not in text else text
 
 
 def in_full(tested: Tested) -> str:
@@ -78,7 +86,9 @@ def in_full(tested: Tested) -> str:
     return "\n".join([*parts, f"The output of `{report.command}`:", report.output])
 
 
-def _rest(purpose: Purpose) -> str:
+def _rest(purpose: Purpose, recall: bool) -> str:
+    if not recall:
+        return "\n[shortened. Run the tests to see it all]"
     return f'\n[shortened. For the whole report: read_event_log(output="{REPORT_NAMES[purpose]}")]'
 
 

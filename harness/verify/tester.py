@@ -52,16 +52,22 @@ class Tester:
             return self.log.redactor.restore(task.verify)
         return str(project.test_command) if (project := detected(task)) else None
 
-    def on_baseline(self, call: Call) -> Tested:
+    def on_baseline(self, call: Call, aside: bool = False) -> Tested:
+        """`aside` is for a working sandbox that is busy, and whose output is being watched."""
         working, task = self.sandboxes.box, self.log.state.task
         suite = self._suite(working, call)
+        if aside:
+            suite.on_output = None
         held_out = self._held_out(suite)
-        with suite.fresh(Snapshot()) if working.snapshot else nullcontext(working) as box:
+        # Once an agent has been in it, no snapshot says all that the working sandbox holds.
+        used = working.snapshot or aside or (task.agent and self.log.state.calls)
+        with suite.fresh(Snapshot()) if used else nullcontext(working) as box:
             commands = tuple(map(self.log.redactor.restore, task.checks))
             before = checks.survey_with(commands, suite, box, task)
         if held_out:  # so that no model is paid for work that they cannot judge
             holdout.on_baseline(suite, held_out, before.report)
-        working.reset_services()  # for the first command, which may run the tests by itself
+        if not aside:
+            working.reset_services()  # for the first command, which may run the tests by itself
         return Tested("baseline", "", **vars(before), baseline=working.baseline.id)
 
     def in_progress(self, call: Call) -> Tested:

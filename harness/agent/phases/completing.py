@@ -36,6 +36,8 @@ def complete(state: RunState, context: Context, call: Call) -> Move:
         box.rescan()
         if name(box.snapshot) != state.snapshot:
             call.record(Changed(name(box.snapshot)))
+        if state.task.verify and not state.before:
+            call.record(context.tester.on_baseline(call))
         if fault := _close_steps(context, call) or _verify(context, call):
             return Move(Signal.REJECTED, (acted(context.state, Output(fault, Status.FAILED)),))
     state = context.state

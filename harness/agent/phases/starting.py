@@ -5,10 +5,11 @@ from harness.agent.move import Move, acted, stop
 from harness.agent.phases.observing import observe
 from harness.agent.tools import background
 from harness.agent.tools.tool import Output
-from harness.eventlog.events import Background, Connected, Noted, Printed, Staged, Status
+from harness.eventlog.events import Background, Connected, Noted, Staged, Status
 from harness.eventlog.executor import Call
 from harness.eventlog.outcome import Outcome
 from harness.eventlog.patches import moved_onto, name, snapshot_of
+from harness.eventlog.progress import setting_up
 from harness.eventlog.record import Event
 from harness.eventlog.state import RunState
 from harness.eventlog.threads import in_background
@@ -16,7 +17,7 @@ from harness.task.policy import policy_of
 from harness.verify.landing import clash
 from sandbox import Sandbox
 from sandbox.errors import StorageError
-from sandbox.runtime import engine
+from sandbox.runtime import Connection, engine
 from sandbox.wording import trim
 from sandbox.workspace import Snapshot
 
@@ -56,7 +57,9 @@ def _prepare(state: RunState, context: Context, call: Call) -> None:
     _match_background(context.state, context.box, call)
     if state.reconcile and state.task.backend == "docker":
         engine.tidy(engine.sweep)  # a killed process may have left a container unstarted
-    if context.state.task.verify and context.state.before is None:
+    # An agent in the sandbox starts at once, unless it is to be told what fails.
+    task = context.state.task
+    if task.verify and not context.state.before and (task.fixing or task.holdout or not task.agent):
         with call.holding(context.shared.exec_slot()):
             call.record(context.tester.on_baseline(call))
 
@@ -71,16 +74,18 @@ def _open(state: RunState, context: Context, call: Call) -> None:
     if task.guard_tests and baseline is None:  # its tests must be known before anything runs
         baseline = context.files.capture(task.workspace, context.sandboxes.policy)
 
-    def progress(text: str) -> None:
-        call.latest = Printed(text, setup=True)
+    def connected(made: Connection) -> None:
+        own = context.driver.is_own_host(made.host)
+        call.post(Connected(f"{made.host}:{made.port}", made.allowed, made.reason, own))
 
     box = context.sandboxes.build(
         task.workspace,
         policy_of(task, baseline) if task.guard_tests else context.sandboxes.policy,
         baseline=baseline.id if baseline else None,
         snapshot=snapshot_of(state, context.files),
-        progress=progress,
-        on_connection=lambda c: call.post(Connected(f"{c.host}:{c.port}", c.allowed, c.reason)),
+        progress=setting_up(call),
+        on_connection=connected,
+        attachments=context.driver.attachments(context, call),
     )
     context.sandboxes.start(box, call)
     call.record(Staged(box.baseline.id, name(box.snapshot)))

@@ -71,7 +71,7 @@ def run_command(context: ToolContext, args: Command) -> Output:
         events=(left_out,) if left_out.paths != state.left_out else (),
         seen=_catted(context, args.command, result, shown),
         exit_code=result.exit_code,
-        problem="; ".join(_problems(result)),
+        problem="; ".join(problems(result)),
         reverted={undone.path: undone.reason for undone in result.reverted[:_REVERTED]},
         cacheable=status is Status.OK
         and box.snapshot == before
@@ -96,11 +96,11 @@ def report(context: ToolContext, result: CommandResult, left_out: Sequence[str] 
     lines = [paging.printed(context, [result.stdout, result.stderr])]
     if left_out:
         lines.append(f"[not in the patch, as ignored, scratch or empty: {some(left_out)}]")
-    lines += [f"[{problem}]" for problem in _problems(result)]
+    lines += [f"[{problem}]" for problem in problems(result)]
     return "\n".join(filter(None, lines)) or "[no output]"
 
 
-def _problems(result: CommandResult) -> Iterator[str]:
+def problems(result: CommandResult) -> Iterator[str]:
     if result.timed_out:
         yield f"timed out, and was killed after {result.seconds:.0f} s"
     elif result.interrupted:

@@ -1,0 +1,47 @@
+"""`--continue`: a new run that takes over an earlier one's settings, patch and conversation."""
+
+from dataclasses import replace
+
+from harness.eventlog.events import Resumed, Staged
+from harness.eventlog.log import Log
+from harness.eventlog.reducer import AGENT_RUN
+from harness.eventlog.state import RunState
+from harness.eventlog.store import EventStore
+from harness.profiles.launch import copy_state
+from harness.task.definition import Task
+from sandbox.errors import InputError
+
+# What confines the work and what judges it. Budgets, ports and --no-apply are for one run.
+_INHERITED = (
+    *("policy", "plugins", "backend", "image", "setup", "extra_setup", "toolchains", "packages"),
+    *("env", "services", "checks", "holdout", "editable_tests", "guard_tests", "since", "only"),
+    *("suite_timeout", "test_timeout"),
+)
+
+
+def earlier_run(store: EventStore, name: str) -> RunState:
+    run = store.find(name)
+    if store.is_live(run.id):
+        raise InputError(f"Run {run.id} is still working. Stop it first: jevbox cancel {run.id}")
+    return AGENT_RUN.replay(store, run)
+
+
+def inheriting(task: Task, usual: Task, earlier: Task) -> Task:
+    """`task`, with the earlier task's settings wherever it has only the `usual` ones."""
+    unset = (key for key in _INHERITED if getattr(task, key) == getattr(usual, key))
+    task = replace(task, **{key: getattr(earlier, key) for key in unset})
+    if earlier.verify and (task.tolerant or not task.verify):
+        task = replace(task, verify=earlier.verify, tolerant=earlier.tolerant)
+    if (agent := task.agent) and earlier.agent and agent.name == earlier.agent.name:
+        task = replace(task, agent=replace(agent, model=agent.model or earlier.agent.model))
+    return task
+
+
+def carry_over(log: Log[RunState], earlier: RunState) -> None:
+    """The first start then moves the patch onto the checkout as it now is, as after a resume."""
+    ours, theirs = log.state.task, earlier.task
+    if ours.agent and theirs.agent and ours.agent.name == theirs.agent.name:
+        copy_state(log.store.folder(earlier.run_id), log.folder)
+    if earlier.baseline and earlier.snapshot and not earlier.applied:
+        resumed = Resumed(deliberate=True, cost_chosen=ours.cost_chosen)
+        log.record(Staged(earlier.baseline, earlier.snapshot), resumed)
