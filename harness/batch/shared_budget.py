@@ -3,7 +3,7 @@
 import threading
 import time
 
-from harness.eventlog.events import Replied
+from harness.eventlog.events import Metered, Replied
 from harness.eventlog.record import Record
 from harness.task.definition import Budget
 
@@ -22,7 +22,7 @@ class SharedBudget:
 
     def charge(self, record: Record, _: object) -> None:
         """A listener for each run's log."""
-        if isinstance(reply := record.event, Replied):
+        if isinstance(reply := record.event, Replied | Metered):
             with self._lock:
                 self.tokens += reply.prompt_tokens + reply.completion_tokens
                 if self.cost is not None:

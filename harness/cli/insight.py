@@ -15,7 +15,7 @@ from harness.eventlog import open_store
 from harness.eventlog.store import EventStore, RunRow
 from harness.insight import explanation
 from harness.insight.formatting import duration
-from harness.insight.replay import FOLDS, AnyState, followed, standing, state_of
+from harness.insight.replay import FOLDS, AnyState, followed, hooked_calls, standing, state_of
 from harness.insight.stats import compare
 from harness.insight.stats_text import tables
 from sandbox.errors import InputError, JevboxError
@@ -33,7 +33,9 @@ def watch(name: str) -> None:
     with suppress(KeyboardInterrupt), progress.display(state) as show:
         for record in followed(store, run, state.seq):
             show(record, state := FOLDS[run.kind].advance(store, run, state, record))
-    _print_explanation(run, state, store.is_live(run.id))
+    live = store.is_live(run.id)
+    found = explanation.explain(state, live, hooked_calls(store, state))
+    _print_explanation(run, state, live, found)
 
 
 @click.command()
@@ -49,9 +51,9 @@ def explain(name: str, model: str | None, no_model: bool, as_json: bool) -> None
     store = open_store()
     run = fire_deadline(store, name)
     live, state = store.is_live(run.id), state_of(store, run)
-    found = explanation.explain(state, live)
+    found = explanation.explain(state, live, hooked_calls(store, state))
     if not as_json:
-        _print_explanation(run, state, live)
+        _print_explanation(run, state, live, found)
     model = None if no_model else model or os.environ.get("JEV_MODEL", "").strip() or None
     words = _narrated(store, run, found, model) if model else None
     if as_json:
@@ -64,11 +66,11 @@ def explain(name: str, model: str | None, no_model: bool, as_json: bool) -> None
 
 @click.command()
 @click.argument("names", metavar="[RUN]...", nargs=-1)
-@click.option("--by", type=click.Choice(["model", "label", "task"]), default="model")
+@click.option("--by", type=click.Choice(["model", "agent", "label", "task"]), default="model")
 @click.option("--last", type=click.IntRange(1, 10**9), metavar="N", help="Only the newest runs.")
 @json_option
 def stats(names: tuple[str, ...], by: str, last: int | None, as_json: bool) -> None:
-    """Compare runs by model, label or task, and show how each flow's scores are spread."""
+    """Compare runs by model, agent, label or task, and show how each flow's scores are spread."""
     store = open_store()
     named = {run.id: run for run in map(store.find, names)}
     groups = compare(store, named.values() or store.runs(last or -1), by)
@@ -102,9 +104,10 @@ def report(name: str, output: str | None) -> None:
     return say(f"Wrote {path}")
 
 
-def _print_explanation(run: RunRow, state: AnyState, live: bool) -> None:
-    found = explanation.explain(state, live)
-    how = f"{standing(state.outcome, live)}, in {state.phase}"
+def _print_explanation(
+    run: RunRow, state: AnyState, live: bool, found: explanation.Explanation
+) -> None:
+    how = f"{standing(state, live)}, in {state.phase}"
     say(f"Run {run.id} ({line(run.title, 60)}): {how} for {duration(time.time() - state.since)}")
     for title, sentences in (("Why", found.why), ("Next", found.moves)):
         for number, sentence in enumerate(sentences):

@@ -175,20 +175,33 @@ def init(file: Path | None, workspace: Path | None) -> None:
 @click.argument("run")
 @json_option
 def suggest(run: str, as_json: bool) -> None:
-    """Propose the narrowest additions that would have let a run's refused actions through."""
+    """Propose the narrowest additions that would have allowed what a run was refused."""
     import yaml
 
-    from harness.eventlog.events import Acted, Created, Status
+    from harness.eventlog.events import Acted, Connected, Created, Hooked, Status
     from sandbox.policy.suggest import suggest
+    from sandbox.runtime.allowlist import Allowlist
 
     with closing(open_store()) as store:
-        records = store.records(store.find(run), kinds=[Created.kind, Acted.kind])
-        events = [record.event for record in records]
+        kinds = [event.kind for event in (Created, Acted, Hooked, Connected)]
+        events = [record.event for record in store.records(store.find(run), kinds=kinds)]
     if not events or not isinstance(events[0], Created):
         raise InputError(f"{run} is not an agent's run, so it has no policy of its own.")
     loaded = Policy.from_json(events[0].task.policy)
     refused = [e for e in events if isinstance(e, Acted) and e.status is Status.REFUSED]
-    suggestion = suggest(_judge_again(loaded, event) for event in refused)
+    blocked = {
+        e.address: e.reason for e in events if isinstance(e, Connected) and not (e.allowed or e.own)
+    }
+    allowed = Allowlist(loaded.network.allow)
+    verdicts = [verdict for event in refused for verdict in _judge_again(loaded, event)]
+    unlisted = []
+    for address, reason in blocked.items():
+        host, _, port = address.rpartition(":")
+        if allowed.lists(host, int(port)):
+            verdicts.append(Verdict(Decision.DENY, reason))
+        else:
+            unlisted.append(address)
+    suggestion = suggest(verdicts, unlisted)
     if as_json:
         emit(suggestion)
         return
@@ -198,7 +211,7 @@ def suggest(run: str, as_json: bool) -> None:
         say(yaml.safe_dump(suggestion.additions, allow_unicode=True, default_style='"').rstrip())
     for reason in suggestion.left:
         say(f"# Left refused: {line(reason, 300)}")
-    if not refused:
+    if not (refused or blocked):
         note("Nothing was refused in that run.")
 
 
@@ -242,20 +255,26 @@ def _judge(
     return loaded.check_command(command or "", step=step)
 
 
-def _judge_again(loaded: Policy, refused: "Acted") -> Verdict:
+def _judge_again(loaded: Policy, refused: "Acted") -> list[Verdict]:
     """The log keeps only a refusal's text, and a suggestion needs its findings."""
     tool, args = refused.action.tool, refused.action.args
-    verdict = loaded.check_tool(tool, step=refused.step)
-    if verdict.decision is not Decision.DENY:
+    paths = [str(args["path"])] if "path" in args else []
+    if refused.kind == "hooked":
+        if tool == "connect":  # the proxy has logged it too
+            return []
+        # An agent's patch may name several files, and its program is judged as an edit.
+        paths = [path for named in paths for path in named.split(", ")]
+        loaded = loaded.allowing(["apply_patch"])
+    verdicts = [loaded.check_tool(tool, step=refused.step)]
+    if verdicts[0].decision is not Decision.DENY:
         if "command" in args:
-            verdict = loaded.check_command(str(args["command"]), step=refused.step)
-        elif tool in ("write_file", "edit_file", "delete_file"):
-            verdict = loaded.check_write(str(args.get("path")))
-        elif "path" in args:
-            verdict = loaded.check_read(str(args["path"]))
-    if verdict.decision is not Decision.DENY:  # refused by a plan step, or by a person
-        return Verdict(Decision.DENY, f"{refused.action.title}: {refused.output}")
-    return verdict
+            verdicts = [loaded.check_command(str(args["command"]), step=refused.step)]
+        else:
+            writes = tool in ("write_file", "edit_file", "delete_file")
+            verdicts = list(map(loaded.check_write if writes else loaded.check_read, paths))
+    denials = [verdict for verdict in verdicts if verdict.decision is Decision.DENY]
+    # With none, it was refused by a plan step, or by a person.
+    return denials or [Verdict(Decision.DENY, f"{refused.action.title}: {refused.output}")]
 
 
 def _judge_line(loaded: Policy, text: bytes, number: int, step: str | None) -> Verdict:

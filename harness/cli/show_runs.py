@@ -13,9 +13,11 @@ from harness.cli.output import emit, line, note, say
 from harness.eventlog import open_store
 from harness.eventlog.record import Event
 from harness.eventlog.reducer import AGENT_RUN
+from harness.eventlog.state import RunState
+from harness.eventlog.store import EventStore
 from harness.insight import replay
 from harness.insight.event_text import describe
-from harness.insight.formatting import cost, duration
+from harness.insight.formatting import cost, duration, worker
 from sandbox.errors import InputError
 
 
@@ -26,10 +28,13 @@ def runs(limit: int, as_json: bool) -> None:
     """List runs, newest first."""
     store = open_store()
     rows = store.runs(limit or -1)
+    tasks = ((row.id, replay.task_of(store, row)) for row in rows)
+    agents = {run_id: task.agent.name for run_id, task in tasks if task and task.agent}
     if as_json:
         listed = [
             {"run_id": r.id, "kind": r.kind, "task_id": r.title, "state": r.phase}
             | {"outcome": r.outcome, "created": r.created, "updated": r.updated}
+            | {"agent": agents.get(r.id)}
             for r in rows
         ]
         return emit({"runs": listed})
@@ -37,7 +42,10 @@ def runs(limit: int, as_json: bool) -> None:
     for row in rows:
         how = replay.row_standing(store, row)
         began = time.strftime("%Y-%m-%d %H:%M", time.localtime(row.created))
-        say(f"{row.id}  {began}  {row.phase:<{width}}  {how:<14}  {line(row.title, 60)}")
+        title = line(row.title, 60)
+        if (agent := agents.get(row.id, row.title)) != row.title:
+            title += f" ({line(agent, 40)})"
+        say(f"{row.id}  {began}  {row.phase:<{width}}  {how:<14}  {title}")
     return None if rows else note("There are no runs yet. Try `jevbox demo`.")
 
 
@@ -51,7 +59,11 @@ def status(name: str, as_json: bool) -> None:
     shown = replay.overview(store, run)
     if as_json:
         return emit(shown)
-    for title, text in _status_rows(replay.state_of(store, run), shown).items():
+    state = replay.state_of(store, run)
+    rows = _status_rows(state, shown)
+    if isinstance(state, RunState) and state.task.agent:
+        rows |= _agent_rows(store, state, shown["live"])
+    for title, text in rows.items():
         if text:
             say(f"{title:<10} {line(text, 400)}")
     for step in shown.get("plan", ()):
@@ -76,6 +88,7 @@ def _status_rows(state: replay.AnyState, shown: Mapping[str, Any]) -> dict[str, 
     return {
         "run": state.run_id,
         "goal": shown.get("goal"),
+        "agent": None,
         "flow": shown.get("flow"),
         "workspace": shown.get("workspace"),
         "state": phase,
@@ -83,11 +96,22 @@ def _status_rows(state: replay.AnyState, shown: Mapping[str, Any]) -> dict[str, 
         "outcome": state.outcome,
         "reason": reason,
         "action": shown.get("action"),
+        "asks": None,
+        "blocked": ", ".join(shown.get("refused_connections", ())),
         "unusable": shown.get("why_unusable"),
         "accepts": ", ".join(shown.get("accepts", ())),
         "used": used,
         "applied" if shown.get("applied") else "changed": ", ".join(shown.get("changed_files", ())),
     }
+
+
+def _agent_rows(store: EventStore, state: RunState, live: bool) -> dict[str, str | None]:
+    """The agent's whole stay is one action, so its latest call says more."""
+    calls = replay.hooked_calls(store, state) if state.pending else []
+    rows = {"agent": worker(state.task), "action": describe(calls[-1]) if calls else None}
+    if asked := replay.question(state, live):
+        rows["asks"] = f"{asked.action.title} (`jevbox approve {state.run_id}`, or `reject`)"
+    return rows
 
 
 @click.command()

@@ -2,10 +2,10 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from harness.eventlog.events import Acted, Status, Tested
+from harness.eventlog.events import Acted, Hooked, Metered, Status, Tested
 from harness.eventlog.outcome import NO_RUN, Outcome
 from harness.eventlog.patches import Result, hidden_files
 from harness.eventlog.report import Report
@@ -26,13 +26,15 @@ class JobReport:
     # Not None once the content of filtered files is left out: then, the files that `patch` lacks.
     withheld: tuple[str, ...] | None = None
     hidden: Mapping[str, str] = field(default_factory=dict)
+    models: tuple[str, ...] = ()  # those that an agent in the sandbox used
 
     @classmethod
     def of(cls, run: ActiveRun) -> "JobReport":
         refusals = tuple(dict.fromkeys(_refusals(run)))
         outcome = run.state.outcome or Outcome.ERROR
         hidden = hidden_files(run.state, run.sandboxes.files)
-        return cls(outcome, run.state.reason, run.result, run.patch(), refusals, hidden=hidden)
+        job = cls(outcome, run.state.reason, run.result, run.patch(), refusals, hidden=hidden)
+        return replace(job, models=tuple(dict.fromkeys(_models(run))))
 
     @property
     def state(self) -> RunState | None:
@@ -65,6 +67,7 @@ class JobReport:
             "after": _counts(self.after.report) if self.after else None,
             "fixed": list(self.fixed),
             "refusals": list(self.refusals),
+            "models": list(self.models),
             "hidden": dict(self.hidden),
             "withheld": None if self.withheld is None else list(self.withheld),
             **{key: self.published.get(key) for key in ("branch", "commit", "pull_request")},
@@ -76,8 +79,13 @@ def _counts(report: Report) -> dict[str, Any]:
     return {"exit_code": report.exit_code, "counts": counts, "failing": list(report.failing)}
 
 
+def _models(run: ActiveRun) -> Iterator[str]:
+    records = run.log.store.records(run.log.run, kinds=[Metered.kind])
+    return (record.event.model for record in records if isinstance(record.event, Metered))
+
+
 def _refusals(run: ActiveRun) -> Iterator[str]:
-    for record in run.log.store.records(run.log.run, kinds=[Acted.kind]):
+    for record in run.log.store.records(run.log.run, kinds=[Acted.kind, Hooked.kind]):
         if not isinstance(acted := record.event, Acted):
             continue
         title = acted.action.title.partition("\n")[0][:100]

@@ -30,6 +30,8 @@ def fix_task(command: str | None, flags: Flags, keys: Mapping[str, Any] | None =
     """
     own = {"task_id": "fix", "goal": FIX_GOAL}
     task = _guarded(own | dict(keys or {}), command, flags)
+    if task.agent:
+        task = replace(task, goal=task.goal.replace("for you after each edit", "when you end"))
     if task.editable_tests:
         goal = task.goal.replace("Do not change the tests. They are run", _EDITABLE)
         return replace(task, goal=goal, fixing=True)
@@ -52,7 +54,7 @@ def _guarded(keys: dict[str, Any], command: str | None, flags: Flags) -> Task:
     own = (path for path in scripts(task.verify or "", task.workspace) if not is_test_file(path))
     policy = Policy.from_json(task.policy).protecting(own, _RUNS_THE_TESTS, literal=True)
     policy = policy.protecting(runner_settings(), _SETS_THE_TESTS_UP)
-    if task.driver == "model" and not (flags.policy or "policy" in keys):
+    if task.driver in ("model", "agent") and not (flags.policy or "policy" in keys):
         policy = policy.allowing(_own_programs(task))
     return replace(task, policy=policy.to_json())
 

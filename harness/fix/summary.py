@@ -47,7 +47,8 @@ def _parts(job: JobReport) -> Iterator[str]:
         failures = before.report.without(before.standing.excused).failures
         causes = [f"{failure.id}: {failure.message}" for failure in failures]
         yield from _section("Cause", _listed(causes) or [before.report.output])
-    yield from _section("In the model's words", [_explanation(state)])
+    speaker = "agent" if state.task.agent else "model"
+    yield from _section(f"In the {speaker}'s words", [_explanation(state)])
     if job.patch:
         yield "### Patch"
         yield fenced(job.patch.decode(errors="replace"), _DIFF, "diff")
@@ -62,9 +63,10 @@ def _parts(job: JobReport) -> Iterator[str]:
         yield from _section("Tests that were edited", _listed(after.edited_tests if after else ()))
         yield from _section("Why the patch does not pass", after.reasons if after else ())
     yield from _section("Refused", _listed(job.refusals))
+    yield from _section("Refused connections", _listed(state.blocked))
     yield from _section("Published", (f"{k}: {v}" for k, v in job.published.items()))
     yield "### Cost"
-    yield fenced(_cost(state))
+    yield fenced(_cost(state, job.models))
 
 
 def _section(title: str, lines: Iterable[str]) -> Iterator[str]:
@@ -92,11 +94,15 @@ def _explanation(state: RunState) -> str:
     return state.summary or next(filter(None, said), "")
 
 
-def _cost(state: RunState) -> str:
+def _cost(state: RunState, models: Sequence[str]) -> str:
     used = state.usage
     lines = [f"run {state.run_id}: {used.seconds:.0f} s"]
-    if state.task.driver == "model":
+    if agent := state.task.agent:
+        lines.append(f"agent: {agent.name}")
+    else:
+        models = [str(state.task.model_name)]
+    if agent or state.task.driver == "model":
         price = "price unknown" if used.cost is None else f"${used.cost:.2f}"
         spent = f"turns: {used.turns}, attempts: {state.attempt}, tokens: {used.tokens:,}, {price}"
-        lines += [f"model: {state.task.model_name}", spent]
+        lines += [*(f"model: {model}" for model in _listed(models)), spent]
     return "\n".join(lines)

@@ -5,6 +5,7 @@ The text is untrusted: whoever shows it escapes it.
 
 import json
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Literal, TypeVar
 
@@ -17,8 +18,10 @@ from harness.eventlog.state import RunState
 from harness.flow import events as fl
 from harness.flow.definition import ANSWERED, SUCCEEDED
 from harness.insight.formatting import duration, headline, left_out, spending
-from harness.insight.replay import AnyState
+from harness.insight.replay import AnyState, changed_files
 from harness.machine.agent import Phase
+from sandbox.errors import StorageError
+from sandbox.wording import some
 
 E = TypeVar("E", bound=Event)
 Tone = Literal["", "active", "good", "warn", "bad"]
@@ -58,13 +61,13 @@ def labelled(event: Event, state: AnyState) -> Line | None:
         # The panel shows an agent's state, and `ApprovalAsked` has said why it waits.
         if isinstance(event, Moved) or (waits and state.approval):
             return None
-    line = ROWS[event.kind](event)
+    line = _in_context(event, state)
     return line if line.label else None
 
 
 def progress(event: Event, state: AnyState) -> str | None:
     """The event as plain progress output, or None. An agent's move says what is now starting."""
-    line = ROWS[event.kind](event)
+    line = _in_context(event, state)
     text = line.alone or line.text
     if not isinstance(state, RunState):
         return text if line.label or line.progress else None
@@ -73,7 +76,8 @@ def progress(event: Event, state: AnyState) -> str | None:
             step = f", step {state.step.id}: {state.step.name}" if state.step else ""
             return spending(state) + step
         case Moved(target=Phase.ACTING):
-            return state.pending[0].title
+            agent = state.task.agent
+            return f"{agent.name} is working" if agent else state.pending[0].title
         case Moved(target=Phase.STARTING):
             return f"run {state.run_id}"
         case Moved(target=Phase.COMPLETING):
@@ -87,6 +91,22 @@ def progress(event: Event, state: AnyState) -> str | None:
 
 def as_json(value: object) -> str:
     return json.dumps(value, ensure_ascii=False)
+
+
+def _in_context(event: Event, state: AnyState) -> Line:
+    """An agent in the sandbox reports no results, so more of the bookkeeping is worth showing."""
+    line = ROWS[event.kind](event)
+    if not (isinstance(state, RunState) and state.task.agent):
+        return line
+    if type(event) is ev.Changed:
+        with suppress(StorageError):  # `gc` may have removed the snapshot
+            text = f"the patch now has {some(changed_files(state)) or 'no file'}"
+            return Line("changed", "active", text, progress=True)
+    if isinstance(event, ev.ApprovalAsked):  # the run does not stop, so no summary will say it
+        answer = f"jevbox approve {state.run_id}, or reject"
+        alone = f"asked ({answer}): {event.action.title}"
+        return Line(line.label, line.tone, line.text, alone, progress=True)
+    return line
 
 
 def _bookkeeping(text: str) -> Line:
@@ -148,9 +168,13 @@ def _acted(event: ev.Acted) -> Line:
 
 
 def _hooked(event: ev.Hooked) -> Line:
+    action = headline(event.action)
+    if event.reverted:
+        undone = "; ".join(f"{path}: {why}" for path, why in event.reverted.items())
+        return Line("undone", "warn", undone, f"undone: {undone}", progress=True)
     if not event.ok:
         return _acted(event)
-    return Line("allowed", "good", headline(event.action), progress=True)
+    return Line("allowed", "good", action, f"{action} -> allowed", progress=True)
 
 
 def _metered(event: ev.Metered) -> Line:
@@ -165,7 +189,10 @@ def _step_done(event: ev.StepDone) -> Line:
 def _connected(event: ev.Connected) -> Line:
     if event.allowed:
         return _bookkeeping(f"{event.address}: allowed")
-    return Line("blocked", "warn", f"{event.address}: {event.reason}")
+    if event.own:
+        return _bookkeeping(f"{event.address}: refused; the agent's own call home")
+    text = f"{event.address}: {event.reason}"
+    return Line("blocked", "warn", text, f"blocked {text}")
 
 
 def _approval_asked(event: ev.ApprovalAsked) -> Line:

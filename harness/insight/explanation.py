@@ -1,17 +1,17 @@
-"""Why a run is where it is, and what would move it on. Worked out from its state alone."""
+"""Why a run is where it is, and what would move it on. Worked out from its log alone."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from harness.eventlog.events import Status
+from harness.eventlog.events import Hooked, Status
 from harness.eventlog.state import RunState
 from harness.flow.definition import STAY, TIMEOUT
 from harness.flow.state import FlowState
 from harness.insight.advice import caveats, next_step
 from harness.insight.event_text import as_json
 from harness.insight.formatting import duration, headline
-from harness.insight.replay import AnyState, awaits_its_agent
+from harness.insight.replay import AnyState, awaits_its_agent, question
 from harness.machine.agent import AGENT, MAX_FAILURES, Phase, Signal
 from sandbox.wording import some
 
@@ -36,10 +36,12 @@ class Explanation:
     moves: tuple[str, ...]  # commands are in backticks
 
 
-def explain(state: AnyState, live: bool) -> Explanation:
+def explain(state: AnyState, live: bool, calls: Sequence[Hooked] = ()) -> Explanation:
+    """`calls` are those of an agent in the sandbox."""
     if isinstance(state, FlowState):
         return Explanation(tuple(_flow_cause(state, live)), tuple(_flow_moves(state, live)))
-    return Explanation((*_cause(state, live), *_evidence(state)), tuple(_moves(state, live)))
+    why = (*_cause(state, live), *_calls(state, calls), *_evidence(state))
+    return Explanation(why, tuple(_moves(state, live)))
 
 
 def doing(state: AnyState) -> str:
@@ -50,6 +52,10 @@ def doing(state: AnyState) -> str:
         if state.background:
             return f"Waiting for the model's verdict on {', '.join(state.background)}"
         return "Taking its next event"
+    if state.phase == Phase.ACTING and (agent := state.task.agent):
+        if asked := state.approval:
+            return f"{agent.name} is waiting for an answer: {headline(asked.action)}"
+        return f"{agent.name} is working"
     if state.phase == Phase.ACTING and state.pending:
         return f"Carrying out {headline(state.pending[0])}"
     driver = "the model" if state.task.driver == "model" else "its outside agent"
@@ -63,7 +69,7 @@ def doing(state: AnyState) -> str:
 
 
 def _cause(state: RunState, live: bool) -> Iterator[str]:
-    if asked := state.approval:
+    if asked := question(state, live):
         yield f"It needs a person's approval: {headline(asked.action)}"
         yield f"{asked.reason} Rule: {asked.rule}" if asked.rule else asked.reason
     elif state.outcome:
@@ -74,6 +80,19 @@ def _cause(state: RunState, live: bool) -> Iterator[str]:
         yield f"{doing(state)}."
     else:
         yield f"No process is working on it: the last one ended in {state.phase}, with no result."
+        if state.approval:
+            yield f"Its question can no longer be answered: {headline(state.approval.action)}"
+
+
+def _calls(state: RunState, calls: Sequence[Hooked]) -> Iterator[str]:
+    judged = [call for call in calls if not call.reverted]
+    if judged and not (state.outcome or state.approval):
+        yield f"Its latest call: {headline(judged[-1].action)}"
+    if refused := [call for call in judged if call.status == Status.REFUSED]:
+        last = f"{headline(refused[-1].action)}: {refused[-1].problem}"
+        yield f"Refused: {len(refused)} of its {len(judged)} calls, most lately {last}"
+    if reverted := list(dict.fromkeys(path for call in calls for path in call.reverted)):
+        yield f"Changes that the policy forbids were undone: {some(reverted, _LISTED)}."
 
 
 def _evidence(state: RunState) -> Iterator[str]:
@@ -83,9 +102,11 @@ def _evidence(state: RunState) -> Iterator[str]:
     yield from map(str, state.findings)
     if state.outcome and state.outcome.finishes:
         if state.summary:
-            yield f"The model's summary: {state.summary}"
+            yield f"The {'agent' if state.task.agent else 'model'}'s summary: {state.summary}"
     elif not state.approval:
         yield from _troubles(state)
+    if state.blocked:
+        yield f"Refused connections: {some(state.blocked, _LISTED)}."
     yield from (f"{text[0].upper()}{text[1:]}." for text in caveats(state, _LISTED))
     if state.outcome and state.snapshot and not state.approval:
         yield f"Its patch is {'in the checkout' if state.applied else 'kept, and not applied'}."
@@ -113,9 +134,14 @@ def _troubles(state: RunState) -> Iterator[str]:
 
 def _moves(state: RunState, live: bool) -> Iterator[str]:
     run = state.run_id
-    if state.approval:
-        yield f"`jevbox approve {run}` runs it, and the run continues."
-        yield f"`jevbox reject {run} --reason WHY` tells the model no."
+    agent = state.task.agent
+    if question(state, live):
+        yield f"`jevbox approve {run}` allows it, and the run continues."
+        told = "the agent" if agent else "the model"
+        yield f"`jevbox reject {run} --reason WHY` tells {told} no."
+    elif agent and live and state.phase == Phase.ACTING:
+        yield f"Its patch is checked when {agent.name} ends."
+        yield f"`jevbox diff {run}` shows its edits so far, and `jevbox cancel {run}` stops it."
     elif not state.outcome and (live or awaits_its_agent(state)):
         own = (way for way in AGENT.leaving(state.phase) if way.source == state.phase)
         ways = [f"{way.target} when {_WHEN[way.signal]}" for way in own if way.signal in _WHEN]
@@ -124,6 +150,8 @@ def _moves(state: RunState, live: bool) -> Iterator[str]:
             yield f"The harness steps in after {duration(deadline)} in {state.phase}."
     elif step := next_step(state):
         yield step.text(quote="`", gap=" ")
+    if state.blocked:
+        yield f"`jevbox policy suggest {run}` gives the lines that would allow its connections."
 
 
 def _flow_cause(state: FlowState, live: bool) -> Iterator[str]:

@@ -4,7 +4,24 @@ from collections.abc import Sequence
 
 from harness.eventlog.events import Action
 from harness.eventlog.state import RunState
+from harness.task.definition import Task
 from sandbox.wording import some
+
+BUILT_IN = "jevbox"  # the built-in loop's name, where it stands among other agents
+
+
+def agent_name(task: Task) -> str | None:
+    """Who does the work. None for a command, a patch, or an agent outside that gives no name."""
+    if task.agent:
+        return task.agent.name
+    return BUILT_IN if task.driver == "model" else None
+
+
+def worker(task: Task) -> str:
+    """The agent, with the model that was chosen for it."""
+    model = task.agent.model if task.agent else task.driver == "model" and task.model_name
+    name = agent_name(task) or task.driver
+    return f"{name} ({model})" if model else name
 
 
 def left_out(paths: Sequence[str]) -> str:

@@ -3,8 +3,10 @@
 import sys
 import time
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
+from harness.eventlog.events import ApprovalAsked, Created, Hooked
 from harness.eventlog.log import Fold
 from harness.eventlog.record import Record
 from harness.eventlog.reducer import AGENT_RUN
@@ -12,6 +14,7 @@ from harness.eventlog.state import RunState
 from harness.eventlog.store import EventStore, RunRow
 from harness.flow.state import FLOW_RUN, FlowState
 from harness.machine.agent import Phase
+from harness.task.definition import Task
 
 AnyState = RunState | FlowState
 
@@ -21,6 +24,33 @@ FOLDS: dict[str, Fold[Any]] = {AGENT_RUN.kind: AGENT_RUN, FLOW_RUN.kind: FLOW_RU
 def state_of(store: EventStore, run: RunRow, upto: int = sys.maxsize) -> AnyState:
     state: AnyState = FOLDS[run.kind].replay(store, run, upto)
     return state
+
+
+def task_of(store: EventStore, run: RunRow) -> Task | None:
+    """The task that a run began with, without a fold. A flow's instance has none."""
+    first = next(store.records(run, kinds=[Created.kind]), None)
+    return first.event.task if first and isinstance(first.event, Created) else None
+
+
+def hooked_calls(store: EventStore, state: AnyState) -> list[Hooked]:
+    """The verdicts on the calls of an agent in the sandbox, which its run's state does not keep."""
+    if not (isinstance(state, RunState) and state.task.agent):
+        return []
+    records = store.records(store.find(state.run_id), kinds=[Hooked.kind])
+    return [r.event for r in records if isinstance(r.event, Hooked) and r.seq <= state.seq]
+
+
+def question(state: AnyState, live: bool) -> ApprovalAsked | None:
+    """What a person can answer now. The question of an agent in the sandbox dies with it."""
+    if isinstance(state, RunState) and (live or not state.task.agent):
+        return state.approval
+    return None
+
+
+def changed_files(state: RunState, home: Path | None = None) -> list[str]:
+    from sandbox.workspace import Store
+
+    return list(Store(home).snapshot(state.snapshot)) if state.snapshot else []
 
 
 def awaits_its_agent(state: AnyState) -> bool:
@@ -36,14 +66,12 @@ def is_on_the_clock(state: AnyState) -> bool:
 
 def overview(store: EventStore, run: RunRow) -> dict[str, Any]:
     """A run as `status --json` and the HTTP service show it."""
-    state = state_of(store, run)
+    state, live = state_of(store, run), store.is_live(run.id)
     shown = state.overview()
     if isinstance(state, RunState):
-        from sandbox.workspace import Store
-
-        changed = Store(store.home).snapshot(state.snapshot) if state.snapshot else ()
-        shown["changed_files"] = list(changed)
-    return shown | {"kind": run.kind, "live": store.is_live(run.id)}
+        shown["changed_files"] = changed_files(state, store.home)
+        shown["needs_approval"] = question(state, live) is not None
+    return shown | {"kind": run.kind, "live": live}
 
 
 def replayed(
@@ -68,10 +96,14 @@ def followed(store: EventStore, run: RunRow, after: int = 0) -> Iterator[Record]
         time.sleep(0.1)
 
 
-def standing(outcome: str | None, live: bool) -> str:
-    """A run's outcome, or while it has none, whether a process is working on it."""
-    return outcome or ("running" if live else "not running")
+def standing(state: AnyState, live: bool) -> str:
+    """A run's outcome, or while it has none, whether it works or waits for an answer."""
+    if state.outcome or not live:
+        return state.outcome or "not running"
+    return "asking" if question(state, live) else "running"
 
 
 def row_standing(store: EventStore, run: RunRow) -> str:
-    return standing(run.outcome, not run.outcome and store.is_live(run.id))
+    if run.outcome or not store.is_live(run.id):
+        return run.outcome or "not running"
+    return standing(state_of(store, run), live=True)

@@ -17,6 +17,7 @@ from harness.eventlog.store import EventStore, RunRow
 from harness.flow import events as fl
 from harness.flow.definition import SUCCEEDED, UNUSABLE
 from harness.flow.state import FlowState
+from harness.insight.formatting import BUILT_IN
 from harness.insight.replay import AnyState
 
 _AGENT = ""  # in place of a question's name
@@ -91,14 +92,17 @@ class Spans:
             case ev.Replied():
                 finish = "length" if event.cut_off else "tool_call" if event.calls else "stop"
                 return self._answer(_AGENT, event, event.message, finish)
+            case ev.Metered():
+                return self._metered(record, event)
+            case ev.Hooked():
+                return self._hooked(record, event)
             case fl.Judged():
                 return self._answer(event.name, event, {"content": event.reply}, None)
             case ev.Intended() | fl.ActionBegan():
                 self._acting = record.at
             case ev.Acted(action):
                 span = self._tool(record, action.tool, None if event.ok else event.status)
-                span.attributes["gen_ai.tool.call.id"] = action.call_id or action.id
-                span.attributes |= {"jevbox.rule": event.rule, "process.exit.code": event.exit_code}
+                span.attributes |= _about(event)
                 if self.content:
                     span.attributes["gen_ai.tool.call.arguments"] = encode(action.args)
                     span.attributes["gen_ai.tool.call.result"] = event.output
@@ -117,7 +121,7 @@ class Spans:
         if isinstance(state, FlowState):
             kind, name, facts = "workflow", state.flow.name, {}
         else:
-            kind, name = "agent", "jevbox"
+            kind, name = "agent", state.task.agent.name if state.task.agent else BUILT_IN
             facts = _model(state) | {"jevbox.task": self._run.title}
             facts["jevbox.label"] = state.task.label
         span = self._begin(record, f"invoke_{kind} {name}", self._root)
@@ -150,23 +154,37 @@ class Spans:
         if span := self._chats.pop(question, None):
             unusable = isinstance(event, fl.Judged) and event.outcome == UNUSABLE
             span.error = UNUSABLE if unusable else None
-            span.attributes |= {
-                "gen_ai.usage.input_tokens": event.prompt_tokens,
-                "gen_ai.usage.output_tokens": event.completion_tokens,
-                "gen_ai.response.finish_reasons": finish and [finish],
-                "jevbox.cost": event.cost,
-            }
-            if isinstance(event, ev.Replied) and event.cached_tokens:
-                span.attributes["gen_ai.usage.cache_read.input_tokens"] = event.cached_tokens
+            span.attributes |= _usage(event)
+            span.attributes["gen_ai.response.finish_reasons"] = finish and [finish]
             if self.content:
                 answer = _message(message) | {"finish_reason": finish or span.error or "stop"}
                 span.attributes["gen_ai.output.messages"] = encode([answer])
         return span
 
+    def _metered(self, record: Record, event: ev.Metered) -> Span:
+        """A call through the gateway. Only its end is logged, and none of its content."""
+        span = self._begin(record, f"chat {event.model[:64]}")
+        span.start, span.remote = record.at - event.seconds, True
+        span.attributes |= _usage(event) | {"gen_ai.operation.name": "chat"}
+        span.attributes |= _named_model({"name": event.model})
+        return span
+
+    def _hooked(self, record: Record, event: ev.Hooked) -> Span:
+        """A verdict has no length: the agent carries the call out by itself, afterwards."""
+        span = self._instant(record, event.action.tool, None if event.ok else event.status)
+        span.attributes |= _about(event)
+        if self.content:
+            span.attributes["gen_ai.tool.call.arguments"] = encode(event.action.args)
+        return span
+
     def _tool(self, record: Record, name: str, error: str | None) -> Span:
+        span = self._instant(record, name, error)
+        span.start, self._acting = self._acting or record.at, None
+        return span
+
+    def _instant(self, record: Record, name: str, error: str | None) -> Span:
         name = name[:64]  # a model may have made it up
         span = self._begin(record, f"execute_tool {name}")
-        span.start, self._acting = self._acting or record.at, None
         span.error = error and str(error)
         span.attributes |= {
             "gen_ai.operation.name": "execute_tool",
@@ -182,10 +200,33 @@ class Spans:
         return Span(int.from_bytes(digest[:8]), parent, name, record.at, attributes)
 
 
+def _about(event: ev.Acted) -> dict[str, Any]:
+    return {
+        "gen_ai.tool.call.id": event.action.call_id or event.action.id,
+        "jevbox.rule": event.rule,
+        "process.exit.code": event.exit_code,
+    }
+
+
+def _usage(event: ev.Replied | ev.Metered | fl.Judged) -> dict[str, Any]:
+    cached = 0 if isinstance(event, fl.Judged) else event.cached_tokens
+    return {
+        "gen_ai.usage.input_tokens": event.prompt_tokens,
+        "gen_ai.usage.output_tokens": event.completion_tokens,
+        "gen_ai.usage.cache_read.input_tokens": cached or None,
+        "jevbox.cost": event.cost,
+    }
+
+
 def _model(state: AnyState) -> dict[str, Any]:
-    settings = state.flow.model if isinstance(state, FlowState) else state.task.model
-    if not settings:
-        return {}
+    if isinstance(state, FlowState):
+        settings = state.flow.model
+    else:
+        settings = None if state.task.agent else state.task.model
+    return _named_model(settings) if settings else {}
+
+
+def _named_model(settings: Mapping[str, Any]) -> dict[str, Any]:
     prefix, slash, rest = settings["name"].partition("/")
     url = urlsplit(settings.get("base_url") or "")
     bare = "anthropic" if prefix.startswith("claude") and not url.hostname else "openai"

@@ -11,12 +11,13 @@ from harness.eventlog.record import Event, Moved, Record, RolledBack
 from harness.eventlog.store import EventStore, RunRow
 from harness.flow import events as fl
 from harness.flow.definition import SUCCEEDED
+from harness.insight.formatting import agent_name
 
 GAPS = (ev.Resumed, RolledBack, fl.Continued)  # no process was working just before one of these
 BINS = 20
 
 _COUNTED: tuple[type[Event], ...] = (
-    *(Moved, ev.Created, ev.Replied, ev.Acted, *GAPS),
+    *(Moved, ev.Created, ev.Replied, ev.Metered, ev.Acted, ev.Hooked, *GAPS),
     *(fl.FlowStarted, fl.Judged, fl.ActionEnded, fl.ActionRefused),
 )
 
@@ -30,6 +31,7 @@ class Tally:
     turns: list[int] = field(default_factory=list)
     latencies: list[float] = field(default_factory=list)
     statuses: Counter[str] = field(default_factory=Counter)
+    verdicts: Counter[str] = field(default_factory=Counter)  # on calls whose result is not known
     seconds: dict[str, float] = field(default_factory=lambda: defaultdict(float))
     prompt_tokens: int = 0
     completion_tokens: int = 0
@@ -41,7 +43,7 @@ class Tally:
         self.outcomes[run.outcome or "unfinished"] += 1
         self.states[run.phase] += 1
         self.turns.append(0)
-        phase, before = None, run.created
+        phase, before, hooked = None, run.created, False
         for record in records:
             event = record.event
             if isinstance(event, Moved):
@@ -54,16 +56,20 @@ class Tally:
                     phase = event.target
                 case fl.FlowStarted():
                     phase = event.flow.initial
-                case ev.Replied() | fl.Judged(reply=str()):
+                case ev.Created():
+                    hooked = event.task.agent is not None
+                case ev.Replied() | ev.Metered() | fl.Judged(reply=str()):
                     self._add_reply(event)
-                case ev.Acted() if not event.action.automatic:
+                case ev.Hooked() if not event.reverted:
+                    self.verdicts[event.status] += 1
+                case ev.Acted() if not (hooked or event.action.automatic):
                     self.statuses["ok" if event.ok else str(event.status)] += 1
                 case fl.ActionEnded():
                     self.statuses["ok" if event.outcome == SUCCEEDED else event.outcome] += 1
                 case fl.ActionRefused():
                     self.statuses["refused"] += 1
 
-    def _add_reply(self, event: ev.Replied | fl.Judged) -> None:
+    def _add_reply(self, event: ev.Replied | ev.Metered | fl.Judged) -> None:
         self.turns[-1] += 1
         self.latencies.append(event.seconds)
         self.prompt_tokens += event.prompt_tokens
@@ -76,7 +82,8 @@ class Tally:
 
     def figures(self) -> dict[str, Any]:
         judged = sum(self.outcomes[o] for o in ("verified", "needs_review", "failed", "error"))
-        actions = self.statuses.total()
+        ended, every = self.statuses.total(), self.statuses + self.verdicts
+        actions = every.total()
         return {
             "runs": self.outcomes.total(),
             "outcomes": dict(self.outcomes.most_common()),
@@ -85,8 +92,8 @@ class Tally:
             "turns": _spread(self.turns),
             "model_seconds": _spread(self.latencies),
             "actions": actions,
-            "tool_success_rate": self.statuses["ok"] / actions if actions else None,
-            "refusal_rate": self.statuses["refused"] / actions if actions else None,
+            "tool_success_rate": self.statuses["ok"] / ended if ended else None,
+            "refusal_rate": every["refused"] / actions if actions else None,
             "seconds_by_state": dict(self.seconds),
             "prompt_tokens": self.prompt_tokens,
             "completion_tokens": self.completion_tokens,
@@ -99,7 +106,7 @@ class Tally:
 
 
 def compare(store: EventStore, runs: Iterable[RunRow], by: str) -> list[dict[str, Any]]:
-    """One set of figures for each model, label or task. Each flow is kept apart from the rest."""
+    """One set of figures for each model, agent, label or task. Each flow is kept apart."""
     kinds = [kind.kind for kind in _COUNTED]
     tallies: dict[tuple[str, str], Tally] = defaultdict(Tally)
     for run in runs:
@@ -147,6 +154,15 @@ def _group(records: Sequence[Record], by: str) -> str:
             return task.label or "(no label)"
         case ev.Created(task) if by == "task":
             return task.task_id
+        case ev.Created(task) if by == "agent":
+            return agent_name(task) or "(outside agent)"
+        case ev.Created(task) if task.agent:
+            # Its helpers may use smaller models, so the one that wrote the most is named.
+            written: Counter[str] = Counter()
+            for reply in (r.event for r in records if isinstance(r.event, ev.Metered)):
+                written[reply.model] += reply.completion_tokens
+            model = max(written, key=written.__getitem__, default=None)
+            return f"{model} in {task.agent.name}" if model else task.agent.name
         case ev.Created(task) if task.model and task.driver == "model":
             # A run that changed models is to the credit of neither.
             later = (r.event.model for r in records if isinstance(r.event, ev.Resumed))

@@ -17,10 +17,10 @@ from harness.eventlog import patches
 from harness.eventlog.outcome import Outcome
 from harness.eventlog.record import Record, encode
 from harness.eventlog.reducer import AGENT_RUN
-from harness.eventlog.store import RunRow
+from harness.eventlog.store import Answer, RunRow
 from harness.flow import instances
 from harness.insight import tracing
-from harness.insight.replay import overview
+from harness.insight.replay import overview, question
 from harness.runs import control
 from harness.runs.run import ActiveRun
 from harness.serve.bodies import BadRequest, Json, Overview, Page, Reject, Send
@@ -129,7 +129,7 @@ async def send(run: Found, pool: Held, body: Send, request: Request) -> Response
 @router.post("/approve", response_model=Overview)
 async def approve(run: Found, request: Request, action: Meant = None) -> Response:
     """Allow the action that the run is waiting on. The run continues after the answer."""
-    return await _answer(run, request, action, ActiveRun.approve)
+    return await _answer(run, request, action, approved=True)
 
 
 @router.post("/reject", response_model=Overview)
@@ -137,19 +137,17 @@ async def reject(
     run: Found, request: Request, action: Meant = None, body: Reject | None = None
 ) -> Response:
     """Refuse the action that the run is waiting on. The run continues after the answer."""
-    return await _answer(
-        run, request, action, lambda held: held.reject(body.reason if body else "")
-    )
+    return await _answer(run, request, action, approved=False, reason=body.reason if body else "")
 
 
 async def _answer(
-    run: RunRow, request: Request, meant: str | None, answer: Callable[[ActiveRun], None]
+    run: RunRow, request: Request, meant: str | None, *, approved: bool, reason: str = ""
 ) -> Response:
     pool, limits = request.app.state.pool, request.app.state.limits
     now = await to_thread.run_sync(AGENT_RUN.replay, pool.store, run)
-    if limits:  # either answer sends the run on, in this process
+    if limits:  # either answer sends the run on
         limits.check(now.task)
-    if (asked := now.approval) is None:
+    if (asked := question(now, pool.store.is_live(run.id))) is None:
         raise InputError(f"Run {run.id} is not waiting for an approval.")
     if meant not in (None, asked.action.id, asked.action.id.removeprefix("id:")):
         raise InputError(f"Run {run.id} is waiting on another action: {asked.action.title}")
@@ -157,10 +155,17 @@ async def _answer(
     def give(held: ActiveRun) -> None:
         if held.state.approval != asked:  # a second click must not answer the next question
             raise InputError(f"Run {run.id} has had its answer already.")
-        answer(held)
+        if approved:
+            held.approve()
+        else:
+            held.reject(reason)
         pool.submit(run.id, ActiveRun.run, keep=False)
 
-    await asyncio.wrap_future(pool.submit(run.id, give, keep=False))
+    if now.task.agent:  # it waits in its sandbox, and whoever started it holds the run
+        answer = Answer(asked.action.id, approved, reason)
+        await aside(lambda: control.answer_live(pool.store, run.id, answer))
+    else:
+        await asyncio.wrap_future(pool.submit(run.id, give, keep=False))
     return await to_thread.run_sync(state, run, pool)
 
 

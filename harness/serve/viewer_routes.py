@@ -8,14 +8,17 @@ from fastapi.responses import HTMLResponse
 from harness.eventlog.store import EventStore
 from harness.insight.viewer.feed import Feed
 from harness.insight.viewer.page import as_json, page, policy
-from harness.serve.run_routes import Found
+from harness.serve.run_routes import Found, Held, find
 
 PUBLIC = frozenset({"/"})  # the page, which holds no data
+
+MOST_COMPARED = 12
 
 _HEADERS = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
 
 Seq = Annotated[int, Path(ge=1, le=2**53)]
 Count = Annotated[int, Query(ge=0, le=2**53)]
+Compared = Annotated[list[str], Query(min_length=1, max_length=MOST_COMPARED)]
 
 
 def router(store: EventStore) -> APIRouter:
@@ -30,6 +33,10 @@ def router(store: EventStore) -> APIRouter:
     @routes.get("/view/runs")
     def runs(limit: Count = 200) -> Response:
         return _json(feed.runs(limit))
+
+    @routes.get("/view/compare")
+    def compare(run: Compared, pool: Held) -> Response:
+        return _json(feed.comparison([find(name, pool) for name in run]))
 
     @routes.get("/view/runs/{run_id}")
     def news(run: Found, after: Count = 0) -> Response:

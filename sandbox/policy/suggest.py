@@ -4,12 +4,15 @@ import re
 import shlex
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from ipaddress import ip_address
 from typing import Any
 
 from sandbox.policy.globs import WILDCARD
 from sandbox.policy.paths import relative
 from sandbox.policy.verdict import Decision, Finding, Verdict
 from sandbox.shell.calls import read_call
+
+_PRIVATE = (".localhost", ".local", ".internal")
 
 
 @dataclass
@@ -18,10 +21,18 @@ class Suggestion:
     left: list[str] = field(default_factory=list)  # why no addition helps with the rest
 
 
-def suggest(verdicts: Iterable[Verdict]) -> Suggestion:
-    """What an author's own rule forbids is left alone: that refusal was meant."""
+def suggest(verdicts: Iterable[Verdict], unlisted: Iterable[str] = ()) -> Suggestion:
+    """What an author's own rule forbids is left alone: that refusal was meant.
+
+    `unlisted` are addresses, as host:port, that were refused because `network.allow` lacks them.
+    """
     wanted: dict[str, set[str]] = {}
     left = []
+    for address in unlisted:
+        if entry := _public_entry(address):
+            wanted.setdefault("network.allow", set()).add(entry)
+        else:
+            left.append(f"{address} is not a public host. List it only if you meant it to be open.")
     for verdict in verdicts:
         if verdict.decision is not Decision.DENY:
             continue
@@ -39,6 +50,20 @@ def suggest(verdicts: Iterable[Verdict]) -> Suggestion:
         place = suggestion.additions.setdefault(group, {}) if group else suggestion.additions
         place[name] = sorted(texts)
     return suggestion
+
+
+def _public_entry(address: str) -> str | None:
+    """The model chose the address, so none on this machine or its network is offered."""
+    host, _, port = address.rpartition(":")
+    host = host.strip("[]").removesuffix(".")
+    try:
+        number = ip_address(host)
+    except ValueError:
+        named = re.fullmatch(r"(?:[\w-]+\.)+[a-z][a-z0-9-]*", host)
+        return f"{host}:{port}" if named and not host.endswith(_PRIVATE) else None
+    if not number.is_global or getattr(number, "ipv4_mapped", None):
+        return None
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
 
 def _addition(finding: Finding) -> tuple[str, str] | None:

@@ -14,7 +14,9 @@ from harness.flow.state import FlowState
 from harness.insight import replay
 from harness.insight.event_text import describe, labelled, tone
 from harness.insight.explanation import explain
+from harness.insight.formatting import worker
 from harness.insight.replay import AnyState
+from harness.insight.rivals import rivals
 from harness.insight.stats import GAPS
 from harness.insight.viewer.layout import diagram
 from harness.machine.agent import AGENT
@@ -33,10 +35,13 @@ class Feed:
         self._files = Store(store.home)
         # A page asks twice a second for what follows the same event, and the past never changes.
         self._state_at = lru_cache(64)(self._state_after)
+        self._calls_at = lru_cache(16)(self._calls_until)
+        self._agents: dict[str, str | None] = {}  # by run
 
     def runs(self, limit: int) -> list[Json]:
         return [
             {"run_id": run.id, "title": run.title, "state": run.phase, "created": run.created}
+            | {"kind": run.kind, "agent": self._agent(run)}
             | _standing(replay.row_standing(self._store, run))
             for run in self._store.runs(limit)
         ]
@@ -49,10 +54,16 @@ class Feed:
             events.append(_event(record, state, reached))
             state = reached
         state = state or self._state_after(run.id, 1)  # which says that the run is gone
-        news = {"run": _head(run, state, live), "events": events, "now": time.time()}
+        news = {"run": self._head(run, state, live), "events": events, "now": time.time()}
         if not after:
+            news["rivals"] = len(rivals(self._store, run)) - 1
             news["diagram"] = diagram(state.flow.machine if isinstance(state, FlowState) else AGENT)
         return news
+
+    def comparison(self, runs: list[RunRow]) -> Json:
+        """These runs side by side. One alone is shown with its rivals."""
+        runs = rivals(self._store, runs[0]) if len(runs) == 1 else runs
+        return {"runs": [self._column(run) for run in runs], "now": time.time()}
 
     def texts(self, run: RunRow, seq: int) -> Json:
         """The messages and tools of the prompt that this event sent, by id."""
@@ -70,7 +81,27 @@ class Feed:
         news = self.news(run)
         asked = [item["data"] for item in news["events"] if isinstance(item["data"], ev.Asked)]
         ids = [name for one in asked for name in (*one.messages, one.tools)]
-        return news | {"texts": self._texts(run, ids)} | self._patches(news["events"])
+        return news | {"rivals": 0, "texts": self._texts(run, ids)} | self._patches(news["events"])
+
+    def _agent(self, run: RunRow) -> str | None:
+        if run.id not in self._agents:
+            task = replay.task_of(self._store, run)
+            self._agents[run.id] = task.agent.name if task and task.agent else None
+        return self._agents[run.id]
+
+    def _head(self, run: RunRow, state: AnyState, live: bool) -> Json:
+        hooked = isinstance(state, RunState) and state.task.agent
+        calls = self._calls_at(run.id, state.seq) if hooked else ()
+        return _head(run, state, live) | vars(explain(state, live, calls))
+
+    def _column(self, run: RunRow) -> Json:
+        live = self._store.is_live(run.id)
+        state = AGENT_RUN.replay(self._store, run)
+        tests = state.checked.report.summary if state.checked else None
+        return self._head(run, state, live) | {"tests": tests, "snapshot": state.snapshot}
+
+    def _calls_until(self, run_id: str, upto: int) -> list[ev.Hooked]:
+        return replay.hooked_calls(self._store, self._state_at(run_id, upto))
 
     def _patches(self, events: list[Json]) -> Json:
         """Each event's patch, as numbered pieces. Only the files that it changed are compared."""
@@ -110,8 +141,8 @@ def _standing(word: str) -> Json:
 
 
 def _head(run: RunRow, state: AnyState, live: bool) -> Json:
-    standing = _standing(replay.standing(state.outcome, live))
-    head = state.overview() | vars(explain(state, live)) | standing
+    standing = _standing(replay.standing(state, live))
+    head = state.overview() | standing
     working = live and not state.outcome
     head |= {"kind": run.kind, "title": run.title, "created": run.created, "at": state.at}
     head |= {"live": working, "can_cancel": state.outcome in (None, "waiting")}
@@ -121,7 +152,8 @@ def _head(run: RunRow, state: AnyState, live: bool) -> Json:
     return head | {
         "going": working,
         "turns": state.attempt_turns,
-        "approval": state.approval,
+        "worker": worker(state.task),
+        "approval": replay.question(state, live),
         "printed": state.printed,
         "accepts": [],
     }

@@ -7,7 +7,7 @@ from functools import cache
 from importlib.resources import files
 from string import Template
 
-_SCRIPTS = ("dom", "source", "charts", "events", "panels", "status", "run", "main")
+_SCRIPTS = ("dom", "source", "charts", "events", "panels", "status", "run", "compare", "main")
 
 
 def page(report: object = None) -> str:

@@ -96,6 +96,7 @@ class LazyList {
 const number = (value) => value.toLocaleString("en-US");
 const count = (value, noun) => `${number(value)} ${noun}${value === 1 ? "" : "s"}`;
 const dollars = (value) => `$${value.toFixed(value && value < 0.1 ? 4 : 2)}`;
+const price = (value) => (value == null ? "unknown" : dollars(value));
 const pretty = (value) => (typeof value === "string" ? value : JSON.stringify(value, null, 2));
 const date = (at) =>
   new Date(at * 1000).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });

@@ -83,6 +83,19 @@ const decision = ({ reason, confidence, rejected, step }) =>
       : null,
   });
 
+const findingText = ({ path, line, reason }) => `${path}:${line}: ${reason}`;
+
+const usageOf = (data) =>
+  facts({
+    model: data.model,
+    tokens: `${number(data.prompt_tokens)} prompt, ${number(data.completion_tokens)} reply`,
+    cached: data.cached_tokens ? `${number(data.cached_tokens)} of the prompt's` : null,
+    counted: data.estimated ? "by estimate, as the server gave no count" : null,
+    took: duration(data.seconds),
+    cost: price(data.cost),
+    "cut off": data.cut_off ? "at the token limit" : null,
+  });
+
 const BODIES = {
   acted: (data) => [
     facts({
@@ -95,20 +108,18 @@ const BODIES = {
     actionArguments(data.action),
     block("output", uncoloured(data.output)),
   ],
+  hooked: (data) => [
+    facts({ rule: data.rule, why: data.problem }),
+    actionArguments(data.action),
+    Object.entries(data.reverted).map(([path, why]) => block(`undone: ${path}`, why)),
+  ],
+  connected: (data) => facts({ address: data.address, why: data.reason }),
   approval_asked: (data) => [
     facts({ why: data.reason, rule: data.rule }),
     actionArguments(data.action),
   ],
-  replied: (data) => [
-    facts({
-      tokens: `${number(data.prompt_tokens)} prompt, ${number(data.completion_tokens)} reply`,
-      counted: data.estimated ? "by estimate, as the server gave no count" : null,
-      took: duration(data.seconds),
-      cost: data.cost == null ? "unknown" : dollars(data.cost),
-      "cut off": data.cut_off ? "at the token limit" : null,
-    }),
-    message(data.message),
-  ],
+  replied: (data) => [usageOf(data), message(data.message)],
+  metered: usageOf,
   asked: () => [],
   consulted: () => [],
   judged: (data) => [
@@ -125,7 +136,7 @@ const BODIES = {
   tested: ({ report, reasons, findings }) => [
     facts({ command: report.command, took: duration(report.seconds), because: reasons.join(" ") }),
     findings.length > 0 &&
-      block("findings", findings.map((f) => `${f.path}:${f.line}: ${f.reason}`).join("\n")),
+      block("findings", findings.map(findingText).join("\n")),
     failures(report),
   ],
   decided: decision,

@@ -1,6 +1,7 @@
 // The list of runs, choosing the page, keeping it current, and the keyboard.
 
 const POLL = 500; // ms
+const OFFERED = 6; // a list of at most this many runs can be seen side by side
 
 class ListView {
   constructor() {
@@ -13,6 +14,7 @@ class ListView {
       input: () => this.draw(),
     });
     this.rows = h("div.rows", { "data-empty": "No runs to show. Try: jevbox demo" });
+    this.compare = h("a.aside", { hidden: true }, "Compare these");
     this.more = h(
       "button.more",
       { click: () => (this.limit *= 4), hidden: true },
@@ -21,7 +23,7 @@ class ListView {
     this.element = h(
       "div",
       h("header", h("div.title", h("span.brand", "jevbox"), h("h1", "Runs"))),
-      h("section.card.log", h("div.tools", this.search), this.rows, this.more),
+      h("section.card.log", h("div.tools", this.search, this.compare), this.rows, this.more),
     );
     document.title = "Runs · jevbox";
   }
@@ -36,19 +38,23 @@ class ListView {
   draw() {
     const focused = document.activeElement.hash;
     const wanted = this.search.value.trim().toLowerCase();
-    const matches = ({ run_id, title, standing, state }) =>
-      `${run_id} ${title} ${standing} ${state}`.toLowerCase().includes(wanted);
+    const matches = ({ run_id, title, agent, standing, state }) =>
+      `${run_id} ${title} ${agent ?? ""} ${standing} ${state}`.toLowerCase().includes(wanted);
     const row = (run) =>
       h(
         "a.listed",
         { href: `#run=${run.run_id}` },
         h("span", pill(run.standing, run.tone)),
-        h("span.line", run.title),
+        h("span.line", run.title, run.agent && run.agent !== run.title && ` (${run.agent})`),
         h("code", run.state),
         h("code", run.run_id),
         h("small", date(run.created)),
       );
-    fill(this.rows, this.runs.filter(matches).map(row));
+    const listed = this.runs.filter(matches);
+    fill(this.rows, listed.map(row));
+    const ids = listed.filter((run) => run.kind === "agent").map((run) => run.run_id);
+    this.compare.hidden = ids.length < 2 || ids.length > OFFERED;
+    this.compare.href = `#compare=${ids.reverse()}`;
     [...this.rows.children].find((link) => link.hash === focused)?.focus();
   }
 }
@@ -58,7 +64,8 @@ let visit = 0; // tells a loop that its page has been left
 
 async function route() {
   const address = new URLSearchParams(location.hash.slice(1));
-  if (address.has("token")) {
+  let arriving = address.has("token"); // by the link that jevbox printed
+  if (arriving) {
     sessionStorage.setItem("token", address.get("token"));
     address.delete("token"); // so that it is not bookmarked or copied with the link
     history.replaceState(null, "", `#${address}`);
@@ -66,21 +73,28 @@ async function route() {
   const [page, trouble] = ["page", "trouble"].map((id) => document.getElementById(id));
   const mine = ++visit;
   const name = source.only ?? address.get("run");
-  let view = name ? null : new ListView();
+  const compared = !name && address.get("compare")?.split(",");
+  let view = name ? null : compared ? new CompareView() : new ListView();
   current = null;
   fill(page, view?.element);
   while (mine === visit) {
     try {
       const news = await (name
         ? source.run(view?.run.run_id ?? name, view?.events.length ?? 0)
-        : source.runs(view.limit));
+        : compared
+          ? source.compare(compared)
+          : source.runs(view.limit));
       if (mine !== visit) return;
+      if (arriving && news.rivals && !news.run.approval) {
+        return location.replace(`#compare=${news.run.run_id}`);
+      }
+      arriving = false;
       if (view) view.update(news);
       else fill(page, (current = view = new RunView(news)).element);
       trouble.hidden = true;
     } catch (error) {
-      if (mine === visit)
-        fill(trouble, error.message, " ", name && h("a", { href: "#" }, "All runs")).hidden = false;
+      const back = (name || compared) && h("a", { href: "#" }, "All runs");
+      if (mine === visit) fill(trouble, error.message, " ", back).hidden = false;
     }
     if (source.only) return;
     await new Promise((wake) => setTimeout(wake, name && !document.hidden ? POLL : 4 * POLL));

@@ -46,7 +46,7 @@ function diffPanel(view) {
     const wanted = (shown = event.patch);
     try {
       const patch = wanted ? await source.patch(view.run.run_id, wanted) : "";
-      if (shown === wanted) files.set(patch.split(/(?<=\n)(?=diff --git )/).filter(Boolean));
+      if (shown === wanted) files.set(filesOf(patch));
     } catch (error) {
       shown = null;
       fill(files.set([]).rows, h("p.bad", error.message));
@@ -78,6 +78,8 @@ function diffPanel(view) {
     reveal,
   };
 }
+
+const filesOf = (patch) => patch.split(/(?<=\n)(?=diff --git )/).filter(Boolean);
 
 function fileDiff(text) {
   const all = text.replace(/\n$/, "").split("\n");

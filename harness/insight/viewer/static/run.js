@@ -3,6 +3,7 @@
 class RunView {
   constructor(first) {
     this.run = first.run;
+    this.rivals = first.rivals;
     this.events = [];
     this.turns = [];
     this.asked = new Map();
@@ -11,7 +12,8 @@ class RunView {
     const agent = this.run.kind === "agent";
     const panels = {
       Activity: eventsPanel(this, false),
-      ...(agent && { Diff: diffPanel(this), Tests: testsPanel(this), Decisions: decisionsPanel() }),
+      ...(agent && { Diff: diffPanel(this), Tests: testsPanel(this) }),
+      ...(agent && !this.run.agent && { Decisions: decisionsPanel() }),
       Events: eventsPanel(this, true),
     };
     this.tabs = Object.entries(panels).map(([name, panel], index) => {
@@ -57,7 +59,7 @@ class RunView {
     if (changed || run.going) fill(this.lanes, timeline(this.events, run, now, reveal));
     if (!changed) return;
     document.title = `${run.standing} · ${run.title} · jevbox`;
-    fill(this.header, runHeader(run));
+    fill(this.header, runHeader(run, this.rivals));
     fill(this.plan, plan(run.plan));
     fill(
       this.tokens,
@@ -73,7 +75,7 @@ class RunView {
     const { kind, data } = event;
     const question = data.name ?? ""; // a flow may have several open at once
     if (kind === "asked" || kind === "consulted") this.asked.set(question, (event.asked = event));
-    if (kind === "replied" || kind === "judged") {
+    if (kind === "replied" || kind === "judged" || kind === "metered") {
       event.asked = this.asked.get(question);
       event.tokens = [data.prompt_tokens, data.completion_tokens];
       event.turn = this.turns.push(event);
@@ -100,10 +102,10 @@ class RunView {
   }
 }
 
-function runHeader(run) {
+function runHeader(run, rivals) {
   const about = [
     run.run_id,
-    run.model,
+    run.agent ? run.worker : run.model,
     run.attempt > 1 && `attempt ${run.attempt}`,
     date(run.created),
   ];
@@ -113,6 +115,8 @@ function runHeader(run) {
       h(source.only ? "span.brand" : "a.brand", { href: !source.only && "#" }, "jevbox"),
       h("h1", run.title),
       pill(run.standing, run.tone),
+      rivals > 0 &&
+        h("a.aside", { href: `#compare=${run.run_id}` }, `Compare with ${count(rivals, "rival")}`),
       h("small", about.filter(Boolean).join(" · ")),
     ),
     run.goal && h("p.goal", { title: run.goal }, run.goal),

@@ -32,6 +32,7 @@ function serviceSource() {
   return {
     runs: (limit) => ask(`view/runs?limit=${limit}`),
     run: (id, after) => ask(`view/${run(id)}?after=${after}`),
+    compare: (ids) => ask(`view/compare?${new URLSearchParams(ids.map((id) => ["run", id]))}`),
     texts: (id, seq) => ask(`view/${run(id)}/texts/${seq}`),
     patch: (id, seq) => ask(`view/${run(id)}/patch/${seq}`),
     post: (id, verb, body) => ask(`${run(id)}/${verb}`, body),

@@ -58,7 +58,7 @@ function statusCard(view) {
         why,
         run.why.map((sentence) => h("p", sentence)),
       );
-      fill(moves, run.moves.length > 0 && [h("h4", "Next"), h("ul", run.moves.map(withCode))]);
+      fill(moves, nextMoves(run));
     }
     if (differs("controls", run.approval, run.accepts, run.can_cancel)) {
       const buttons = [
@@ -76,11 +76,15 @@ function statusCard(view) {
   return { element, update };
 }
 
+const nextMoves = ({ moves }) => moves.length > 0 && [h("h4", "Next"), h("ul", moves.map(withCode))];
+
 const withCode = (sentence) =>
   h(
     "li",
     sentence.split("`").map((part, index) => (index % 2 ? h("code", part) : part)),
   );
+
+const workingTime = (run, now) => run.usage.seconds + (run.on_the_clock ? now - run.at : 0);
 
 function meters(run, now) {
   const { usage, budget = {} } = run;
@@ -90,12 +94,7 @@ function meters(run, now) {
       meter("Turns", run.turns ?? usage.turns, budget.turns, number),
       meter("Tokens", usage.tokens, budget.tokens, number),
       meter("Cost", usage.cost, budget.cost, dollars),
-      meter(
-        "Working time",
-        usage.seconds + (run.on_the_clock ? now - run.at : 0),
-        budget.seconds,
-        duration,
-      ),
+      meter("Working time", workingTime(run, now), budget.seconds, duration),
     ],
   ];
 }
