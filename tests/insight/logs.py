@@ -15,7 +15,11 @@ from harness.flow import events as fl
 from harness.flow.definition import EventType, Flow, Node, Question, Route
 from harness.flow.state import FLOW_RUN
 from harness.machine.agent import AGENT
-from harness.task.definition import Task
+from harness.task.definition import Agent, Task
+from sandbox import Policy
+from sandbox.workspace import Snapshot, Store
+from sandbox.workspace.snapshot import PLAIN, Content
+from tests.rig import write
 
 HOSTILE = "</script><script>window.ran=1</script><img src=x onerror='window.ran=1'>[bold]\x1b[2J"
 SYSTEM = {"role": "system", "content": "The rules. " * 500}
@@ -73,12 +77,54 @@ class Writer:
         return self.fire("fail" if outcome in ("failed", "error") else "wait", stopped)
 
 
+class AgentWriter(Writer):
+    """For an agent in the sandbox."""
+
+    def hook(self, tool, refusal="", **args):
+        action = ev.Action(f"h{self.log.state.seq}", tool, args)
+        status = ev.Status.REFUSED if refusal else ev.Status.OK
+        self.log.record(ev.Hooked(action, status, refusal, "", problem=refusal))
+
+    def call(self, command, refusal=""):
+        self.hook("run_command", refusal, command=command)
+
+    def undo(self, path):
+        action = ev.Action("audit", "audit", {})
+        self.log.record(ev.Hooked(action, ev.Status.FAILED, "", "", reverted={path: "protected"}))
+
+    def meter(self, model="claude-large", completion_tokens=50):
+        self.log.record(ev.Metered(model, 1000, completion_tokens, 400, 0.25, False, 2))
+
+    def ask(self, address):
+        action = ev.Action(f"h{self.log.state.seq}", "connect", {"address": address})
+        self.log.record(ev.ApprovalAsked(action, "It is not listed.", None))
+        return action
+
+    def edit(self, folder, text):
+        files = Store()
+        if not self.log.state.baseline:
+            baseline = files.capture(write(folder, {"calc.py": "a - b\n"}), Policy.default())
+            self.log.record(ev.Staged(baseline.id, ""))
+        content = files.keep(Content(f"{text}\n".encode(), PLAIN))
+        self.log.record(ev.Changed(files.save(Snapshot({"calc.py": content}))))
+
+
 @contextmanager
-def agent_log(opened=lambda log: None, **task):
+def agent_at_work(name="claude", source=None, **task):
+    """A run whose agent works in the sandbox, until the block ends."""
+    with agent_log(driver="agent", agent=Agent({"name": name, "source": source}), **task) as run:
+        action = ev.Action("1.0", "run_agent", {"prompt": "Fix it."}, automatic=True)
+        run.fire("replied", ev.Proposed((action,)))
+        run.fire("allowed", ev.Intended(action.id, None))
+        yield AgentWriter(run.log)
+
+
+@contextmanager
+def agent_log(opened=lambda log: None, key=None, **task):
     """A run in THINKING, which is live until the block ends."""
     created = ev.Created(replace(TASK, **task))
     with closing(open_store()) as store:
-        row = RunRow.new("agent", created.task.task_id)
+        row = RunRow.new("agent", created.task.task_id, key)
         with closing(Log(store, AGENT_RUN, row, created)) as log:
             opened(log)
             writer = Writer(log)

@@ -9,14 +9,16 @@ from playwright.sync_api import expect, sync_playwright
 from harness.eventlog import events as ev
 from harness.eventlog import open_store
 from harness.eventlog.report import Report
+from harness.eventlog.store import Answer
+from harness.insight.rivals import rival_key
 from harness.model.scripted import ScriptedServer, call
 from harness.runs.run import ActiveRun
 from harness.serve.pool import Pool
 from harness.serve.server import Server
 from harness.task.loading import load_task
 from tests.conftest import unavailable
-from tests.insight.logs import HOSTILE, SYSTEM, agent_log, flow_in_review
-from tests.rig import FINISH, FIX, FIXED, events, jevbox, play, sh, spec
+from tests.insight.logs import HOSTILE, SYSTEM, agent_at_work, agent_log, flow_in_review
+from tests.rig import FINISH, FIX, FIXED, events, jevbox, play, sh, spec, until
 
 PATIENCE = 120_000  # ms; only tells "never" from "a busy machine"
 OFFLINE = [
@@ -103,6 +105,52 @@ def test_a_real_run_is_rejected_approved_and_followed_to_its_end(service, page, 
     turn.get_by_text("The exact prompt").click()
     expect(turn).to_contain_text(server.requests[-1]["messages"][0]["content"])
     expect(tab(page, "Diff").locator(".added")).to_contain_text("return a + b")
+
+
+def test_a_live_agents_edits_show_and_its_questions_are_answered(service, page, tmp_path):
+    with agent_at_work() as run:
+        store = run.log.store
+        page.goto(f"{service}/#token=secret&run={run.id}")
+        run.meter()
+        run.edit(tmp_path, "a + b")
+        expect(tab(page, "Diff").locator(".added")).to_contain_text("a + b")
+        first = run.ask("one.example.org:443")
+        page.get_by_role("button", name="Approve").click()
+        assert until(lambda: store.take_answer(run.id)) == Answer(first.id, True)
+        run.log.record(ev.Approved(first.id))
+        second = run.ask("two.example.org:443")
+        expect(page.locator(".status")).to_contain_text("two.example.org:443")
+        page.get_by_label("Reason").fill("Not there.")
+        page.get_by_role("button", name="Reject").click()
+        assert until(lambda: store.take_answer(run.id)) == Answer(second.id, False, "Not there.")
+    expect(page.locator(".pill")).to_have_text("not running")
+    expect(page.get_by_role("button", name="Approve")).to_have_count(0)
+    late = page.request.post(
+        f"{service}/runs/{run.id}/approve", headers={"Authorization": "Bearer secret"}
+    )
+    assert "not waiting" in late.json()["detail"]
+
+
+def test_rivals_open_side_by_side_and_stack_on_a_narrow_screen(service, page, tmp_path):
+    with agent_at_work(key=rival_key("another task", "claude")):
+        pass
+    with agent_at_work(key=rival_key("task", "claude"), goal=HOSTILE) as claude:
+        claude.meter()
+        claude.edit(tmp_path, SHOWN)
+        claude.stop("verified")
+    with agent_at_work("codex", key=rival_key("task", "codex"), goal=HOSTILE) as codex:
+        page.goto(f"{service}/#token=secret&run={codex.id}")
+        expect(page.locator(".column .pill")).to_have_text(["verified", "running"])
+        codex.edit(tmp_path, "b + a")
+        expect(page.locator(".column .added")).to_contain_text([SHOWN, "b + a"])
+    left, right = page.locator(".column").all()
+    expect(left.locator(".figures")).to_contain_text("Turns1Tokens1,050Cost$0.25")
+    assert left.bounding_box()["y"] == right.bounding_box()["y"]
+    page.set_viewport_size({"width": 390, "height": 800})
+    assert left.bounding_box()["x"] == right.bounding_box()["x"]
+    assert page.evaluate("document.documentElement.scrollWidth") == 390
+    page.get_by_role("link", name="codex").click()
+    expect(page.get_by_role("link", name="Compare with 1 rival")).to_be_visible()
 
 
 def test_a_live_run_is_followed_without_losing_what_the_reader_opened(service, page):
