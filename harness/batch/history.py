@@ -43,4 +43,5 @@ def _rules(task: Task) -> object:
     lists = {key: tuple(replace(r, source="") for r in rules[key]) for key in rules.lists}
     policy = replace(rules, lists=lists, sources=())
     tests = task.editable_tests, task.holdout, task.since, task.only
-    return policy, task.image, task.backend, task.apply, task.attempts, task.plugins, tests
+    sandbox = task.image, task.backend, task.plugins, task.agent
+    return policy, sandbox, task.apply, task.attempts, tests

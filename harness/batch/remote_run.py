@@ -188,6 +188,11 @@ def _capture(state: RunState, context: Context, call: Call) -> Move:
             f"The plugin {files[0]} is a file, which workers cannot read. "
             "Install it on every node, and name its entry point."
         )
+    if agent := state.task.agent:
+        raise InputError(
+            f"{agent.name} cannot work on a cluster: its conversation would stay on the worker, "
+            "where its questions reach nobody. Leave --ray out."
+        )
     if state.task.holdout:
         raise InputError("Held-out tests stay in the checkout, which workers cannot read.")
     if conflict := take_in(state, context, call):

@@ -17,6 +17,7 @@ from harness.batch.slots import Limits, Slots
 from harness.batch.sources import Job, Unreadable
 from harness.eventlog.outcome import NO_RUN, Outcome
 from harness.eventlog.patches import Result
+from harness.eventlog.record import Record
 from harness.eventlog.reducer import AGENT_RUN
 from harness.eventlog.state import RunState
 from harness.eventlog.store import Busy, EventStore
@@ -38,17 +39,20 @@ class TaskResult:
     source: str
     outcome: str
     reason: str
-    task_id: str | None = None
+    job: Job | None = None  # None if the task could not be read
     result: Result | None = None
     skipped: bool = False  # an earlier batch had taken it this far
 
     @classmethod
     def of(cls, job: Job, result: Result, skipped: bool = False) -> "TaskResult":
         outcome = result.outcome or Outcome.CANCELLED  # a killed run whose patch was then applied
-        return cls(job.source, str(outcome), result.state.reason, job.task.task_id, result, skipped)
+        return cls(job.source, str(outcome), result.state.reason, job, result, skipped)
 
     def as_json(self) -> dict[str, Any]:
-        own = {name: value for name, value in vars(self).items() if name != "result"}
+        own = {name: value for name, value in vars(self).items() if name not in ("job", "result")}
+        task = self.job.task if self.job else None
+        own["task_id"] = task and task.task_id
+        own["agent"] = task and task.agent and task.agent.name
         return {**(self.result.as_json() if self.result else NO_RUN), **own}
 
 
@@ -72,6 +76,7 @@ class Batch:
             "exec": Slots(limits.working),
         }
         self.cancelled = False
+        self.listeners: list[Callable[[Record, RunState], None]] = []  # for each run's log
         self._live: dict[str, ActiveRun] = {}
         self._uses_docker = False
 
@@ -136,7 +141,7 @@ class Batch:
             logging.getLogger(__name__).debug("Unexpected error", exc_info=error)
             outcome = Outcome.ERROR
             reason = f"A fault in jevbox: {error!r}. Use --debug to trace it."
-        return TaskResult(job.source, outcome, reason, job.task.task_id)
+        return TaskResult(job.source, outcome, reason, job)
 
     def _open_run(self, job: Job) -> tuple[ActiveRun, Next] | TaskResult:
         """The run to work on, or the task's ending if there is no work to do."""
@@ -148,7 +153,7 @@ class Batch:
             if earlier and step is Next.SKIP:
                 return TaskResult.of(job, Result.of(earlier, Store(self.store.home)), skipped=True)
             if spent := self.budget.spent():
-                return TaskResult(job.source, NOT_STARTED, spent, job.task.task_id)
+                return TaskResult(job.source, NOT_STARTED, spent, job)
             if row and self.store.is_live(row.id):
                 raise Busy(f"Another process is working on its run, {row.id}.")
             shared = self._share(job)
@@ -166,7 +171,8 @@ class Batch:
 
     def _work(self, job: Job, run: ActiveRun, step: Next) -> TaskResult:
         with run:
-            run.watch(self.budget.charge)
+            for listener in (self.budget.charge, *self.listeners):
+                run.watch(listener)
             tracing.attach(run.log)
             self._live[run.id] = run
             try:

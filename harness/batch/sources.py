@@ -1,17 +1,19 @@
 """Reading a batch's tasks, one at a time, and naming each so that its run can be found again."""
 
+import copy
 import hashlib
 import json
 import os
 import time
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from harness.insight.rivals import MOST_RIVALS, rival_key
 from harness.model.jsontext import without_repeats
 from harness.task.definition import Task
-from harness.task.loading import Flags, load_task
+from harness.task.loading import BUILT_IN, Flags, load_task
 from sandbox.document import MAX_BYTES, Document
 from sandbox.errors import InputError, JevboxError
 from sandbox.policy import Policy
@@ -21,6 +23,10 @@ SUFFIXES = (".yaml", ".yml", ".json", *LINES)
 
 # These say how a task is done, not what it is. A resumed run takes their new values.
 _MEANS = ("model", "context_window", "budget")
+_NOT_ALL_APPLIED = (
+    "--apply would put the patches of several agents over each other. Leave it out, and pick one "
+    "afterwards with `jevbox apply RUN`."
+)
 
 
 @dataclass(frozen=True)
@@ -28,6 +34,7 @@ class Job:
     source: str  # `file`, or `file:line`
     task: Task
     key: str
+    rivals: tuple[str, ...] = ()  # the keys of all its task's jobs, if several agents have it
 
 
 @dataclass(frozen=True)
@@ -36,8 +43,13 @@ class Unreadable:
     reason: str
 
 
-def read(names: Iterable[str], flags: Flags) -> Iterator[Job | Unreadable]:
-    """The tasks in these files and folders. What cannot be read takes its place among them."""
+def read(
+    names: Iterable[str], flags: Flags, agents: Sequence[str] = ()
+) -> Iterator[Job | Unreadable]:
+    """The tasks in these files and folders. What cannot be read takes its place among them.
+
+    A task is one job for each of `agents`, or else for each agent that it lists.
+    """
     seen: Counter[bytes] = Counter()  # all that is kept of a task
     began = time.time()
     for name in names:
@@ -46,30 +58,93 @@ def read(names: Iterable[str], flags: Flags) -> Iterator[Job | Unreadable]:
                 yield doc
                 continue
             try:
-                task = _load(doc, flags, began)
+                tasks = {
+                    agent: _load(*source, began)
+                    for agent, source in _for_each_agent(doc, flags, agents).items()
+                }
             except (JevboxError, OSError, ValueError) as error:
                 yield Unreadable(doc.name, str(error))
                 continue
-            digest = _identity(doc, task)
+            digest = _identity(doc, next(iter(tasks.values())))
             seen[digest] += 1
-            file, _, line = doc.name.rpartition(":")
-            if _holds_lines(file) and not doc.data.get("task_id"):
-                task = replace(task, task_id=f"{task.task_id}:{line}")
-            yield Job(doc.name, task, f"batch:{digest.hex()}:{seen[digest]}")
+            key = f"batch:{digest.hex()}:{seen[digest]}"
+            keyed = {rival_key(key, agent) if agent else key: task for agent, task in tasks.items()}
+            rivals = tuple(keyed) if len(keyed) > 1 else ()
+            yield from (Job(doc.name, _named(doc, t), own, rivals) for own, t in keyed.items())
+
+
+def check_agents(agents: Sequence[str], flags: Flags) -> None:
+    """A mistake in these is told once, and not for each task."""
+    if len(agents) > 1 and flags.apply:
+        raise InputError(_NOT_ALL_APPLIED)
+    if len(agents) > MOST_RIVALS:
+        raise InputError(f"--agent can be given at most {MOST_RIVALS} times.")
+    for agent in agents:
+        if agent != BUILT_IN:
+            from harness.profiles import load_profile
+
+            load_profile(agent)
+
+
+def _named(doc: Document, task: Task) -> Task:
+    file, _, line = doc.name.rpartition(":")
+    if _holds_lines(file) and not doc.data.get("task_id"):
+        return replace(task, task_id=f"{task.task_id}:{line}")
+    return task
+
+
+def _for_each_agent(
+    doc: Document, flags: Flags, agents: Sequence[str]
+) -> dict[str, tuple[Document, Flags]]:
+    """The task as each agent gets it, by a name that is the same in the next batch."""
+    written = doc.data.get("agent") if isinstance(doc.data, dict) else None
+    if not (isinstance(doc.data, dict) and (agents or isinstance(written, list))):
+        return {"": (doc, flags)}
+    chosen = list(agents or written or ())
+    if not 1 <= len(chosen) <= MOST_RIVALS:
+        raise doc.error(["agent"], f"a task takes 1 to {MOST_RIVALS} agents, not {len(chosen)}.")
+    if len(chosen) > 1:
+        if flags.apply:
+            raise doc.error(["agent"], _NOT_ALL_APPLIED)
+        flags = replace(flags, apply=False)
+    sources = {}
+    for number, agent in enumerate(chosen):
+        name = _digest([agent, chosen[:number].count(agent)]).hex()
+        # No one model's name suits several agents, so --model is the built-in loop's.
+        own = replace(flags, model=None) if len(chosen) > 1 and agent != BUILT_IN else flags
+        if not agents:
+            sources[name] = _with_agent(doc, agent), own
+        else:
+            plain = _with_agent(doc, None) if isinstance(written, list) else doc
+            sources[name] = plain, replace(own, agent=agent)
+    return sources
+
+
+def _with_agent(doc: Document, agent: object) -> Document:
+    changed = copy.copy(doc)
+    changed.data = doc.data | {"agent": agent}
+    return changed
 
 
 def _load(doc: Document, flags: Flags, began: float) -> Task:
     task = load_task(doc, flags)
     plugins = (Path(name) for name in task.plugins if name.startswith("/"))
-    for path in (*Policy.from_json(task.policy).sources, *plugins):
+    source = task.agent.profile.get("source") if task.agent else None
+    profiles = [Path(source)] if source else []
+    for path in (*Policy.from_json(task.policy).sources, *plugins, *profiles):
         _check_unchanged(path, began)
     return task
 
 
 def _identity(doc: Document, task: Task) -> bytes:
     written = {key: value for key, value in doc.data.items() if key not in _MEANS}
-    text = json.dumps([written, task.task_id, task.workspace, task.label], sort_keys=True)
-    return hashlib.sha256(text.encode()).digest()[:16]
+    if isinstance(written.get("agent"), list):  # so that a rival can be added later
+        del written["agent"]
+    return _digest([written, task.task_id, task.workspace, task.label])
+
+
+def _digest(value: object) -> bytes:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).digest()[:16]
 
 
 def _documents(path: Path, began: float) -> Iterator[Document | Unreadable]:

@@ -11,7 +11,7 @@ from harness.batch.scheduler import Batch
 from harness.batch.shared_budget import SharedBudget
 from harness.cli.output import line
 from harness.eventlog.state import RunState
-from harness.insight.formatting import cost
+from harness.insight.formatting import cost, headline
 from harness.machine.agent import Phase
 
 if TYPE_CHECKING:
@@ -75,7 +75,10 @@ def spending(budget: SharedBudget) -> str:
 
 def _row(state: RunState, awaited: str | None) -> tuple[str, ...]:
     doing = state.printed.strip().rpartition("\n")[2]
-    if state.phase == Phase.ACTING and state.pending:
+    if agent := state.task.agent:
+        asked = state.approval
+        doing = f"{agent.name} asks: {headline(asked.action)}" if asked else f"{agent.name} {doing}"
+    elif state.phase == Phase.ACTING and state.pending:
         doing = state.pending[0].title
     phase = f"queued: {awaited}" if awaited else state.phase
     seconds = f"{time.time() - state.since:.0f} s"

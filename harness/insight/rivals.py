@@ -2,6 +2,7 @@
 
 from harness.eventlog.store import EventStore, RunRow
 
+MOST_RIVALS = 12
 _MARK = "/rival:"
 
 

@@ -6,19 +6,18 @@ from fastapi import APIRouter, Path, Query, Response
 from fastapi.responses import HTMLResponse
 
 from harness.eventlog.store import EventStore
+from harness.insight.rivals import MOST_RIVALS
 from harness.insight.viewer.feed import Feed
 from harness.insight.viewer.page import as_json, page, policy
 from harness.serve.run_routes import Found, Held, find
 
 PUBLIC = frozenset({"/"})  # the page, which holds no data
 
-MOST_COMPARED = 12
-
 _HEADERS = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
 
 Seq = Annotated[int, Path(ge=1, le=2**53)]
 Count = Annotated[int, Query(ge=0, le=2**53)]
-Compared = Annotated[list[str], Query(min_length=1, max_length=MOST_COMPARED)]
+Compared = Annotated[list[str], Query(min_length=1, max_length=MOST_RIVALS)]
 
 
 def router(store: EventStore) -> APIRouter:
