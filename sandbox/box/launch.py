@@ -1,11 +1,12 @@
 """Starting a sandbox: prepare its environment, fill a stage, and start a container on it."""
 
 import os
+import socket
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -107,9 +108,7 @@ class RunningStage:
             undo.callback(pending.close)
             commits = beside.submit(self._history, settings)
             spec = self._spec(settings, pending.lease.folder / "runtime")
-            for mount in spec.attachments.mounts:
-                if not mount.source.exists():
-                    raise InputError(f"Cannot mount {mount.source}: it does not exist.")
+            spec.attachments.check_sources()
             self.stage.count_growth_of([m.source for m in spec.attachments.mounts if m.writable])
             services = _services(settings, pending) if self.environment.services else None
             self.channel: Channel = pending.backend.start(spec)
@@ -148,21 +147,37 @@ class RunningStage:
             with storing(settings.store.home):
                 mounts.append(Mount(objects(self.stage.baseline), f"{WORKSPACE}/{HISTORY_OBJECTS}"))
         passed = () if settings.sealed else settings.policy.env
+        env = {**self.environment.env, **{n: os.environ[n] for n in passed if n in os.environ}}
+        network = Network() if settings.sealed else settings.policy.network
+        attached = Attachments() if settings.sealed else settings.attachments
+        if network.endpoints:
+            from sandbox.gateway import policy_endpoints
+
+            endpoints, urls = policy_endpoints(network, os.environ, settings.on_connection)
+            attached = replace(attached, endpoints={**endpoints, **attached.endpoints})
+            env |= urls
         return Spec(
             run_id=settings.run_id,
             image=self.environment.image or settings.image,
             mounts=mounts,
             limits=settings.policy.limits,
-            env={**self.environment.env, **{n: os.environ[n] for n in passed if n in os.environ}},
-            network=Network() if settings.sealed else settings.policy.network,
+            env=env,
+            network=network,
             folder=folder,
             hidden=(settings.workspace, settings.store.home),
             hosts=tuple(service.host for service in self.environment.services),
-            attachments=Attachments() if settings.sealed else settings.attachments,
+            attachments=attached,
+            tunnel=_tunnel,
             on_connection=settings.on_connection,
             progress=settings.progress,
             meanwhile=lambda: settings.policy.check_command("true"),  # the first check is slow
         )
+
+
+def _tunnel(host: str, address: str, port: int) -> socket.socket | None:
+    from sandbox.box.tunnel import tunnel  # only a sandbox that connects pays for the import
+
+    return tunnel(host, address, port)
 
 
 def _services(settings: Settings, pending: PendingStage) -> "Services":

@@ -31,7 +31,7 @@ class Allowlist:
 
     def admits(self, address: str, port: int) -> bool:
         """May a listed name lead here? Whoever controls the name could point it at the intranet."""
-        return _is_public(ip_address(address)) or self.lists(address, port)
+        return is_public(ip_address(address)) or self.lists(address, port)
 
 
 def _canonical(host: str) -> str:
@@ -46,13 +46,13 @@ def _address(host: str) -> Address | None:
         return None
 
 
-def _is_public(address: Address) -> bool:
+def is_public(address: Address) -> bool:
     if isinstance(address, IPv6Address):
         inner = address.ipv4_mapped or address.sixtofour
         if address in _NAT64:
             inner = IPv4Address(address.packed[-4:])
         if inner:
-            return _is_public(inner)
+            return is_public(inner)
         if address.is_site_local:
             return False
     return address.is_global and not (address.is_multicast or address.is_reserved)

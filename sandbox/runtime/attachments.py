@@ -46,12 +46,31 @@ class Attachments:
             _check_target(target)
             if targets.count(target) > 1:
                 raise InputError(f"Two mounts have the same target, {target}.")
+        for outer in (mount for mount in self.mounts if mount.writable):
+            for inner in (mount for mount in self.mounts if mount is not outer):
+                # A command could put a link there, and the next start would follow it on the host.
+                source = inner.source.absolute()
+                if outer.source.absolute() in source.parents or _is_under(
+                    inner.target, outer.target
+                ):
+                    raise InputError(
+                        f"Cannot mount {inner.source} at {inner.target}: "
+                        f"that is inside the writable mount at {outer.target}."
+                    )
+
+    def check_sources(self) -> None:
+        for mount in self.mounts:
+            if not mount.source.exists():
+                raise InputError(f"Cannot mount {mount.source}: it does not exist.")
+
+
+def _is_under(path: str, folder: str) -> bool:
+    return PurePosixPath(path).is_relative_to(folder)
 
 
 def _check_target(target: str) -> None:
     if target != posixpath.normpath(f"/{target.lstrip('/')}") or "\0" in target:
         raise InputError(f"Cannot mount at {target!r}: give a plain, absolute path.")
-    path = PurePosixPath(target)
-    covers = (PurePosixPath(own).is_relative_to(path) for own in (*_RESERVED, wire.HOME, "/tmp"))
-    if any(covers) or any(map(path.is_relative_to, _RESERVED)):
+    covers = any(_is_under(own, target) for own in (*_RESERVED, wire.HOME, "/tmp"))
+    if covers or any(_is_under(target, own) for own in _RESERVED):
         raise InputError(f"Cannot mount at {target}: the sandbox uses that place itself.")

@@ -33,7 +33,7 @@ class Ports:
         }
         self._proxy: Proxy | None = None
         if spec.network.allow or attached.ask_host:
-            self._proxy = Proxy(spec.network.allow, spec.on_connection, attached.ask_host)
+            self._proxy = Proxy(spec)
             self._served[0] = self._proxy.connections, self._proxy.serve
         self._path = folder / wire.PORTS_SOCKET
         self._asking = threading.Lock()

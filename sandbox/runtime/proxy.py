@@ -1,50 +1,47 @@
 """The only way out of a sandbox: an HTTP proxy on the host that passes listed hosts alone."""
 
 import socket
-from collections.abc import Callable, Iterable
 from http import HTTPStatus
+from ipaddress import ip_address
 
-from sandbox.runtime.allowlist import Allowlist
+from sandbox.runtime.allowlist import Allowlist, is_public
 from sandbox.runtime.relay import TIMEOUT, Connections, Exchange
-from sandbox.runtime.spec import Connection
+from sandbox.runtime.spec import Connection, Spec
 
 _MOST_CONNECTIONS = 64
 
 
 class Proxy:
-    def __init__(
-        self,
-        allow: Iterable[str],
-        report: Callable[[Connection], None] | None,
-        ask: Callable[[str, int], bool] | None,
-    ) -> None:
-        self.allowlist = Allowlist(allow)
-        self._report, self._ask = report or (lambda _: None), ask
+    def __init__(self, spec: Spec) -> None:
+        self.allowlist = Allowlist(spec.network.allow)
+        self._report = spec.on_connection or (lambda _: None)
+        self._ask, self._tunnel = spec.attachments.ask_host, spec.tunnel
         self.connections = Connections(_MOST_CONNECTIONS)
 
     def serve(self, client: socket.socket) -> None:
         _Client(client, self)
 
-    def dial(self, host: str, port: int) -> socket.socket:
+    def dial(self, host: str, port: int, tunnelled: bool) -> socket.socket:
         """Connects, or raises PermissionError if that is not allowed. Reports it either way."""
         allowlist, how = self.allowlist, ""
         if not allowlist.lists(host, port) and self._ask and self._ask(host, port):
             allowlist, how = allowlist.plus(host, port), "approved when asked; "
         try:
-            upstream = self._connect(allowlist, host, port)
+            upstream, where = self._connect(allowlist, host, port, tunnelled)
         except OSError as error:
             allowed = not isinstance(error, PermissionError)
             self._report(Connection(host, port, allowed, f"{how}{error}"))
             raise
         try:
-            reason = f"{how}connected to {upstream.getpeername()[0]}"
-            self._report(Connection(host, port, True, reason))
+            self._report(Connection(host, port, True, f"{how}connected to {where}"))
         except BaseException:  # what cannot be logged does not pass
             upstream.close()
             raise
         return upstream
 
-    def _connect(self, allowlist: Allowlist, host: str, port: int) -> socket.socket:
+    def _connect(
+        self, allowlist: Allowlist, host: str, port: int, tunnelled: bool
+    ) -> tuple[socket.socket, str]:
         # Before any lookup, since a DNS query would itself carry data out.
         if not allowlist.lists(host, port):
             raise PermissionError(f"{host}:{port} is not listed in network.allow")
@@ -56,7 +53,10 @@ class Proxy:
         for address in found:
             if allowlist.admits(address, port):
                 try:  # the address that was checked, never the name again
-                    return socket.create_connection((address, port), TIMEOUT)
+                    outside = tunnelled and is_public(ip_address(address))
+                    if outside and (upstream := self._tunnel(host, address, port)):
+                        return upstream, f"{address} through the host's proxy"
+                    return socket.create_connection((address, port), TIMEOUT), address
                 except OSError as error:
                     failure = ConnectionError(f"cannot reach {host}:{port}: {error}")
         raise failure
@@ -71,7 +71,7 @@ class _Client(Exchange):
 
     def do_CONNECT(self) -> None:
         try:
-            upstream = self._proxy.dial(*self.destination())
+            upstream = self._proxy.dial(*self.destination(), self.command == "CONNECT")
         except ValueError:
             self.send_error(HTTPStatus.BAD_REQUEST, explain="expected an http:// URL or CONNECT")
         except PermissionError as error:

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
+from socket import socket
 
 from sandbox.policy.rules import Limits, Network
 from sandbox.runtime.attachments import Attachments
@@ -11,6 +12,8 @@ from sandbox.runtime.attachments import Mount as Mount
 from sandbox.runtime.guest import wire
 
 Progress = Callable[[str], None]
+Tunnel = Callable[[str, str, int], socket | None]
+"""Connects to (host, its address, port) through the host's own proxy, if one is set for it."""
 
 # The customary id of "some unprivileged user", which no account on the host should have.
 _UNPRIVILEGED = 65532
@@ -39,6 +42,7 @@ class Spec:
     hosts: tuple[str, ...] = ()  # further names for 127.0.0.1
     beside: str | None = None  # for a background command, the container whose loopback it shares
     attachments: Attachments = field(default_factory=Attachments)
+    tunnel: Tunnel = lambda *_: None
     on_connection: Callable[[Connection], None] | None = None
     progress: Progress | None = None  # hears of an image being built or pulled
     meanwhile: Callable[[], object] = lambda: None  # work to do while the guest's Python starts

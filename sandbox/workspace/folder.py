@@ -53,6 +53,8 @@ class Folder:
             yield at
 
     def stat(self, path: str) -> os.stat_result | None:
+        if not path:  # it may be too closed to open
+            return os.lstat(self.root + "/")
         with ignoring(_ABSENT), self.beside(path) as (at, name):
             return os.lstat(name, dir_fd=at)
         return None

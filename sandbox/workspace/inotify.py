@@ -12,7 +12,7 @@ from typing import NamedTuple
 from sandbox.workspace.names import join, within
 
 _MODIFY, _ATTRIB, _CLOSE_WRITE, _MOVED_FROM, _MOVED_TO = 0x2, 0x4, 0x8, 0x40, 0x80
-_CREATE, _DELETE, _DONT_FOLLOW, _IS_DIR = 0x100, 0x200, 0x2000000, 0x40000000
+_CREATE, _DELETE, _IGNORED, _DONT_FOLLOW, _IS_DIR = 0x100, 0x200, 0x8000, 0x2000000, 0x40000000
 # A write through mmap raises no _MODIFY, but it does end in _CLOSE_WRITE.
 _WATCHED = _MODIFY | _ATTRIB | _CLOSE_WRITE | _MOVED_FROM | _MOVED_TO | _CREATE | _DELETE
 _EVENT = struct.Struct("iIII")
@@ -26,6 +26,8 @@ class Noticed(NamedTuple):
     complete: bool  # no other file can have changed
     unlinked: set[str]  # those of `touched` that were deleted at some point, and not just renamed
     named: set[str]  # those that were made, deleted or renamed, and not just written
+    folders: set[str] | None
+    """Any other change is in these, or was made through a hard link. None if it may be anywhere."""
 
 
 class Notifier:
@@ -65,11 +67,17 @@ class Notifier:
         named: set[str] = set()
         new: set[str] = set()
         moving: set[int] = set()
-        complete = self._queue is not None
+        folders: set[str] = set()
+        complete = located = self._queue is not None
         for watch, mask, cookie, name in self._events():
             # An overflow has no name. A new or moved folder had no watch when it was filled.
             if not name or mask & _IS_DIR or watch not in self._folders:
                 complete = False
+                if watch not in self._folders:
+                    located = False
+                elif not mask & _IGNORED:
+                    folder = self._folders[watch]
+                    folders.add(join(folder, name) if name else folder)
                 continue
             touched.add(path := join(self._folders[watch], name))
             if mask & (_CREATE | _DELETE | _MOVED_FROM | _MOVED_TO):
@@ -87,7 +95,7 @@ class Notifier:
                 moving.add(cookie)
             if mask & _CREATE or (mask & _MOVED_TO and cookie in moving):
                 new.add(path)
-        return Noticed(touched, complete, unlinked, named)
+        return Noticed(touched, complete, unlinked, named, folders if located else None)
 
     def close(self) -> None:
         queue, self._queue = self._queue, None

@@ -3,13 +3,13 @@
 import os
 import stat
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from pathlib import Path
 from typing import NamedTuple
 
 from sandbox.workspace.folder import OPEN_FOLDER, Folder, opened
 from sandbox.workspace.inotify import Notifier
-from sandbox.workspace.names import join
+from sandbox.workspace.names import ancestors, join
 
 MAX_WALK = 2048
 """A folder with a longer path is not entered: its contents might lie past PATH_MAX."""
@@ -67,7 +67,7 @@ def _walk(
 ) -> Iterator[tuple[str, Seen]]:
     """Without `enter`, nothing may be running: folders are then opened by their whole paths."""
     tree = Folder(root)
-    pending = [(top, os.lstat(f"{root}/{top}")) for top in tops]
+    pending = [(top, found) for top in tops if (found := tree.stat(top))]
     while pending:
         folder, found = pending.pop()
         yield folder, Seen.of(found)
@@ -102,8 +102,11 @@ def measure(root: str, tops: Sequence[str], blocked: Callable[[str], None]) -> i
 
 def cost_of(places: Sequence[Path], blocked: Callable[[str], None] = lambda _: None) -> int:
     """The cost of files and folders outside the stage."""
-    there = (place for place in places if os.path.lexists(place))
-    return sum(measure(str(place.parent), [place.name], blocked) for place in there)
+    return sum(measure(str(place.parent), [place.name], blocked) for place in places)
+
+
+def _is_hard_linked(seen: Seen) -> bool:
+    return seen.links > 1 and not stat.S_ISDIR(seen.mode)
 
 
 class Inventory:
@@ -123,30 +126,35 @@ class Inventory:
     def update(self, *, full: bool = False, live: bool = False) -> dict[str, int]:
         """Each path that may have changed since the last call, with its growth in bytes.
 
-        It is `live` if a command may be changing the stage meanwhile.
+        It is `live` if a command may be changing the stage meanwhile. That is quicker, but can miss
+        a write through a hard link that has gone, so a `full` update must follow in the end.
         """
-        touched, complete, unlinked, named = self._notifier.drain()
-        full = full or self._behind
-        complete = complete and not full
-        if complete and not touched:
+        noticed = self._notifier.drain()
+        full, touched = full or self._behind, noticed.touched
+        if noticed.complete and not (full or touched):
             return {}
         self._behind = True
-        folder = Folder(self._root)
-        now = {}
-        if complete:
-            now = {path: Seen.of(found) for path in touched if (found := folder.stat(path))}
-        # A file that is still open reports its writes under a name that it may have lost.
-        nameless = live and any(p not in now and p not in self.seen for p in touched - named)
-        if not complete or nameless or any(each.links > 1 for each in now.values()):
+        now = None
+        if live and noticed.folders is not None and not full:
+            now = self._look_in(noticed.folders, touched)
+            # A file that is still open reports its writes under a name that it may have lost.
+            if any(p not in now and p not in self.seen for p in touched - noticed.named):
+                now = None
+        elif noticed.complete and not full:
+            now = self._look_in(set(), touched)
+        if now is None or any(map(_is_hard_linked, now.values())):
             now = scan(self._root, self._tops, self._notifier.watch if live else None)
-            touched |= {path for path, each in now.items() if self.seen.get(path) != each}
-            touched |= self._recent | (self.seen.keys() - now.keys())
+            touched |= self._differences(now, self.seen.keys())
         growth = {}
         for path in touched:
             before, after = self.seen.pop(path, None), now.get(path)
             if after:
                 self.seen[path] = after
-            if before and path not in unlinked and not (after and after.inode == before.inode):
+            if (
+                before
+                and path not in noticed.unlinked
+                and not (after and after.inode == before.inode)
+            ):
                 self.renamed.setdefault(path, before.inode)
             growth[path] = (after.cost if after else 0) - (before.cost if before else 0)
         self.cost += sum(growth.values())
@@ -186,6 +194,23 @@ class Inventory:
 
     def close(self) -> None:
         self._notifier.close()
+
+    def _look_in(self, folders: set[str], touched: set[str]) -> dict[str, Seen]:
+        """What is now in `folders` and at `touched`, which gains the changes in the former."""
+        tree, now = Folder(self._root), {}
+        if folders:
+            tops = (
+                [""] if "" in folders else [f for f in folders if folders.isdisjoint(ancestors(f))]
+            )
+            now = scan(self._root, tops, self._notifier.watch)
+            starts = tuple(join(top, "") for top in tops if self.is_folder(top))
+            known = {path for path in self.seen if path.startswith(starts)} if starts else set()
+            touched |= self._differences(now, known | (self.seen.keys() & tops))
+        return now | {p: Seen.of(found) for p in touched - now.keys() if (found := tree.stat(p))}
+
+    def _differences(self, now: dict[str, Seen], known: Set[str]) -> set[str]:
+        changed = {path for path, each in now.items() if self.seen.get(path) != each}
+        return changed | (known & self._recent) | (known - now.keys())
 
     def _watch(self, paths: Iterable[str]) -> None:
         for path in paths:

@@ -190,6 +190,14 @@ def test_a_mount_cannot_cover_the_sandboxs_own_places(tmp_path, target):
         Attachments([Mount(tmp_path, target)])
 
 
+@pytest.mark.parametrize(
+    ("source", "target"), [("state/inner", "/other"), ("other", "/state/inner")]
+)
+def test_no_mount_lies_in_a_writable_one(tmp_path, source, target):
+    with pytest.raises(InputError, match="inside the writable mount"):
+        Attachments([Mount(tmp_path / "state", "/state", True), Mount(tmp_path / source, target)])
+
+
 @pytest.mark.parametrize("port", [0, 65536, "80", True])
 def test_what_is_no_port_is_refused(port):
     with pytest.raises(InputError, match="not a port"):
