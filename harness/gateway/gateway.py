@@ -18,7 +18,6 @@ from harness.gateway.screening import Screened, screen
 from sandbox.gateway.messages import GatewayError, Reply, Request, UpstreamError
 from sandbox.gateway.routes import Routes
 from sandbox.gateway.server import Server
-from sandbox.gateway.upstream import Upstream
 from sandbox.home import home_path
 
 _ROUTES = {
@@ -28,7 +27,11 @@ _ROUTES = {
         "GET /v1/models",
     ),
 }
-_FREE = ("/v1/messages/count_tokens", "/v1/models")
+# The status at which each provider's agent gives up soonest. Claude Code answers a 400 by trying
+# again without one feature after another, and Codex retries anything else five times.
+_STOP = {"anthropic": HTTPStatus.FORBIDDEN, "openai": HTTPStatus.BAD_REQUEST}
+_ERROR_TYPES = {400: "invalid_request_error", 403: "permission_error", 502: "api_error"}
+_FREE = "/v1/messages/count_tokens"
 _PROBE = "HEAD /api/hello"  # Claude Code's check that it is online, for which any answer will do
 _QUERY = re.compile(r"((beta|client_version|limit|after_id|before_id)=[\w.-]*(&|$))*")
 # Only these pass: a company's own gateway may take a header as the address to send the key to.
@@ -89,19 +92,25 @@ class ModelGateway:
         if request.headers.get("content-encoding", "identity") != "identity":
             raise GatewayError("a compressed request cannot be judged; turn compression off")
         headers = {k: v for k, v in request.headers.items() if _HEADER.fullmatch(k)}
-        onward = Request(request.method, request.target.removeprefix(self._account.strip), headers)
-        if request.method == "POST":
-            screened = screen(request.path, request.body)
-            headers["content-type"] = "application/json"
-            onward = replace(onward, body=screened.body)
-        upstream = self._account.upstream
-        free = request.path in _FREE
-        with upstream.send(onward) if free else self._billed(upstream, onward, screened) as reply:
+        screened = screen(request.path, request.body) if request.method == "POST" else None
+        onward = Request(
+            request.method,
+            request.target.removeprefix(self._account.strip),
+            {**headers, "content-type": "application/json", **self._account.headers()},
+            screened.body if screened else b"",
+        )
+        if screened and request.path != _FREE:
+            sending = self._billed(onward, screened)
+        else:
+            sending = self._account.upstream.send(onward)
+        with sending as reply:
+            if reply.status == HTTPStatus.UNAUTHORIZED:  # Claude Code would retry it for minutes
+                raise self._account.rejection(reply)
             self._has_worked = True
             yield reply
 
     @contextmanager
-    def _billed(self, upstream: Upstream, request: Request, screened: Screened) -> Iterator[Reply]:
+    def _billed(self, request: Request, screened: Screened) -> Iterator[Reply]:
         if refusal := self._ledger.settle() or (None if self._closed else self._admit()):
             raise GatewayError(refusal)
         meter, started, owed = Meter(), time.monotonic(), False
@@ -109,9 +118,9 @@ class ModelGateway:
         def count() -> None:
             nonlocal owed
             if owed:
-                owed, tokens = False, meter.tokens(screened.fields)
+                owed, seconds = False, time.monotonic() - started
                 models = (meter.model or screened.model, screened.model)
-                self._ledger.add(models, tokens, time.monotonic() - started)
+                self._ledger.add(models, meter.tokens(screened.fields, seconds), seconds)
 
         def watch(parts: Iterator[bytes]) -> Iterator[bytes]:
             # A reply is counted before its end is passed on, and so before the next request.
@@ -120,13 +129,14 @@ class ModelGateway:
                 if meter.ended:
                     count()
                 yield part
+            meter.ended = True
             count()
 
         with self._in_flight():
             reply = None
             self._ledger.prepare()
             try:
-                with upstream.send(request) as reply:
+                with self._account.upstream.send(request) as reply:
                     owed = reply.status < 300
                     body = watch(reply.body)
                     try:
@@ -154,15 +164,13 @@ class ModelGateway:
                 self._changed.notify_all()
 
     def _explain(self, line: str, error: GatewayError) -> tuple[int, Mapping[str, object]]:
-        """Both agents stop at 400. They retry 502, which is of use only after a passing fault."""
+        """The agents retry a 502, which is of use only if the upstream has ever been reached."""
         if not isinstance(error, UpstreamError) and line != _PROBE and not self._closed:
             self._on_refused(line, str(error))
         passing = isinstance(error, UpstreamError) and self._has_worked and not self._closed
-        status = error.status if passing else HTTPStatus.BAD_REQUEST
-        detail = {
-            "type": "api_error" if passing else "invalid_request_error",
-            "message": f"jevbox gateway: {str(error).rstrip('.')}.",
-        }
+        status = HTTPStatus.BAD_GATEWAY if passing else _STOP[self._provider]
+        message = f"jevbox gateway: {str(error).rstrip('.')}."
+        detail = {"type": _ERROR_TYPES[status], "message": message}
         if self._provider == "anthropic":
             return status, {"type": "error", "error": detail}
         return status, {"error": {**detail, "param": None, "code": None}}

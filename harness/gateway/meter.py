@@ -7,7 +7,8 @@ from typing import Any
 
 _MOST_HELD = 64 << 20  # bytes of a plain reply, or of one line of a stream
 _BYTES_A_TOKEN = 3  # errs high, as the harness's other estimates do
-_IMAGE = 6000  # characters that an image or a file is taken to be worth, whatever its size
+_TOKENS_A_SECOND = 50  # for a reply that is cut short: thinking is billed, and may not be shown
+_IMAGE = 6000  # bytes that an image is taken to be worth, whatever its size
 _LAST_EVENTS = ("message_stop", "response.completed", "response.incomplete", "response.failed")
 _LABELS = ("type", "id", "role", "signature", "encrypted_content")
 
@@ -29,13 +30,13 @@ class Meter:
 
     def __init__(self) -> None:
         self.model = ""
-        self.ended = False  # the stream's last event has been seen
+        self.ended = False  # the reply's last event, or its last byte, has been seen
         self._held = bytearray()
         self._streamed: bool | None = None
         self._usage: dict[str, Any] = {}
         self._final = False  # the usage covers the whole reply
         self._tier = ""
-        self._in_deltas = self._in_items = 0  # characters written; a stream may give them both ways
+        self._in_deltas = self._in_items = 0  # bytes written; a stream may give them both ways
 
     def feed(self, part: bytes) -> None:
         if len(self._held) < _MOST_HELD:
@@ -47,7 +48,7 @@ class Meter:
             for line in lines:
                 self._read_line(line)
 
-    def tokens(self, request: dict[str, Any]) -> Tokens:
+    def tokens(self, request: dict[str, Any], seconds: float) -> Tokens:
         """The counts, once no more will be fed. What the provider did not state is estimated."""
         if self._streamed:
             self._read_line(self._held)
@@ -69,7 +70,8 @@ class Meter:
             completion = max(completion, total("total_tokens") - prompt)
         else:
             written_out = max(self._in_deltas, self._in_items)
-            completion = max(completion, math.ceil(written_out / _BYTES_A_TOKEN))
+            thought = 0 if self.ended else int(seconds) * _TOKENS_A_SECOND
+            completion = max(completion, math.ceil(written_out / _BYTES_A_TOKEN), thought)
         details = ("input_tokens_details", "prompt_tokens_details")
         cost = usage.get("cost")
         return Tokens(

@@ -18,7 +18,9 @@ from harness.gateway.meter import Tokens
 Rates = Mapping[str, float]  # dollars a token, by litellm's names
 Prices = Mapping[str, Rates]  # by model
 
-_RATE = re.compile(r"((in|out)put_cost_per_token|cache_(read|creation)_input_token_cost)\w*")
+_RATE = re.compile(
+    r"((in|out)put_cost_per_token|cache_(read|creation)_input_token_cost)\w*(?<!_batches)"
+)
 _LONG_PROMPT = re.compile(r"input_cost_per_token(_above_(\d+)k_tokens)")
 _CHILD = "import sys; sys.path[:0] = sys.argv[1:]; import harness.gateway.prices as p; p.dump()"
 _PATIENCE = 120  # seconds

@@ -4,15 +4,16 @@ Tools are allowed by kind, so a new server-side tool is refused. Fields are refu
 the agents add harmless ones with each release. No I/O.
 """
 
-import json
 import re
 from dataclasses import dataclass
 from typing import Any
 
 import jiter
+from pydantic_core import to_json
 
-from sandbox.gateway.messages import GatewayError
+from sandbox.gateway.messages import GatewayError, printable
 
+_MOST_VALUES = 1_000_000  # parsed, a value can take fifty times its size
 _OUTSIDE = "would have the provider reach outside the sandbox"
 _STORED = "would read what the account has stored"
 _FIELDS = {
@@ -49,10 +50,12 @@ class Screened:
 
 def screen(path: str, body: bytes) -> Screened:
     """Raises GatewayError for a request that must not pass."""
+    if len(body) > _MOST_VALUES and sum(map(body.count, b",[{")) > _MOST_VALUES:
+        raise GatewayError(f"a request may hold at most {_MOST_VALUES:,} JSON values")
     try:  # if a key came twice, the provider might read the one that was not judged
         fields = jiter.from_json(body, allow_inf_nan=False, catch_duplicate_keys=True)
     except ValueError as error:
-        raise GatewayError(f"the body is not plain JSON: {ascii(str(error))[1:-1][:200]}") from None
+        raise GatewayError(f"the body is not plain JSON: {printable(str(error), 200)}") from None
     if not isinstance(fields, dict) or not isinstance(model := fields.get("model"), str):
         raise GatewayError("the body must be a JSON object that names a `model`")
     if not _MODEL.fullmatch(model):
@@ -62,7 +65,7 @@ def screen(path: str, body: bytes) -> Screened:
     for name, value in fields.items():
         if not _FIELD.fullmatch(name):
             raise GatewayError(f"{_quoted(name)} is not a field of this API")
-        if name in _FIELDS and value:
+        if name in _FIELDS and value not in (None, False, []):
             raise GatewayError(f"`{name}` {_FIELDS[name]}")
     changed = _drop_web_search(fields) if "/responses" in path else False
     _check(fields)
@@ -73,7 +76,7 @@ def screen(path: str, body: bytes) -> Screened:
         options = options if isinstance(options, dict) else {}
         changed = options.get("include_usage") is not True
         fields["stream_options"] = options | {"include_usage": True}
-    return Screened(json.dumps(fields).encode() if changed else body, model, fields)
+    return Screened(to_json(fields) if changed else body, model, fields)
 
 
 def _drop_web_search(fields: dict[str, Any]) -> bool:
@@ -147,4 +150,4 @@ def _kind(part: Any) -> str:
 
 
 def _quoted(text: str) -> str:
-    return f"`{ascii(text[:80])[1:-1]}`"
+    return f"`{printable(text, 80)}`"

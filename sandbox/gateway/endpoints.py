@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 from sandbox.errors import InputError
 from sandbox.gateway.messages import GatewayError, Reply, Request, UpstreamError
-from sandbox.gateway.routes import Routes
+from sandbox.gateway.routes import Routes, check_fields
 from sandbox.gateway.server import Server, summary
 from sandbox.gateway.upstream import Upstream, read_secret
 from sandbox.policy.rules import Endpoint, Network
@@ -48,6 +48,7 @@ def _server(
     @contextmanager
     def answer(request: Request) -> Iterator[Reply]:
         routes.check(request)
+        check_fields(request)
         # Reported first: what cannot be logged does not pass.
         report(Connection(host, port, True, summary(request.method, request.target)))
         with upstream.send(request) as reply:

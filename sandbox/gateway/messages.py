@@ -1,5 +1,6 @@
 """A request, a reply and an error, as the parts of a gateway pass them to each other."""
 
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from http import HTTPStatus
@@ -45,3 +46,8 @@ class UpstreamError(GatewayError):
     def __init__(self, message: str, *, sent: bool) -> None:
         super().__init__(message, HTTPStatus.BAD_GATEWAY)
         self.sent = sent
+
+
+def printable(text: str, most: int) -> str:
+    """A client's or a server's text, made fit for a log and a terminal."""
+    return re.sub(r"[^ -~]", "?", text[:most])

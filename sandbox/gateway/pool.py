@@ -89,7 +89,9 @@ class Pool:
                 if self._closed:
                     raise Unreachable("jevbox is stopping")
                 connection.request(method, target, body or None, headers)
-                return Response(connection.getresponse(), used)
+                if (head := connection.getresponse()).status < 200:  # the real one would follow
+                    raise http.client.BadStatusLine(f"unexpected status {head.status}")
+                return Response(head, used)
             except BaseException:
                 self._release(connection, used, keep=False)
                 raise

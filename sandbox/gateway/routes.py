@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterable
 from http import HTTPStatus
-from urllib.parse import unquote, unquote_to_bytes
+from urllib.parse import unquote
 
 from sandbox.gateway.messages import GatewayError, Request
 
@@ -12,7 +12,14 @@ _LONGEST = 8192
 _TARGET = re.compile(r"/[\w.~!$&'()*+,=:@%/-]*(\?[!\"$-~]*)?", re.ASCII)
 # What some server takes for the end of a name, or decodes a second time.
 _SEPARATOR = re.compile(r"[/\\;?#%\x00-\x1f\x7f\ufffd]")
-_METHOD_FIELD = re.compile(rb"(^|[&;]|name=\"?)[_. +]method\b", re.IGNORECASE)
+# PHP reads a dot in a field's name as an underscore.
+_METHOD = "".join(
+    "(?:" + "|".join(rf"{re.escape(c)}|%{ord(c):x}|\\u00{ord(c):x}" for c in choices) + ")"
+    for choices in ("_.", *"method")
+)
+_METHOD_FIELD = re.compile(
+    rf'(?:^|[&;])(?:\+|%20){{0,9}}{_METHOD}=|name="?{_METHOD}\b|"{_METHOD}"\s*:'.encode(), re.I
+)
 
 
 class Routes:
@@ -27,11 +34,13 @@ class Routes:
         line = f"{request.method} {_plain_path(request)}"
         if not any(pattern.fullmatch(line) for pattern in self._patterns):
             raise GatewayError(f"only these requests are allowed: {', '.join(self._rules)}")
-        # Web frameworks let a field stand in for the method.
-        fields = [request.query.encode(), request.body if request.method == "POST" else b""]
-        is_form = "json" not in request.headers.get("content-type", "")
-        if any(_METHOD_FIELD.search(unquote_to_bytes(text)) for text in fields[: 1 + is_form]):
-            raise GatewayError("a `_method` field could change the request's method")
+
+
+def check_fields(request: Request) -> None:
+    """Web frameworks let a `_method` field of a query, a form or JSON stand in for the method."""
+    fields = (request.query.encode(), request.body if request.method == "POST" else b"")
+    if any(map(_METHOD_FIELD.search, fields)):
+        raise GatewayError("a `_method` field could change the request's method")
 
 
 def _pattern(rule: str) -> str:

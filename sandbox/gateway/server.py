@@ -10,11 +10,11 @@ from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field
 from http import HTTPStatus
 
-from sandbox.gateway.messages import GatewayError, Reply, Request
+from sandbox.gateway.messages import GatewayError, Reply, Request, printable
 from sandbox.runtime.guest import wire
 from sandbox.runtime.relay import Exchange
 
-MOST_BODY = 64 << 20
+MOST_BODY = 32 << 20
 _MOST_REQUESTS = 32  # at once; more wait. It bounds the host's memory
 _IDLE = 600  # seconds
 _LINGER = 2  # seconds for which the rest of a refused body is read, so that the refusal arrives
@@ -37,8 +37,8 @@ class Server:
 
 
 def summary(method: str, target: str) -> str:
-    """A request's "METHOD path", fit for a log and a terminal."""
-    return re.sub(r"[^ -~]", "?", f"{method[:20]} {target.partition('?')[0][:200]}").strip()
+    """A request's "METHOD path". Its query may hold anything, and is left out."""
+    return printable(f"{method} {target.partition('?')[0]}", 200).strip()
 
 
 class _Client(Exchange):

@@ -4,6 +4,7 @@ import time
 
 import pytest
 
+from harness.gateway.meter import Meter
 from tests.gateway.servers import call, connect, events, hang_up, until_hung_up
 
 ASK = {"model": "priced", "stream": True, "messages": [{"role": "user", "content": "x" * 2997}]}
@@ -44,6 +45,10 @@ def plain(value):
 
 def counts(used):
     return used.prompt_tokens, used.cached_tokens, used.completion_tokens, used.estimated
+
+
+def cut_short(shown, used):
+    return max(shown, 50 * int(used.seconds))
 
 
 @pytest.mark.parametrize("in_pieces", [False, True])
@@ -111,7 +116,7 @@ def test_a_client_that_hangs_up_is_counted_and_the_provider_is_stopped(gateway, 
         with client.getresponse() as reply:
             assert reply.readline().startswith(b"data:")
     assert counted.wait(8)
-    assert [counts(used) for used in usage] == [(160, 40, 100, True)]
+    assert [counts(used) for used in usage] == [(160, 40, cut_short(100, *usage), True)]
 
 
 @pytest.mark.parametrize("begun", [False, True])
@@ -125,9 +130,10 @@ def test_closing_cuts_off_a_silent_reply_and_counts_it(gateway, upstream, begun)
         if begun:
             client.getresponse().read(sum(map(len, CLAUDE[:2])))
         made.close()
-    expected = (160, 40, 100, True) if begun else (1001, 0, 0, True)
+    written = cut_short(100 * begun, *made.usage)
+    expected = (160, 40, written, True) if begun else (1001, 0, written, True)
     assert [counts(used) for used in made.usage] == [expected]
-    assert call(made.port, "POST /v1/messages", ASK).status == 400
+    assert call(made.port, "POST /v1/messages", ASK).status == 403
     assert len(upstream.requests) == 1
 
 
@@ -137,7 +143,7 @@ def test_a_reply_that_breaks_off_is_counted_and_does_not_look_whole(gateway, ups
     with pytest.raises(Exception, match="IncompleteRead"):
         call(made.port, "POST /v1/messages", ASK)
     made.close()
-    assert [counts(used) for used in made.usage] == [(160, 40, 100, True)]
+    assert [counts(used) for used in made.usage] == [(160, 40, cut_short(100, *made.usage), True)]
 
 
 def test_the_budget_is_asked_once_a_finished_reply_is_counted(gateway, upstream):
@@ -151,11 +157,11 @@ def test_the_budget_is_asked_once_a_finished_reply_is_counted(gateway, upstream)
         first.request("POST", "/v1/messages", json.dumps(ASK))
         first.getresponse().read(sum(map(len, CLAUDE)))
         second = call(made.port, "POST /v1/messages", ASK)
-    assert (second.status, second.headers["x-should-retry"]) == (400, "false")
+    assert (second.status, second.headers["x-should-retry"]) == (403, "false")
     assert json.loads(second.body) == {
         "type": "error",
         "error": {
-            "type": "invalid_request_error",
+            "type": "permission_error",
             "message": "jevbox gateway: the budget is spent.",
         },
     }
@@ -170,3 +176,17 @@ def test_nothing_more_is_billed_once_usage_cannot_be_recorded(gateway):
     made = gateway("openai", on_usage=fail)
     assert call(made.port, "POST /v1/responses", ASK).status == 200
     assert b"the disk is full" in call(made.port, "POST /v1/responses", ASK).body
+
+
+def test_thinking_that_was_never_shown_is_estimated_from_the_time():
+    meter = Meter()
+    meter.feed(events({"type": "response.created", "response": {"usage": None}})[0])
+    assert meter.tokens(ASK, seconds=60).completion == 3000
+
+
+def test_a_compactions_tokens_are_added():
+    steps = [{"type": kind, "input_tokens": 50, "output_tokens": 3} for kind in ("compaction", "m")]
+    meter = Meter()
+    meter.feed(plain({"usage": {"input_tokens": 50, "output_tokens": 3, "iterations": steps}})[0])
+    tokens = meter.tokens(ASK, seconds=1)
+    assert (tokens.prompt, tokens.completion) == (100, 6)
