@@ -40,7 +40,7 @@ COMMANDS: dict[str, dict[str, tuple[str, str]]] = {
         "report": ("insight:report", "Write a run as one HTML file"),
     },
     "Control runs": {
-        "apply": ("run_control:apply", "Put a run's patch into the checkout, or take it out again"),
+        "apply": ("apply:apply", "Put a run's patch, or part of it, into the checkout; or undo"),
         "resume": ("run_control:resume", "Continue a run that stopped"),
         "rollback": ("run_control:rollback", "Return a run to an earlier event"),
         "approve": ("run_control:approve", "Allow the action that a run is waiting on"),

@@ -1,4 +1,4 @@
-"""Commands that change runs: `apply`, `resume`, `rollback`, `approve`, `reject`, `cancel`, `gc`."""
+"""Commands that change runs: `resume`, `rollback`, `approve`, `reject`, `cancel`, `gc`."""
 
 import sys
 from collections.abc import Callable, Iterator
@@ -10,7 +10,6 @@ import click
 from harness.cli.options import budget_options, json_option, model_option, run_argument
 from harness.cli.output import emit, may_go_unread, say
 from harness.eventlog import open_store, patches
-from harness.eventlog.events import Applied
 from harness.eventlog.log import Log
 from harness.eventlog.reducer import AGENT_RUN
 from harness.eventlog.state import RunState
@@ -19,8 +18,6 @@ from harness.insight import tracing
 from harness.insight.advice import next_step
 from harness.runs import control
 from harness.task.definition import Budget
-from harness.task.policy import policy_of
-from harness.verify import landing
 from sandbox.wording import some
 from sandbox.workspace import Store
 
@@ -30,34 +27,13 @@ if TYPE_CHECKING:
 
 @click.command()
 @run_argument
-@click.option("--undo", is_flag=True, help="Take the patch back out.")
-@click.option("--force", is_flag=True, help="Do not verify again if the checkout has changed.")
-@json_option
-def apply(name: str, undo: bool, force: bool, as_json: bool) -> None:
-    """Put a run's patch into the checkout: all of it, or none if a file has changed there.
-
-    If other files have changed since the patch was verified, it is verified again first.
-    """
-    with _opened(name) as log:
-        if undo and log.state.snapshot and not _was_applied(log):
-            _report(
-                log, as_json, f"Run {log.run.id} was never applied, so there is nothing to undo."
-            )
-            return
-        landing.apply(log, undo=undo, force=force)
-    where, files = log.state.task.workspace, some(_result(log).changed_files)
-    _report(log, as_json, f"The patch is {'out of' if undo else 'in'} {where}: {files}")
-
-
-@click.command()
-@run_argument
 @click.option("--to", type=int, required=True, metavar="EVENT", help="A number from `jevbox log`.")
 @json_option
 def rollback(name: str, to: int, as_json: bool) -> None:
     """Return a run's files and state to an earlier event. The log keeps all that happened."""
-    with _opened(name) as log:
+    with opened(name) as log:
         control.roll_back(log, to)
-    _report(log, as_json, f"Rolled back to event {to}.{_whats_next(log)}")
+    report(log, as_json, f"Rolled back to event {to}.{_whats_next(log)}")
 
 
 @click.command()
@@ -73,11 +49,11 @@ def cancel(name: str, as_json: bool) -> None:
         shown = instances.cancel(store, run.id)
         return emit(shown) if as_json else say(f"Stopped. Continue with: jevbox resume {run.id}")
     heard = control.ask_to_stop(store, run.id)
-    with _opened(run.id) as log:
+    with opened(run.id) as log:
         if not heard:
             control.cancel(log)
     outcome, stopped = log.state.outcome, f"Stopped.{_whats_next(log)}"
-    return _report(
+    return report(
         log, as_json, stopped if outcome == "cancelled" else f"It ended first: {outcome}."
     )
 
@@ -142,38 +118,28 @@ def gc(older_than: float, unapplied: bool, as_json: bool) -> None:
 
 
 @contextmanager
-def _opened(name: str) -> Iterator[Log[RunState]]:
+def opened(name: str) -> Iterator[Log[RunState]]:
     """Open a run's log, for a change that needs no sandbox."""
     with closing(control.open_log(open_store(), name)) as log:
-        click.get_current_context().meta.update(run_id=log.run.id, result=lambda: _result(log))
+        click.get_current_context().meta.update(run_id=log.run.id, result=lambda: result_of(log))
         tracing.attach(log)
         yield log
 
 
-def _result(log: Log[RunState]) -> patches.Result:
+def result_of(log: Log[RunState]) -> patches.Result:
     return patches.Result.of(log.state, Store())
 
 
-def _was_applied(log: Log[RunState]) -> bool:
-    """Whether the log says so, or the checkout holds the patch after an apply that was killed."""
-    if any(log.store.records(log.run, kinds=[Applied.kind])):
-        return True
-    state, files = log.state, Store()
-    policy = policy_of(state.task)
-    now = files.capture(state.task.workspace, policy)
-    return all(now.entry(path) == new for path, new in patches.snapshot_of(state, files).items())
-
-
-def _report(log: Log[RunState], as_json: bool, text: str) -> None:
+def report(log: Log[RunState], as_json: bool, text: str) -> None:
     with may_go_unread(sys.stdout):
         if as_json:
-            emit(_result(log).as_json())
+            emit(result_of(log).as_json())
         else:
             say(text)
 
 
 def _whats_next(log: Log[RunState]) -> str:
-    changed, step = _result(log).changed_files, next_step(log.state)
+    changed, step = result_of(log).changed_files, next_step(log.state)
     kept = f" Kept, not applied: {some(changed)}." if changed and not log.state.applied else ""
     return f"{kept} Continue with: {step.text()}" if step else kept
 

@@ -51,7 +51,7 @@ def land(
     while True:
         state = log.state
         with files.still(state.task.workspace):
-            now = _reconcile(state, files)
+            now = _without_clash(state, files)
             moved = judged.differences(now.baseline) - snapshot_of(state, files).keys()
             # A log that is being written into the checkout would never let it rest.
             moved -= {p for p in moving if not (now.baseline.tracked(p) or p.endswith(CODE))}
@@ -72,7 +72,7 @@ def land_unverified(log: Log[RunState], files: Store, record: Callable[[Event], 
         try:
             return _swap(log.state, files)
         except Conflict:
-            now = _reconcile(log.state, files)
+            now = _without_clash(log.state, files)
             if not now.merged:
                 raise
         if not now.snapshot:
@@ -88,9 +88,14 @@ def clash(now: Reconciled) -> str:
     )
 
 
-def _reconcile(state: RunState, files: Store) -> Reconciled:
+def reconcile(state: RunState, files: Store) -> Reconciled:
+    """The run's patch, moved onto the checkout as it now is."""
     baseline, patch = _baseline(state, files), snapshot_of(state, files)
-    now = files.reconcile(baseline, patch, state.task.workspace, policy_of(state.task))
+    return files.reconcile(baseline, patch, state.task.workspace, policy_of(state.task))
+
+
+def _without_clash(state: RunState, files: Store) -> Reconciled:
+    now = reconcile(state, files)
     if now.conflicts:
         raise Conflict(clash(now), now.conflicts)
     return now
