@@ -17,6 +17,7 @@ import click
 
 from harness.agent.tools import all_tools
 from harness.cli.foreground import cancelling
+from harness.cli.mcp_config import print_config
 from harness.cli.options import POSITIVE, backend_option, image_option, model_option, sandbox_flags
 from harness.cli.output import needs_extra, note, say
 from harness.eventlog import open_store
@@ -103,17 +104,29 @@ def view(name: str | None, port: int, browse: bool) -> None:
 @click.command()
 @click.argument("task", required=False)
 @click.option("--resume", "name", metavar="RUN", help="Continue an earlier run instead.")
+@click.option(
+    "--print-config",
+    "client",
+    type=click.Choice(["claude", "codex"]),
+    help="Print the settings with which that client starts this command, and exit.",
+)
 @sandbox_flags
 @_idle_option
-def mcp(task: str | None, name: str | None, flags: Flags, idle: float) -> None:
+def mcp(task: str | None, name: str | None, client: str | None, flags: Flags, idle: float) -> None:
     """Offer the tools for the task in the file TASK to an MCP client, over stdin and stdout."""
     needs_extra("mcp", "mcp")
     if bool(task) == bool(name) or (name and flags != Flags()):
         raise InputError("Give a TASK, or --resume RUN. A resumed run keeps the flags that it had.")
+    loaded = load_task(task, replace(flags, driver="outside")) if task else None
+    if client:
+        if not (task and loaded):
+            raise InputError("--print-config needs a TASK: a client starts the server many times.")
+        print_config(client, task, loaded)
+        return
     pool = Pool(open_store(), idle)
     with redirect_stdout(sys.stderr):  # a plugin may print as it loads
-        if task:
-            run = pool.create(load_task(task, replace(flags, driver="outside")))
+        if loaded:
+            run = pool.create(loaded)
         else:
             found = pool.store.find(name or "")
             outside_task(pool.store, found)
@@ -124,7 +137,7 @@ def mcp(task: str | None, name: str | None, flags: Flags, idle: float) -> None:
                 run.resume()
             from harness.serve.mcp import Tools
 
-            server = Tools(pool, run)
+            server = Tools(pool, run, loaded)
     note(f"jevbox: run {run.id}")
     _until_stopped(server.run, pool)
 

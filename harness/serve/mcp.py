@@ -1,8 +1,9 @@
-"""One run's tools, over the Model Context Protocol."""
+"""The tools of one run after another, over the Model Context Protocol."""
 
 import asyncio
 import secrets
 import sys
+import time
 from collections.abc import AsyncIterator, Iterable, Mapping
 from concurrent.futures import Future
 from contextlib import asynccontextmanager, closing, redirect_stdout
@@ -17,13 +18,23 @@ from mcp_types import CallToolResult, TextContent, Tool, ToolAnnotations
 
 from harness.eventlog.events import Status
 from harness.eventlog.store import Busy
+from harness.machine.agent import Phase
 from harness.model import Message
 from harness.runs.run import ActiveRun
+from harness.serve.follow_up import ENDING_TOOLS, follow_up, is_over, kept_patch
+from harness.serve.host_paths import translated
 from harness.serve.pool import Pool
+from harness.task.definition import Task
 from sandbox.errors import JevboxError
 
 STATE = "jevbox://state"
+PROGRESS_EVERY = 2.0  # seconds
 
+# Codex puts only the first line of a server's instructions in its prompt.
+_FIRST_LINE = (
+    "Call `finish` when each task is done: no edit reaches the user's files until then. "
+    f"The project is at /workspace, and the goal and rules are in the resource {STATE}."
+)
 _WAIT = (
     "Wait for a person: you cannot approve this yourself. Ask them to run `jevbox approve {run}` "
     "or `jevbox reject {run}` in a terminal. Once they have, send the same call again to get its "
@@ -31,23 +42,29 @@ _WAIT = (
 )
 _BUSY = "A person is working on this run. Nothing was done; send the same call again in a moment."
 
+_Result = tuple[bool, str]  # whether a call worked, and what the agent is told
+
 
 class Tools(MCPServer[None]):
     """The SDK derives its tools from functions. These have schemas already, so it is told those."""
 
-    def __init__(self, pool: Pool, run: ActiveRun) -> None:
-        """`run` is only described here. The pool opens it again at the first call."""
+    def __init__(self, pool: Pool, run: ActiveRun, task: Task | None = None) -> None:
+        """`run` is only described here. The pool opens it again at the first call.
+
+        `task` is the run's own before the log redacted it, for the runs that follow.
+        """
         prompt = run.prompt()
         super().__init__(
             "jevbox",
             version=version("jevbox"),
-            instructions=_text(prompt.messages[:2]),
+            instructions=f"{_FIRST_LINE}\n\n{_text(prompt.messages[:2])}",
             lifespan=lambda _: _session(pool),
             log_level=None,
             subscriptions=False,
             middleware=[self._heed_cancels],
         )
-        self._pool, self._run_id = pool, run.id
+        self._pool, self._run_id, self._task = pool, run.id, task or run.state.task
+        self._news = ""  # of a new run, for the agent's next result
         self._jobs: WeakValueDictionary[str, Future[Any]] = WeakValueDictionary()  # by request
         self._awaited = run.state.approval.action if run.state.approval else None
         self._offered = [
@@ -73,14 +90,33 @@ class Tools(MCPServer[None]):
     async def call_tool(
         self, name: str, arguments: dict[str, Any], context: Context[None, Any] | None = None
     ) -> CallToolResult:
-        job = self._pool.submit(self._run_id, lambda run: self._execute(run, name, arguments))
+        args, remark = translated(name, arguments, self._task.workspace)
+        result = None
+        try:
+            while result is None:
+                job = self._pool.submit(self._run_id, lambda run: self._execute(run, name, args))
+                result = await self._answer(job, context)
+        except JevboxError as error:
+            result = False, _explained(error)
+        ok, output = result
+        news, self._news = self._news, ""
+        text = "\n".join(filter(None, [news, output, remark]))
+        return CallToolResult(content=[TextContent(text=_encodable(text))], is_error=not ok)
+
+    async def _answer(
+        self, job: Future[_Result | None], context: Context[None, Any] | None
+    ) -> _Result | None:
+        """Wait for a job. Progress shows a person what it is at, and keeps a client waiting."""
+        answer, began = asyncio.wrap_future(job), time.monotonic()
         if context:
             self._jobs[context.request_id] = job
         try:
-            ok, output = await asyncio.wrap_future(job)
-        except JevboxError as error:
-            ok, output = False, _explained(error)
-        return CallToolResult(content=[TextContent(text=_encodable(output))], is_error=not ok)
+            while context and not (await asyncio.wait([answer], timeout=PROGRESS_EVERY))[0]:
+                doing = _doing(self._pool.held(self._run_id))
+                await context.report_progress(round(time.monotonic() - began, 2), message=doing)
+            return await answer
+        finally:
+            answer.cancel()  # a job that is still in the queue is dropped
 
     async def _heed_cancels(
         self, ctx: ServerRequestContext[None, Any], call_next: CallNext
@@ -101,12 +137,19 @@ class Tools(MCPServer[None]):
             raise ResourceError(_explained(error)) from error
         return _text(prompt.messages)
 
-    def _execute(self, run: ActiveRun, tool: str, args: Mapping[str, Any]) -> tuple[bool, str]:
+    def _execute(self, run: ActiveRun, tool: str, args: Mapping[str, Any]) -> _Result | None:
+        """None if the call is for the run that follows this one."""
+        if run.id == self._run_id and is_over(run.state) and tool not in ENDING_TOOLS:
+            self._run_id, self._news = follow_up(self._pool, run, self._task)
+            print(f"jevbox: run {self._run_id}", file=sys.stderr)
+        if run.id != self._run_id:
+            return None
         acted = run.execute(tool, args, self._id_for(tool, args))
         asked = run.state.approval
         if acted.status is not Status.WAITING or not asked:
             self._awaited = None
-            return acted.ok, acted.output
+            kept = kept_patch(run) if is_over(run.state) else ""
+            return acted.ok, f"{acted.output}\n{kept}" if kept else acted.output
         if asked.action.id == acted.action.id:
             self._awaited = acted.action
         return False, f"{run.state.reason}\n{_WAIT.format(run=run.id)}"
@@ -124,6 +167,21 @@ async def _session(pool: Pool) -> AsyncIterator[None]:
     """Lasts as long as the client does. What a plugin prints meanwhile stays off the wire."""
     with redirect_stdout(sys.stderr), closing(pool):
         yield
+
+
+def _doing(run: ActiveRun | None) -> str:
+    """What a run is at, and the last line that it printed. A client may put this on a terminal."""
+    if run is None:
+        return "waiting"
+    state = run.state
+    doing = state.pending[0].title[:80] if state.pending else "working"
+    if state.phase == Phase.STARTING:
+        testing = run.sandboxes.working and state.task.verify
+        doing = "running the tests before any change" if testing else "starting the sandbox"
+    elif state.phase == Phase.COMPLETING:
+        doing = "verifying the patch"
+    last = [line[:120] for line in state.printed.strip().splitlines()[-1:]]
+    return "".join(c if c.isprintable() else " " for c in ": ".join([doing, *last]))
 
 
 def _explained(error: JevboxError) -> str:
