@@ -1,6 +1,8 @@
 """Commands on a pty."""
 
 import hashlib
+import time
+from pathlib import Path
 
 import pytest
 
@@ -70,10 +72,12 @@ def test_a_checkpoint_leaves_a_shells_jobs_as_they_were(box):
         run.expect("f1rst")
         box.send_keys(b"\x1a")
         run.expect("Stopped")
-        box.send_keys(b"sh -c 'echo sec$((0))nd; while :; do echo >> src/a.log; done'\n")
+        box.send_keys(b"sh -c 'echo sec$((0))nd; while :; do :; done'\n")
         run.expect("sec0nd")
-        for _ in range(40):
+        for number in range(40):
+            Path(box._launched.stage.tree.root, "src/a.log").touch()
             box.checkpoint()
+            time.sleep(number % 2 / 500)
         box.send_keys(b"\x03")
         run.expect("^C")
         box.send_keys(b"cut -d' ' -f3 /proc/$(jobs -p %1)/stat /proc/$(jobs -p %2)/stat | xargs\n")
