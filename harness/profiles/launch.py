@@ -55,12 +55,17 @@ def mounts(
         if profile.user_files:
             user_files.copy(profile.user_files, root / "home", progress)
         _write(root / "home", profile.home)
-        for number, (target, files) in enumerate(profile.settings.items()):
-            _write(written / str(number), files)
-            found.append(Mount(written / str(number), target))
+        sources = {}
+        for number, target in enumerate(profile.settings | profile.links):
+            sources[target] = written / str(number)
+            _write(sources[target], profile.settings.get(target, {}))
+            found.append(Mount(sources[target], target))
         for path in written.rglob("*"):  # the sandbox's user may be another than ours
             runs = path.is_dir() or path.parent == root or path.stat().st_mode & 0o100
             path.chmod(0o755 if runs else 0o644)
+        for target, links in profile.links.items():  # last, so that the host follows none
+            for name, pointed in links.items():
+                (sources[target] / name).symlink_to(pointed)
         return [Mount(root, ROOT), Mount(state_folder(folder), f"{ROOT}/state", True), *found]
 
 
@@ -121,6 +126,7 @@ def _write(folder: Path, files: Mapping[str, FileContent]) -> None:
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         text = content if isinstance(content, str) else json.dumps(content, indent=2)
         (folder / name).write_text(_with_urls(text), encoding="utf-8")
+        (folder / name).chmod(0o755 if text.startswith("#!") else 0o644)
 
 
 def _with_urls(text: str) -> str:

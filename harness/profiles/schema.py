@@ -23,6 +23,7 @@ def _matching(pattern: str, wanted: str) -> AfterValidator:
 Name = Annotated[str, _matching(r"\w[\w.-]{0,63}", "a short name of letters, digits and dashes")]
 Variable = Annotated[str, _matching(r"[A-Za-z_]\w*", "the name of a variable")]
 Word = Annotated[str, _matching(r"[^\0]*", "text with no NUL")]
+FileName = Annotated[str, _matching(_PLAIN, "a file's name, with no folder")]
 Relative = Annotated[str, _matching(rf"{_PLAIN}(/{_PLAIN})*", "a relative path, with no `..`")]
 SettingsFolder = Annotated[
     str,
@@ -71,6 +72,7 @@ class Profile(Strict):
     commands: Commands
     env: dict[Variable, Word] = Field(default_factory=dict)
     settings: dict[SettingsFolder, dict[Relative, FileContent]] = Field(default_factory=dict)
+    links: dict[SettingsFolder, dict[FileName, Word]] = Field(default_factory=dict)
     home: dict[Relative, FileContent] = Field(default_factory=dict)
     state: tuple[Relative, ...] = ()
     own_hosts: tuple[str, ...] = ()

@@ -14,14 +14,19 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from sandbox.environment.toolchains import conda_install
 from sandbox.errors import EngineError
 from sandbox.locks import try_lock
 from sandbox.workspace.folder import opened, remove_tree, storing
 
 PLACE = "/opt/jevbox/agent"
 _FOLDER = "agents"
-_VERSION = 1  # raise it when the same recipe would give other files
 _TIMEOUT = 1800
+# The mount is read-only, and unpacking changes the times that bytecode usually depends on.
+# Some packages hold files that do not compile.
+_COMPILE = (
+    f"{PLACE}/bin/python -m compileall -qqf -j0 --invalidation-mode unchecked-hash {PLACE}/lib || :"
+)
 _held: dict[Path, int] = {}  # each install that this process has used, and our lock on it
 
 
@@ -33,23 +38,19 @@ class Recipe(NamedTuple):
 
     @property
     def key(self) -> str:
-        described = repr((_VERSION, os.uname().machine, *self))
+        described = f"{os.uname().machine} {self.script()}"
         return f"{self.name}-{hashlib.sha256(described.encode()).hexdigest()[:16]}"
 
     def script(self) -> str:
         """Without an interpreter of its own, a package can only be of use for its programs."""
-        from sandbox.environment.toolchains import conda_install
-
         lines = [f"# {', '.join(self.packages) or self.name}", f"mkdir -p {PLACE}; cd {PLACE}"]
         install = "uv pip install -q --no-deps --target ."
         if self.python:
             lines.append(conda_install("python", self.python, PLACE))
-            # Unpacking changes the files' times, which bytecode would otherwise depend on.
-            lines.append("export PYC_INVALIDATION_MODE=UNCHECKED_HASH")
-            install = "uv pip install -q --compile-bytecode --python bin/python"
+            install = "uv pip install -q --python bin/python"
         if self.packages:
             lines.append(f"{install} {shlex.join(self.packages)}")
-        return "\n".join([*lines, *self.commands])
+        return "\n".join([*lines, *self.commands, *[_COMPILE] * bool(self.python)])
 
 
 def install(
