@@ -14,6 +14,7 @@ from harness.eventlog.events import Applied
 from harness.eventlog.log import Log
 from harness.eventlog.outcome import Outcome
 from harness.eventlog.state import RunState
+from harness.insight.advice import caveats
 from harness.runs import parts
 from harness.task.policy import policy_of
 from harness.verify import landing
@@ -114,9 +115,12 @@ def _verify(part: str, whole: str, as_json: bool) -> None:
     with ActiveRun.open(part) as run:
         result = follow(run)
     if not (result.outcome and result.outcome.finishes):
-        failed = result.outcome in (Outcome.FAILED, Outcome.ERROR)
-        advice = f"choose another part, or apply this one anyway: jevbox apply {part} --force"
-        conclude(result, as_json, {"part_of": whole}, advice if failed else None)
+        force = f"jevbox apply {part} --force"
+        advice: dict[Outcome | None, str] = {
+            Outcome.FAILED: f"choose another part, or apply this one anyway: {force}",
+            Outcome.ERROR: f"jevbox resume {part}   (or, without tests: {force})",
+        }
+        conclude(result, as_json, {"part_of": whole}, advice.get(result.outcome))
 
 
 def _account(part: Log[RunState], whole: str, rest: Sequence[str]) -> str:
@@ -124,7 +128,8 @@ def _account(part: Log[RunState], whole: str, rest: Sequence[str]) -> str:
     # A person is told "verified" only of a part that would have earned it as a run of its own.
     verdict = "verified" if state.outcome == Outcome.VERIFIED else "not verified"
     lines = [f"Applied, {verdict}: {some(result_of(part).changed_files)}"]
-    lines += [f"  {finding}" for finding in state.findings] or [f"  {state.reason}"]
+    remarks = [*(state.findings or [state.reason]), *caveats(state)]
+    lines += [f"  {remark}" for remark in remarks]
     lines.append(f"  to take this part out: jevbox apply {part.run.id} --undo")
     if rest:
         lines.append(f"  not applied yet: {some(rest)}")

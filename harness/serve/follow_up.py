@@ -17,7 +17,7 @@ ENDING_TOOLS = ("finish", "give_up")
 
 
 def is_over(state: RunState) -> bool:
-    """Whether the agent ended the run. A new run is no way round a budget, a loop or a cancel."""
+    """Whether the agent ended the run. A new run is no way round a budget or a cancel."""
     if state.outcome is None or state.spent(state.task.budget):
         return False
     last = state.latest_results[-1].action.tool if state.latest_results else None
