@@ -13,7 +13,7 @@ from harness.insight.event_text import as_json
 from harness.insight.formatting import duration, headline
 from harness.insight.replay import AnyState, awaits_its_agent, question
 from harness.machine.agent import AGENT, MAX_FAILURES, Phase, Signal
-from sandbox.wording import some
+from sandbox.wording import some, trim
 
 _WHEN: dict[str, str] = {
     Signal.START: "it is started",
@@ -28,6 +28,7 @@ _WHEN: dict[str, str] = {
     Signal.REJECTED: "a check fails",
 }
 _LISTED = 5
+_SUMMARY = 1500  # characters; an agent's is all that it printed
 
 
 @dataclass(frozen=True)
@@ -101,8 +102,8 @@ def _evidence(state: RunState) -> Iterator[str]:
         yield f"It is on step {step.id}, {step.name}; {done}."
     yield from map(str, state.findings)
     if state.outcome and state.outcome.finishes:
-        if state.summary:
-            yield f"The {'agent' if state.task.agent else 'model'}'s summary: {state.summary}"
+        if said := trim(state.summary, _SUMMARY):
+            yield f"The {'agent' if state.task.agent else 'model'}'s summary: {said}"
     elif not state.approval:
         yield from _troubles(state)
     if state.blocked:
