@@ -257,14 +257,18 @@ def _judge(
 
 def _judge_again(loaded: Policy, refused: "Acted") -> list[Verdict]:
     """The log keeps only a refusal's text, and a suggestion needs its findings."""
+    from harness.drivers.agent.calls import PATCH_PROGRAM
+    from harness.eventlog.events import Hooked
+    from harness.insight.replay import is_call
+
     tool, args = refused.action.tool, refused.action.args
     paths = [str(args["path"])] if "path" in args else []
-    if refused.kind == "hooked":
-        if tool == "connect":  # the proxy has logged it too
+    if isinstance(refused, Hooked):
+        if not is_call(refused):  # the proxy logs a refused connection too
             return []
         # An agent's patch may name several files, and its program is judged as an edit.
         paths = [path for named in paths for path in named.split(", ")]
-        loaded = loaded.allowing(["apply_patch"])
+        loaded = loaded.allowing([PATCH_PROGRAM])
     verdicts = [loaded.check_tool(tool, step=refused.step)]
     if verdicts[0].decision is not Decision.DENY:
         if "command" in args:

@@ -91,6 +91,5 @@ def _refusals(run: ActiveRun) -> Iterator[str]:
         title = acted.action.title.partition("\n")[0][:100]
         if acted.status is Status.REFUSED:
             yield f"{title}: {acted.problem[:300]}"
-        yield from (
-            f"{title}: reverted {path}: {why}"[:400] for path, why in acted.reverted.items()
-        )
+        by = "" if isinstance(acted, Hooked) else f"{title}: "  # an audit names no call
+        yield from (f"{by}reverted {path}: {why}"[:400] for path, why in acted.reverted.items())

@@ -7,7 +7,7 @@ from typing import Any
 
 from harness.task.additions import checkout_of, detected
 from harness.task.definition import Task
-from harness.task.loading import Flags, load_task
+from harness.task.loading import AGENT_PRESET, BUILT_IN, Flags, load_task
 from harness.task.testfiles import PRESET, is_test_file, runner_settings
 from harness.verify.command_scripts import scripts
 from sandbox.environment.manifests import Manifests, table
@@ -47,14 +47,16 @@ def verify_task(command: str | None, flags: Flags, keys: Mapping[str, Any] | Non
 def _guarded(keys: dict[str, Any], command: str | None, flags: Flags) -> Task:
     if command is not None and not command.strip():
         raise InputError("The test command is empty. Leave it out to use the project's own.")
+    by_agent = flags.driver == "model" and flags.agent not in (None, BUILT_IN)
+    preset = AGENT_PRESET if by_agent else PRESET
     # Detection needs the workspace, which only loading settles; `holdout` needs some `verify`.
-    task = load_task({"policy": PRESET, **keys, "verify": command or "true"}, flags)
+    task = load_task({"policy": preset, **keys, "verify": command or "true"}, flags)
     if not command:
         task = _with_detected(task, checks=keys.get("checks") is None)
     own = (path for path in scripts(task.verify or "", task.workspace) if not is_test_file(path))
     policy = Policy.from_json(task.policy).protecting(own, _RUNS_THE_TESTS, literal=True)
     policy = policy.protecting(runner_settings(), _SETS_THE_TESTS_UP)
-    if task.driver in ("model", "agent") and not (flags.policy or "policy" in keys):
+    if task.driver == "model" and not (flags.policy or "policy" in keys):
         policy = policy.allowing(_own_programs(task))
     return replace(task, policy=policy.to_json())
 

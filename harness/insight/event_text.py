@@ -94,19 +94,12 @@ def as_json(value: object) -> str:
 
 
 def _in_context(event: Event, state: AnyState) -> Line:
-    """An agent in the sandbox reports no results, so more of the bookkeeping is worth showing."""
-    line = ROWS[event.kind](event)
-    if not (isinstance(state, RunState) and state.task.agent):
-        return line
-    if type(event) is ev.Changed:
+    """An agent in the sandbox reports no results, so its snapshots are worth showing."""
+    if type(event) is ev.Changed and isinstance(state, RunState) and state.task.agent:
         with suppress(StorageError):  # `gc` may have removed the snapshot
             text = f"the patch now has {some(changed_files(state)) or 'no file'}"
             return Line("changed", "active", text, progress=True)
-    if isinstance(event, ev.ApprovalAsked):  # the run does not stop, so no summary will say it
-        answer = f"jevbox approve {state.run_id}, or reject"
-        alone = f"asked ({answer}): {event.action.title}"
-        return Line(line.label, line.tone, line.text, alone, progress=True)
-    return line
+    return ROWS[event.kind](event)
 
 
 def _bookkeeping(text: str) -> Line:
@@ -170,7 +163,7 @@ def _acted(event: ev.Acted) -> Line:
 def _hooked(event: ev.Hooked) -> Line:
     action = headline(event.action)
     if event.reverted:
-        undone = "; ".join(f"{path}: {why}" for path, why in event.reverted.items())
+        undone = f"{some(list(event.reverted))} → {next(iter(event.reverted.values()))}"
         return Line("undone", "warn", undone, f"undone: {undone}", progress=True)
     if not event.ok:
         return _acted(event)
@@ -191,7 +184,7 @@ def _connected(event: ev.Connected) -> Line:
         return _bookkeeping(f"{event.address}: allowed")
     if event.own:
         return _bookkeeping(f"{event.address}: refused; the agent's own call home")
-    text = f"{event.address}: {event.reason}"
+    text = event.reason if event.address in event.reason else f"{event.address}: {event.reason}"
     return Line("blocked", "warn", text, f"blocked {text}")
 
 

@@ -11,7 +11,7 @@ from harness.flow.state import FlowState
 from harness.insight.advice import caveats, next_step
 from harness.insight.event_text import as_json
 from harness.insight.formatting import duration, headline
-from harness.insight.replay import AnyState, awaits_its_agent, question
+from harness.insight.replay import AnyState, awaits_its_agent, is_call, question
 from harness.machine.agent import AGENT, MAX_FAILURES, Phase, Signal
 from sandbox.wording import some, trim
 
@@ -86,7 +86,7 @@ def _cause(state: RunState, live: bool) -> Iterator[str]:
 
 
 def _calls(state: RunState, calls: Sequence[Hooked]) -> Iterator[str]:
-    judged = [call for call in calls if not call.reverted]
+    judged = [call for call in calls if is_call(call)]
     if judged and not (state.outcome or state.approval):
         yield f"Its latest call: {headline(judged[-1].action)}"
     if refused := [call for call in judged if call.status == Status.REFUSED]:
@@ -152,7 +152,7 @@ def _moves(state: RunState, live: bool) -> Iterator[str]:
     elif step := next_step(state):
         yield step.text(quote="`", gap=" ")
     if state.blocked:
-        yield f"`jevbox policy suggest {run}` gives the lines that would allow its connections."
+        yield f"`jevbox policy suggest {run}` says which hosts to add to the policy."
 
 
 def _flow_cause(state: FlowState, live: bool) -> Iterator[str]:

@@ -40,6 +40,11 @@ def hooked_calls(store: EventStore, state: AnyState) -> list[Hooked]:
     return [r.event for r in records if isinstance(r.event, Hooked) and r.seq <= state.seq]
 
 
+def is_call(event: Hooked) -> bool:
+    """Whether the agent proposed it. An audit and a question about a host are logged alike."""
+    return not event.reverted and event.action.tool != "connect"
+
+
 def question(state: AnyState, live: bool) -> ApprovalAsked | None:
     """What a person can answer now. The question of an agent in the sandbox dies with it."""
     if isinstance(state, RunState) and (live or not state.task.agent):

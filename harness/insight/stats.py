@@ -12,6 +12,7 @@ from harness.eventlog.store import EventStore, RunRow
 from harness.flow import events as fl
 from harness.flow.definition import SUCCEEDED
 from harness.insight.formatting import agent_name
+from harness.insight.replay import is_call
 
 GAPS = (ev.Resumed, RolledBack, fl.Continued)  # no process was working just before one of these
 BINS = 20
@@ -60,7 +61,7 @@ class Tally:
                     hooked = event.task.agent is not None
                 case ev.Replied() | ev.Metered() | fl.Judged(reply=str()):
                     self._add_reply(event)
-                case ev.Hooked() if not event.reverted:
+                case ev.Hooked() if is_call(event):
                     self.verdicts[event.status] += 1
                 case ev.Acted() if not (hooked or event.action.automatic):
                     self.statuses["ok" if event.ok else str(event.status)] += 1

@@ -18,6 +18,13 @@ def lines_file(folder, *tasks):
     return path
 
 
+def profile(folder, name, script="true"):
+    """The file of an agent that is a shell script."""
+    path = folder / f"{name}.yaml"
+    path.write_text(json.dumps({"commands": {"unattended": ["sh", "-c", script]}}))
+    return path
+
+
 def name_in(request):
     return re.search(r"Write <(\w+)>", json.dumps(request["messages"]))[1]
 

@@ -1,4 +1,4 @@
-"""One task for several agents. Each agent here is a line of shell."""
+"""One task for several agents. The agents that run are lines of shell."""
 
 import json
 
@@ -10,14 +10,9 @@ from harness.batch.sources import Unreadable, read
 from harness.eventlog.state import RunState
 from harness.task.definition import Budget
 from harness.task.loading import Flags
-from tests.batch.tasks import lines_file
+from tests.batch.tasks import lines_file, profile
 from tests.insight.logs import agent_at_work
-from tests.rig import BUGGY, FIXED, jevbox, spec, write
-
-
-def profile(folder, name, script="true"):
-    text = json.dumps({"commands": {"unattended": ["sh", "-c", script]}})
-    return write(folder, {f"{name}.yaml": text}) / f"{name}.yaml"
+from tests.rig import BUGGY, FIXED, jevbox, spec
 
 
 def jobs(folder, agents=(), model=None, **keys):
