@@ -102,7 +102,7 @@ def _launch(state: RunState, context: Context) -> launch.Launch:
     agent, profile, action, log = _agent(state), _profile(state), state.pending[0], context.log
     from_scratch = state.attempt > 1 and not state.calls
     continuing = launch.has_conversation(log.folder) and not from_scratch
-    prompt = log.redactor.restore(action.args["prompt"])
+    prompt = action.args["prompt"]
     intents = (record.event for record in log.store.records(log.run, kinds=[Intended.kind]))
     if continuing and list(intents).count(Intended(action.id, None)) > 1:
         prompt = "" if agent.interactive else f"{INTERRUPTED}\n\n{prompt}"
