@@ -148,7 +148,7 @@ class Probing:
         def fails(run: Report) -> bool:
             return run.script_failed or not (run.green or self.after.failing)
 
-        if at_times(self.suite, self.box, fails):
+        if not fails(self.after) and at_times(self.suite, self.box, fails):
             self.reasons.append("The test command passed by chance, and failed when run again.")
 
     def _change_expectations(self, passed: Mapping[str, list[str]]) -> None:

@@ -14,7 +14,7 @@ from harness.task.loading import Flags, load_task
 from harness.task.policy import policy_of
 from sandbox.workspace import LINK, PLAIN, Snapshot, Store
 from sandbox.workspace.snapshot import EXECUTABLE, Content
-from tests.rig import FIXED, jevbox, spec, tree, write
+from tests.rig import FIXED, VERIFY, jevbox, spec, tree, write
 
 LINES = b"".join(b"line %d\r\n" % n for n in range(30)) + b"caf\xe9"
 FIRST, SECOND, THIRD = (b"line 2\r", b"\x1b[2J\r"), (b"line 15\r", b"\xff"), (b"\xe9", b"\xe9\n")
@@ -181,11 +181,11 @@ def test_a_part_that_fails_stays_out_unless_it_is_forced(checkout):
 
 
 def test_a_part_that_leaves_red_tests_red_goes_in_but_is_not_called_verified(project, monkeypatch):
-    run = kept(project, {"README": b"Adds.\n", "src/calc.py": FIXED.encode()}, "pytest -q")
+    run = kept(project, {"README": b"Adds.\n", "src/calc.py": FIXED.encode()}, VERIFY)
     monkeypatch.chdir(project)
     said = jevbox("apply", run, "README")
     assert (said.exit_code, said.stdout.splitlines()[0]) == (0, "Applied, not verified: README")
-    assert "Failed before, and still: tests/test_calc.py::test_add" in said.stdout
+    assert "The tests failed before the patch too" in said.stdout
     rest = applied(run)
     assert (rest["outcome"], rest["changed_files"]) == ("verified", ["src/calc.py"])
     assert (project / "src/calc.py").read_text() == FIXED
