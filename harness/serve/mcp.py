@@ -26,6 +26,7 @@ from harness.serve.host_paths import translated
 from harness.serve.pool import Pool
 from harness.task.definition import Task
 from sandbox.errors import JevboxError
+from sandbox.policy import Network
 
 STATE = "jevbox://state"
 PROGRESS_EVERY = 2.0  # seconds
@@ -75,7 +76,7 @@ class Tools(MCPServer[None]):
                 annotations=ToolAnnotations(
                     read_only_hint=tool.read_only,
                     destructive_hint=tool.destructive,
-                    open_world_hint=bool(run.sandboxes.policy.network.allow),
+                    open_world_hint=run.sandboxes.policy.network != Network(),
                 ),
             )
             for tool in run.context.tools.values()

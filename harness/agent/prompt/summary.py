@@ -18,7 +18,8 @@ _LESSON = 1500  # characters; the least in which a failed attempt is worth showi
 
 def rules(policy: Policy, limit: int) -> str:
     lines = [_ROLE]
-    hosts = policy.network.allow
+    endpoints = (f"{each.url} through ${each.url_env}" for each in policy.network.endpoints)
+    hosts = (*policy.network.allow, *endpoints)
     lines.append(
         f"The network reaches only {', '.join(hosts)}." if hosts else "There is no network."
     )

@@ -36,6 +36,7 @@ class Session:
         self._context, self._call = context, call
         self._lock = threading.Lock()
         self._cut_off: str | None = None
+        self._last_refusal = ""
         self._baseline: Future[Tested] | None = None
         self.judge = Judge(context, call, profile.own_hosts, self._test_the_baseline)
         self._gateways = self._open_gateways(profile)
@@ -89,12 +90,16 @@ class Session:
                 os.environ,
                 admit=self._admit,
                 on_usage=lambda used: self._record(Metered(**asdict(used))),
-                on_refused=lambda request, why: self._record(
-                    Faulted(f"The gateway refused {request}: {why}", counts=False)
-                ),
+                on_refused=self._refused,
+                home=self._context.log.store.home,
             )
             for provider in with_credentials(profile)
         }
+
+    def _refused(self, request: str, why: str) -> None:
+        if why != self._last_refusal:  # an agent tries again
+            self._last_refusal = why
+            self._record(Faulted(f"The gateway refused {request}: {why}", counts=False))
 
     def _record(self, event: Metered | Faulted) -> None:
         with suppress(Cancelled):
