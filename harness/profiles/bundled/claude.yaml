@@ -48,6 +48,7 @@ settings:
     managed-settings.json:
       allowManagedHooksOnly: true
       disableSkillShellExecution: true
+      disableAgentView: true # its background sessions would not come through `start`
       strictKnownMarketplaces: [] # no plugins, which a folder among the skills could be
       env:
         ANTHROPIC_BASE_URL: "{anthropic_url}"
@@ -79,7 +80,7 @@ links:
     paste-cache: /home/sandbox/.claude/paste-cache
     shell-snapshots: /home/sandbox/.claude/shell-snapshots # or a login shell would reset PATH
 state: [.claude/projects]
-own_hosts: [api.anthropic.com, downloads.claude.ai]
+own_hosts: [api.anthropic.com, downloads.claude.ai, github.com, raw.githubusercontent.com]
 user_files:
   folder: .claude
   variable: CLAUDE_CONFIG_DIR
