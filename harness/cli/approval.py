@@ -34,7 +34,8 @@ def question(asked: ApprovalAsked) -> list[str]:
     lines = [f"jevbox needs your approval. {_visible(asked.reason)}"]
     for name, value in asked.action.args.items() or [("", "")]:
         text = value if isinstance(value, str) else plain_json(value)
-        lines.append(f"  {_visible(asked.action.tool)} {_visible(name)}".rstrip())
+        which = f" ({name})" if len(asked.action.args) > 1 else ""
+        lines.append(f"  {_visible(asked.action.tool + which)}")
         lines += [f"  │ {_visible(each)}" for each in text.split("\n") if text]
     return lines
 

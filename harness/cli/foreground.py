@@ -110,7 +110,7 @@ def summary(result: Result, next_step: str | None = None) -> str:
     lines += [f"  {one_line(str(finding))}" for finding in state.findings]
     lines += [f"  {caveat}" for caveat in advice.caveats(state)]
     lines += [f"  {remark}" for remark in refused_connections(state)]
-    spent = f"{spending(state)}, " if state.task.driver == "model" or state.usage.turns else ""
+    spent = f"{spending(state)}, " if state.task.driver == "model" or state.usage.tokens else ""
     lines.append(f"  run {state.run_id}: {spent}{state.usage.seconds:.1f} s")
     if command := next_step or ((step := advice.next_step(state)) and step.text()):
         lines.append(f"  next: {command}")

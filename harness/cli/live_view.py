@@ -123,9 +123,8 @@ def panel(state: AnyState, now: float, width: int) -> RenderableType:
     if isinstance(state, RunState):
         tail = unstyle(state.printed).rstrip().expandtabs().splitlines()[-_TAIL:]
         parts += [_row(("  │ ", "dim"), (plain(text[:width]), "dim")) for text in tail]
-        if asked := awaited_live(state):
-            parts.append(_row((f"Needs approval: {line(asked.action.title, width)}", "yellow")))
-            parts.append(Text(from_elsewhere(state.run_id)))
+        if awaited_live(state):
+            parts.append(Text(from_elsewhere(state.run_id), "yellow"))
         parts += _plan(state, width)
         meters += _budgets(state, now)
     else:
