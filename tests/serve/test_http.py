@@ -67,7 +67,7 @@ def test_the_example_loop_fixes_a_bug(project, tmp_path, http, monkeypatch):
     ],
 )
 def test_only_a_local_caller_with_the_token_gets_in(shared, headers, status):
-    assert shared.get("/runs/0/state", headers=headers).status_code == status
+    assert shared.get("/runs/none/state", headers=headers).status_code == status
 
 
 def test_a_body_past_the_limit_is_refused_with_or_without_a_length(shared):

@@ -108,11 +108,7 @@ const BODIES = {
     actionArguments(data.action),
     block("output", uncoloured(data.output)),
   ],
-  hooked: (data) => [
-    facts({ rule: data.rule, why: data.problem }),
-    actionArguments(data.action),
-    Object.entries(data.reverted).map(([path, why]) => block(`undone: ${path}`, why)),
-  ],
+  hooked: (data) => [facts({ rule: data.rule, why: data.problem }), actionArguments(data.action)],
   connected: (data) => facts({ address: data.address, why: data.reason }),
   approval_asked: (data) => [
     facts({ why: data.reason, rule: data.rule }),
