@@ -151,5 +151,5 @@ def test_a_run_that_no_worker_can_finish_ends_in_an_error(tmp_path):
 
 def test_an_agent_is_never_sent_to_a_worker(tmp_path):
     state = remotely(tmp_path, spec(tmp_path, agent="claude"), away=None).state
-    assert state.outcome == "invalid"
+    assert state.outcome == "error"
     assert "claude cannot work on a cluster" in state.reason
