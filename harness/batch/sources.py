@@ -12,8 +12,8 @@ from pathlib import Path
 
 from harness.insight.rivals import MOST_RIVALS, rival_key
 from harness.model.jsontext import without_repeats
-from harness.task.definition import Task
-from harness.task.loading import BUILT_IN, Flags, load_task
+from harness.task.definition import BUILT_IN, Task
+from harness.task.loading import Flags, load_task
 from sandbox.document import MAX_BYTES, Document
 from sandbox.errors import InputError, JevboxError
 from sandbox.policy import Policy

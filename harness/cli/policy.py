@@ -189,18 +189,17 @@ def suggest(run: str, as_json: bool) -> None:
         raise InputError(f"{run} is not an agent's run, so it has no policy of its own.")
     loaded = Policy.from_json(events[0].task.policy)
     refused = [e for e in events if isinstance(e, Acted) and e.status is Status.REFUSED]
-    blocked = {
-        e.address: e.reason for e in events if isinstance(e, Connected) and not (e.allowed or e.own)
-    }
+    connections = (e for e in events if isinstance(e, Connected))
+    blocked = dict.fromkeys(e for e in connections if not (e.allowed or e.own))
     allowed = Allowlist(loaded.network.allow)
     verdicts = [verdict for event in refused for verdict in _judge_again(loaded, event)]
     unlisted = []
-    for address, reason in blocked.items():
-        host, _, port = address.rpartition(":")
-        if allowed.lists(host, int(port)):
-            verdicts.append(Verdict(Decision.DENY, reason))
-        else:
-            unlisted.append(address)
+    for connection in blocked:
+        host, _, port = connection.address.rpartition(":")
+        if connection.endpoint or allowed.lists(host, int(port)):
+            verdicts.append(Verdict(Decision.DENY, connection.reason))
+        elif connection.address not in unlisted:
+            unlisted.append(connection.address)
     suggestion = suggest(verdicts, unlisted)
     if as_json:
         emit(suggestion)

@@ -292,6 +292,7 @@ class Connected(Event, kind="connected"):
     allowed: bool
     reason: str
     own: bool = False  # an agent's call home, and no part of its work
+    endpoint: bool = False  # judged by an endpoint's rules, and not by `network.allow`
 
 
 @dataclass(frozen=True)

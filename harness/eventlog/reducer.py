@@ -115,11 +115,13 @@ def _changes(state: RunState, record: Record) -> Changes:
         case ev.Malformed():
             changes = {"unparsed": None, "malformed": state.malformed + 1}
             return changes | _note(state, event.reason)
+        case ev.Intended():
+            return {"printed": ""}
         case ev.Printed():
             return {"printed": event.tail}
         case ev.Metered():
             return {"usage": _charged(state.usage, event, turns=1), "failures": 0}
-        case ev.Connected(allowed=False, own=False, address=address):
+        case ev.Connected(allowed=False, own=False, endpoint=False, address=address):
             return {"blocked": (*dict.fromkeys([*state.blocked, address]),)[:KEPT_ADDRESSES]}
         case ev.Hooked():
             answered = state.approval and state.approval.action.id == event.action.id

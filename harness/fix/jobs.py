@@ -6,8 +6,8 @@ from dataclasses import replace
 from typing import Any
 
 from harness.task.additions import checkout_of, detected
-from harness.task.definition import Task
-from harness.task.loading import AGENT_PRESET, BUILT_IN, Flags, load_task
+from harness.task.definition import BUILT_IN, Task
+from harness.task.loading import AGENT_PRESET, Flags, load_task
 from harness.task.testfiles import PRESET, is_test_file, runner_settings
 from harness.verify.command_scripts import scripts
 from sandbox.environment.manifests import Manifests, table

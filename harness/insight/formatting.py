@@ -4,10 +4,8 @@ from collections.abc import Sequence
 
 from harness.eventlog.events import Action
 from harness.eventlog.state import RunState
-from harness.task.definition import Task
+from harness.task.definition import BUILT_IN, Task
 from sandbox.wording import some
-
-BUILT_IN = "jevbox"  # the built-in loop's name, where it stands among other agents
 
 
 def agent_name(task: Task) -> str | None:

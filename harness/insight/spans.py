@@ -17,8 +17,8 @@ from harness.eventlog.store import EventStore, RunRow
 from harness.flow import events as fl
 from harness.flow.definition import SUCCEEDED, UNUSABLE
 from harness.flow.state import FlowState
-from harness.insight.formatting import BUILT_IN
 from harness.insight.replay import AnyState
+from harness.task.definition import BUILT_IN
 
 _AGENT = ""  # in place of a question's name
 

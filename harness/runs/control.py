@@ -41,6 +41,10 @@ def resumption(
             f"Run {run} cannot be resumed: an earlier jevbox did not log its "
             f"{state.task.driver}. Start it again."
         )
+    if model and state.task.agent:
+        raise InputError(
+            f"Run {run} keeps its agent's model. For another, start a follow-up with --continue."
+        )
     if cost_chosen is None:
         cost_chosen = state.task.cost_chosen or bool(budget and budget.cost)
     if cost_chosen and not state.task.cost_chosen and state.usage.cost is None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 DriverName = Literal["model", "outside", "command", "patch", "agent"]
+BUILT_IN = "jevbox"  # the built-in loop's name, where an agent could be named
 
 
 @dataclass(frozen=True)

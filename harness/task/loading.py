@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 from harness.model import ModelSettings
 from harness.task import additions
-from harness.task.definition import Agent, Budget, DriverName, Step, Task
+from harness.task.definition import BUILT_IN, Agent, Budget, DriverName, Step, Task
 from harness.task.plugin_files import plugin_files
 from harness.task.schema import TOOL_NAMES, AgentSpec, ModelSpec, StepSpec, TaskSpec, TimeoutsSpec
 from sandbox.document import Document, Location
@@ -26,7 +26,6 @@ DEFAULT_BUDGET = Budget(turns=50, tokens=5_000_000, cost=5, seconds=3600)
 # An agent makes many small requests, and most of their tokens are cached.
 AGENT_BUDGET = Budget(turns=500, cost=20, seconds=7200)
 AGENT_PRESET = "agent"
-BUILT_IN = "jevbox"  # as an agent's name, the built-in loop
 
 
 @dataclass(frozen=True)

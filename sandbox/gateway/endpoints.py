@@ -50,13 +50,13 @@ def _server(
         routes.check(request)
         check_fields(request)
         # Reported first: what cannot be logged does not pass.
-        report(Connection(host, port, True, summary(request.method, request.target)))
+        report(Connection(host, port, True, summary(request.method, request.target), True))
         with upstream.send(request) as reply:
             yield reply
 
     def explain(line: str, error: GatewayError) -> tuple[int, Mapping[str, object]]:
         if not isinstance(error, UpstreamError):
-            report(Connection(host, port, False, f"{line}: {error} ({endpoint.source})"))
+            report(Connection(host, port, False, f"{line}: {error} ({endpoint.source})", True))
         return error.status, {"message": f"jevbox gateway: {error}."}
 
     server = Server(answer, explain)

@@ -27,6 +27,7 @@ class Connection:
     port: int
     allowed: bool
     reason: str
+    endpoint: bool = False  # a request to one of the policy's endpoints, which has rules of its own
 
 
 @dataclass(frozen=True)

@@ -75,8 +75,8 @@ def _open(state: RunState, context: Context, call: Call) -> None:
         baseline = context.files.capture(task.workspace, context.sandboxes.policy)
 
     def connected(made: Connection) -> None:
-        own = context.driver.is_own_host(made.host)
-        call.post(Connected(f"{made.host}:{made.port}", made.allowed, made.reason, own))
+        address, own = f"{made.host}:{made.port}", context.driver.is_own_host(made.host)
+        call.post(Connected(address, made.allowed, made.reason, own, made.endpoint))
 
     box = context.sandboxes.build(
         task.workspace,
