@@ -1,6 +1,6 @@
 """Agent profiles: how to install, configure and start an agent inside the sandbox."""
 
-from harness.profiles.loading import load_profile, profile_names
+from harness.profiles.loading import load_profile
 from harness.profiles.schema import PORTS, Profile
 
-__all__ = ["PORTS", "Profile", "load_profile", "profile_names"]
+__all__ = ["PORTS", "Profile", "load_profile"]

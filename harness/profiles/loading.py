@@ -1,5 +1,6 @@
 """Finding a profile by its name or path, and reading it."""
 
+import os
 from pathlib import Path
 
 from platformdirs import user_config_path
@@ -15,7 +16,7 @@ _BUNDLED = Path(__file__).with_name("bundled")
 def load_profile(name_or_file: str, folder: Path = Path()) -> Profile:
     """Read a profile. Only a path is relative to `folder`: a repository cannot supply a name."""
     if "/" in name_or_file or name_or_file.endswith((".yaml", ".yml")):
-        path = folder / Path(name_or_file).expanduser()
+        path = folder / os.path.expanduser(name_or_file)  # noqa: PTH111 (the other one may raise)
     elif name_or_file in (named := _named()):
         path = named[name_or_file]
     else:
@@ -30,10 +31,6 @@ def load_profile(name_or_file: str, folder: Path = Path()) -> Profile:
         source = None if path.parent == _BUNDLED else str(document.path)
         document.data = {"name": path.stem, "source": source} | document.data
     return document.validate(Profile)
-
-
-def profile_names() -> list[str]:
-    return sorted(_named())
 
 
 def _named() -> dict[str, Path]:

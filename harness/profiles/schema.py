@@ -36,7 +36,14 @@ Package = Annotated[
     str, _matching(r"\w[\w.-]*(\[[\w,.-]+\])?==\w[\w.+!]*", "pinned, as in name==1.2.3")
 ]
 PythonVersion = Annotated[str, _matching(r"3\.\d{1,2}(\.\d{1,2})?", "a version such as 3.12")]
-CommandLine = Annotated[tuple[Word, ...], Field(min_length=1)]
+Argument = Annotated[
+    str,
+    _matching(
+        r"\{prompt\}|\{options\}|(?![\s\S]*\{(prompt|options|model)\})[^\0]*",
+        "{prompt} or {options} as a whole word, or text with neither. {model} goes in `model`",
+    ),
+]
+CommandLine = Annotated[tuple[Argument, ...], Field(min_length=1)]
 FileContent = str | dict[str, Any]  # a mapping is written as JSON
 
 

@@ -24,7 +24,7 @@ def copy(wanted: UserFiles, home: Path, progress: Callable[[str], None]) -> None
     copier = _Copier(_real(folder), home / wanted.folder)
     for name in wanted.names:
         if os.path.lexists(folder / name):
-            copier.copy(Path(name), _real(folder / name), _real(folder / name), ())
+            copier.copy(Path(name), copier.folder / name, copier.folder / name, ())
     for why, names in copier.left_out.items():
         progress(f"Not copied from {folder}, {why}: {some(names)}")
 
@@ -35,15 +35,19 @@ class _Copier:
         self.bytes_left, self.entries_left = MAX_BYTES, MAX_ENTRIES
         self.left_out: dict[str, list[str]] = {}
 
-    def copy(self, name: Path, real: Path, root: Path, above: tuple[Path, ...]) -> None:
+    def copy(self, name: Path, path: Path, root: Path, above: tuple[Path, ...]) -> None:
         """`root` is the skill or file that `name` is part of, and `above` the folders it is in."""
         self.entries_left -= 1
+        real, is_top = _real(path), len(above) <= 1
+        if not self._may_follow(name, real, root, is_top):
+            self._leave(name, "as it links to something else")
+            return
         try:
             mode = real.stat().st_mode
             if _may_hold_credentials(name) or _may_hold_credentials(real):
                 self._leave(name, "as it may hold a secret")
             elif stat.S_ISDIR(mode) and real not in above:
-                self._copy_folder(name, real, root, (*above, real))
+                self._copy_folder(name, real, real if is_top else root, (*above, real))
             elif stat.S_ISREG(mode):
                 self._copy_file(name, real, mode)
         except OSError:
@@ -52,18 +56,13 @@ class _Copier:
             self._leave(name, "as it cannot be read")
 
     def _copy_folder(self, name: Path, real: Path, root: Path, above: tuple[Path, ...]) -> None:
-        is_top = len(above) == 1
         for child in sorted(real.iterdir()):
             if child.name in _SKIPPED:
                 continue
             if self.entries_left <= 0:
-                return self._leave(name, f"past the limit of {MAX_ENTRIES:,} files")
-            found = _real(child) if child.is_symlink() else child
-            if found == child or self._may_follow(name / child.name, found, root, is_top):
-                self.copy(name / child.name, found, found if is_top else root, above)
-            else:
-                self._leave(name / child.name, "as it links to something else")
-        return None
+                self._leave(name, f"past the limit of {MAX_ENTRIES:,} files")
+                return
+            self.copy(name / child.name, child, root, above)
 
     def _may_follow(self, name: Path, real: Path, root: Path, is_top: bool) -> bool:
         """The user makes the links at the top. Those inside a skill may be its author's."""

@@ -103,15 +103,15 @@ def _build(
 ) -> None:
     from sandbox.environment import archives, generated
     from sandbox.environment.building import Builder
-    from sandbox.runtime import engine, images
+    from sandbox.runtime import images
 
     try:
-        with engine.session("install an agent") as api:
-            engine.traits(api)
+        images.exists(images.default_tag())
     except EngineError as error:
         raise EngineError(
-            f"{recipe.name} is not installed yet, and installing it needs Docker, whichever "
-            f"backend then runs it. {error}"
+            f"{recipe.name} is not installed yet. Installing it needs Docker, whichever backend "
+            f"then runs it. {str(error).split('. ')[0]}. Start Docker, or copy the install into "
+            f"{folder.parent} from a machine that has it."
         ) from error
     advice = f"Check `install:` in the profile of {recipe.name}."
     home = folder.parent.parent

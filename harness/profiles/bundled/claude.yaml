@@ -13,6 +13,8 @@ commands:
   continue_interactive: [/etc/claude-code/start, --continue, "{options}", --, "{prompt}"]
   model: ["--model={model}"]
 env:
+  # Here too, or with a subscription it first spends 18 s trying to fetch settings from Anthropic.
+  ANTHROPIC_BASE_URL: "{anthropic_url}"
   CLAUDE_CONFIG_DIR: /etc/claude-user
   CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD: "1"
   IS_SANDBOX: "1" # or it refuses uid 0, which is the user under rootless Docker
