@@ -1,6 +1,7 @@
 """A program in the sandbox that has the person's terminal."""
 
 import signal
+import time
 
 import pytest
 
@@ -50,6 +51,18 @@ def test_a_cancel_restores_the_terminal_and_keeps_the_edits(project, end):
         assert terminal.finish() == 130
     assert [each for each in UNDONE if each not in ending] == []
     assert "+new" in jevbox("diff", "last").stdout
+
+
+def test_a_ctrl_c_too_many_does_not_cancel_the_verification(project):
+    script = "trap 'echo new > made; exit 0' INT; echo re''ady; while :; do sleep 0.05; done"
+    with exec_it(project, "--verify", "true", script) as terminal:
+        terminal.expect(b"ready")
+        terminal.type(b"\x03")
+        terminal.expect(b"\r\x1b[J")
+        time.sleep(0.1)
+        terminal.type(b"\x03")
+        assert terminal.finish() == 0
+    assert (project / "made").exists()
 
 
 def test_closing_the_terminal_keeps_the_edits_and_a_resume_needs_a_terminal(project):

@@ -16,13 +16,15 @@ from sandbox.box.sandbox import Options
 
 WAY_OUT = "To stop the run and keep its edits, press Ctrl-] three times within a second."
 
-# Ctrl-] as a byte, in xterm's modifyOtherKeys, and in kitty's protocol (with any lock key on).
-_WAY_OUT_KEY = re.compile(rb"\x1d|\x1b\[27;5;93~|\x1b\[93[:\d]*;(?:5|69|133|197)(?::[12])?[;u]")
+# Ctrl and a key: as a byte, in xterm's modifyOtherKeys, and in kitty's protocol (with any lock on).
+_WITH_CTRL = rb"%c|\x1b\[27;5;%d~|\x1b\[%d(?::\d*)*;(?:5|69|133|197)(?::[12])?[;u]"
+_WAY_OUT_KEY, _CTRL_C = (re.compile(_WITH_CTRL % (key & 0x1F, key, key)) for key in b"]c")
 # Images describe these terminals. Nearly all others can act as an xterm.
 _COMMON_TERM = re.compile(r"(xterm|screen|tmux)(-256color)?|linux|vt100|vt220|dumb")
 _TICK = 0.05  # seconds between looks at the size, and for a question
 _STALL = 0.5  # seconds for which output waits on a terminal that takes none
 _REDRAW = 0.3  # seconds for which a program is given a wrong size, to make it draw again
+_SPARE_PRESSES = 1  # seconds after a Ctrl-C in which another is meant for the same program
 _AHEAD, _MOST_HELD = 1 << 14, 4 << 20  # bytes
 
 
@@ -32,6 +34,7 @@ class Attachment:
         self._device, self._filter = Device(), Filter()
         self._size, self._size_kept_until = size(), 0.0
         self._typed_early = b""  # while the sandbox was starting
+        self._pressing_until = 0.0  # Ctrl-C
         self._presses: deque[float] = deque(maxlen=3)
         self._output = threading.Condition()  # guards the next four
         self._held = bytearray()
@@ -129,6 +132,8 @@ class Attachment:
         self._device.write(self._filter.feed(chunk))
 
     def _pass_keys(self, keys: bytes) -> None:
+        if _CTRL_C.search(keys):
+            self._pressing_until = time.monotonic() + _SPARE_PRESSES
         self._presses.extend(time.monotonic() for _ in _WAY_OUT_KEY.findall(keys))
         if len(self._presses) == 3 and self._presses[-1] - self._presses[0] <= 1:
             self._presses.clear()
@@ -153,3 +158,7 @@ class Attachment:
         # A row of spaces wraps unless the cursor is at the start of a row.
         new_row = f"{' ' * size()[1]}\r\x1b[J"
         self._device.write(last + self._filter.modes.undo() + PLAIN + new_row)
+        # People leave an interface by pressing Ctrl-C until it goes. One more would cancel the run.
+        give_up = time.monotonic() + 3 * _SPARE_PRESSES
+        while time.monotonic() < min(self._pressing_until, give_up) and not self._device.closed:
+            self._pass_keys(self._device.exchange(_TICK))
