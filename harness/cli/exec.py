@@ -36,9 +36,9 @@ _HOUR, _WEEK = 3600, 7 * 24 * 3600
 @click.option(
     "--publish",
     multiple=True,
-    type=click.IntRange(1, 65535),
+    type=click.IntRange(1024, 60999),
     metavar="PORT",
-    help="Offer a port of the sandbox on this machine's 127.0.0.1.",
+    help="Offer this port of the sandbox on 127.0.0.1.",
 )
 @json_option
 def exec_(
@@ -55,6 +55,8 @@ def exec_(
     """Run one command in a sandbox, and exit as it does. Its edits come out as a patch.
 
     A single word is read by bash; several are a program and its arguments.
+
+    With -it, pressing Ctrl-] three times within a second stops the run and keeps its edits.
     """
     if not (words or tty):
         raise click.UsageError("Give a command, or -it for a shell.")

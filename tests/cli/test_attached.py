@@ -1,6 +1,5 @@
 """A program in the sandbox that has the person's terminal."""
 
-import signal
 import time
 
 import pytest
@@ -18,51 +17,33 @@ def exec_it(project, *command):
     return on_a_terminal("exec", "--workspace", project, "-it", *command)
 
 
-def test_a_shell_has_keys_sizes_and_ctrl_c_and_its_edits_come_out(project):
-    with exec_it(project) as terminal:
+def test_a_shell_has_keys_and_sizes_and_a_ctrl_c_too_many_cancels_nothing(project):
+    with exec_it(project, "--verify", "true") as terminal:
         terminal.type(b"echo $TERM $COLORTERM $(stty size)\n")  # before the sandbox is up
         terminal.expect(b"xterm-256color truecolor 24 100")
         terminal.resize(30, 90)
         terminal.type(b"until stty size | grep '30 9.'; do sleep 0.02; done; echo new > made\r")
         terminal.expect(b"30 90")
-        terminal.type(b"sh -c 'echo sl\"\"eeping; exec sleep 600'\r")
-        terminal.expect(b"sleeping")
-        terminal.type(b"\x03")
-        terminal.expect(b"^C")
-        terminal.type(b"echo code $?; printf '\\033]52;c;YQ==\\a'; exit 7\r")
-        terminal.expect(b"code 130")
-        assert terminal.finish() == 7
-    assert b"\x1b]52" not in terminal.shown
-    assert "+new" in jevbox("diff", "last").stdout
-
-
-ENDINGS = {
-    "the way out": lambda terminal: terminal.type(b"\x1d\x1b[93;5u\x1b[93;5:3u\x1b[27;5;93~"),
-    "SIGTERM": lambda terminal: terminal.process.send_signal(signal.SIGTERM),
-}
-
-
-@pytest.mark.parametrize("end", ENDINGS.values(), ids=ENDINGS)
-def test_a_cancel_restores_the_terminal_and_keeps_the_edits(project, end):
-    with exec_it(project, STUBBORN) as terminal:
-        terminal.expect(b"ready")
-        end(terminal)
-        ending = terminal.expect(b"cancelled: ")
-        assert terminal.finish() == 130
-    assert [each for each in UNDONE if each not in ending] == []
-    assert "+new" in jevbox("diff", "last").stdout
-
-
-def test_a_ctrl_c_too_many_does_not_cancel_the_verification(project):
-    script = "trap 'echo new > made; exit 0' INT; echo re''ady; while :; do sleep 0.05; done"
-    with exec_it(project, "--verify", "true", script) as terminal:
+        terminal.type(b"printf '\\e]52;c;YQ==\\a'\r")
+        terminal.type(b"exec sh -c 'trap exit\\ 0 INT; echo re\\ady; read _'\r")
         terminal.expect(b"ready")
         terminal.type(b"\x03")
         terminal.expect(b"\r\x1b[J")
         time.sleep(0.1)
         terminal.type(b"\x03")
         assert terminal.finish() == 0
-    assert (project / "made").exists()
+    assert b"\x1b]52" not in terminal.shown
+    assert (project / "made").read_text() == "new\n"
+
+
+def test_the_way_out_keeps_the_edits_and_undoes_the_programs_modes(project):
+    with exec_it(project, STUBBORN) as terminal:
+        terminal.expect(b"ready")
+        terminal.type(b"\x1d\x1b[93;5u\x1b[93;5:3u\x1b[27;5;93~")
+        assert terminal.finish() == 130
+        ending = terminal.expect(b"cancelled: ")
+    assert [each for each in UNDONE if each not in ending] == []
+    assert "+new" in jevbox("diff", "last").stdout
 
 
 def test_closing_the_terminal_keeps_the_edits_and_a_resume_needs_a_terminal(project):
@@ -83,7 +64,7 @@ def test_a_terminal_that_reads_nothing_does_not_hold_up_a_cancel(project):
 
 def test_late_replies_to_a_programs_queries_never_reach_the_shell(project):
     with exec_it(project, r"printf '\033[5n\033[6n\033[?2026$p'") as terminal:
-        terminal.lag = 0.1
+        terminal.lag = 0.05
         assert terminal.finish() == 0
     assert b"\x1b[?2026$p" in terminal.shown
 

@@ -17,8 +17,8 @@ from sandbox.box.sandbox import Options
 WAY_OUT = "To stop the run and keep its edits, press Ctrl-] three times within a second."
 
 # Ctrl and a key: as a byte, in xterm's modifyOtherKeys, and in kitty's protocol (with any lock on).
-_WITH_CTRL = rb"%c|\x1b\[27;5;%d~|\x1b\[%d(?::\d*)*;(?:5|69|133|197)(?::[12])?[;u]"
-_WAY_OUT_KEY, _CTRL_C = (re.compile(_WITH_CTRL % (key & 0x1F, key, key)) for key in b"]c")
+_WITH_CTRL = rb"%c|\x1b\[27;5;%d~|\x1b\[%d(?::\d*)*;(?:5|69|133|197)(?::[12])?(?:;[\d:]*)?u"
+_WAY_OUT_KEY, _CTRL_C, _CTRL_Z = (re.compile(_WITH_CTRL % (k & 0x1F, k, k)) for k in b"]cz")
 # Images describe these terminals. Nearly all others can act as an xterm.
 _COMMON_TERM = re.compile(r"(xterm|screen|tmux)(-256color)?|linux|vt100|vt220|dumb")
 _TICK = 0.05  # seconds between looks at the size, and for a question
@@ -29,8 +29,8 @@ _AHEAD, _MOST_HELD = 1 << 14, 4 << 20  # bytes
 
 
 class Attachment:
-    def __init__(self, box: Sandbox, cancel: Callable[[], None]) -> None:
-        self._box, self._cancel = box, cancel
+    def __init__(self, box: Sandbox, cancel: Callable[[], None], *, may_suspend: bool) -> None:
+        self._box, self._cancel, self._may_suspend = box, cancel, may_suspend
         self._device, self._filter = Device(), Filter()
         self._size, self._size_kept_until = size(), 0.0
         self._typed_early = b""  # while the sandbox was starting
@@ -139,7 +139,7 @@ class Attachment:
             self._presses.clear()
             self._cancel()
         elif keys:
-            self._box.send_keys(keys)
+            self._box.send_keys(keys if self._may_suspend else _CTRL_Z.sub(b"", keys))
 
     def _pass_size(self) -> None:
         if time.monotonic() >= self._size_kept_until and (now := size()) != self._size:

@@ -56,7 +56,11 @@ class Person(Terminal):
     @contextmanager
     def attached(self, box: Sandbox) -> Iterator[Options]:
         self._detach()  # work that was abandoned may not have ended yet
-        attachment = self._attachment = Attachment(box, self._run.request_cancel)
+        # On Ctrl-Z, Claude Code waits for an `fg`, and an agent has no shell above it to type that.
+        agent = self._run.state.task.agent
+        may_suspend = not (agent and agent.profile.get("providers"))
+        attachment = Attachment(box, self._run.request_cancel, may_suspend=may_suspend)
+        self._attachment = attachment
         ready = threading.Event()
         serving = threading.Thread(target=self._serve, args=(attachment, ready), daemon=True)
         serving.start()
