@@ -1,5 +1,4 @@
-"""Reading and writing the terminal in raw mode. Nothing here waits for ever, or raises once the
-terminal has closed."""
+"""The terminal in raw mode. Nothing here waits for ever, or raises once it has closed."""
 
 import os
 import select
@@ -8,7 +7,7 @@ import termios
 import time
 import tty
 from contextlib import suppress
-from typing import Self
+from typing import Any, Self
 
 from harness.cli.output import is_dumb
 
@@ -24,6 +23,7 @@ class Device:
     def __init__(self) -> None:
         self.closed = False
         self.unsent = bytearray()
+        self._settings: list[Any] = []
         self._owed = 0  # replies to status queries, the program's included
         self._last = b""  # the end of the input, where half a reply may be
 
@@ -43,7 +43,7 @@ class Device:
         """What the terminal has sent or still owes is thrown away, or the shell would read it."""
         self.settle()
         os.close(self._out)
-        if not self.closed:
+        if self._settings:
             with suppress(termios.error):
                 termios.tcflush(_STDIN, termios.TCIFLUSH)
                 termios.tcsetattr(_STDIN, termios.TCSANOW, self._settings)
