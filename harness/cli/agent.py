@@ -7,7 +7,7 @@ import click
 
 from harness.cli import approval
 from harness.cli.foreground import conclude, follow
-from harness.cli.options import Command, budget_options, json_option, sandbox_flags
+from harness.cli.options import Command, budget_options, json_option, publish_option, sandbox_flags
 from harness.cli.output import note
 from harness.drivers.agent.session import with_credentials
 from harness.eventlog import open_store
@@ -31,13 +31,7 @@ class _PassingOn(click.Command):
 _OPTIONS = (
     click.option("--verify", metavar="COMMAND", help="Default: the project's own tests."),
     click.option("--continue", "earlier", metavar="RUN", help="Take over its talk and its patch."),
-    click.option(
-        "--publish",
-        multiple=True,
-        type=click.IntRange(1024, 60999),
-        metavar="PORT",
-        help="Offer this port of the sandbox on 127.0.0.1.",
-    ),
+    publish_option,
     click.option("--setup", multiple=True, metavar="COMMAND", help="Installs the dependencies."),
     sandbox_flags,
     json_option,
@@ -132,7 +126,7 @@ def _carry_out(
     with_credentials(profile)
     if not task.verify:
         note("jevbox: found no tests, so the patch will be kept, not applied. --verify names some.")
-    task = replace(task, task_id=profile.name, goal=prompt, publish=tuple(sorted(set(publish))))
+    task = replace(task, task_id=profile.name, goal=prompt, publish=publish)
     with ActiveRun.create(task, store) as run:
         if before:
             follow_up.carry_over(run.log, before)

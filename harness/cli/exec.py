@@ -7,10 +7,10 @@ import click
 
 from harness.cli.approval import has_person
 from harness.cli.foreground import conclude, follow, refused_connections, summary
-from harness.cli.options import POSITIVE, json_option, sandbox_flags, shell_command
+from harness.cli.options import POSITIVE, json_option, publish_option, sandbox_flags, shell_command
 from harness.cli.output import note, one_line
 from harness.cli.relay import Relay
-from harness.drivers.command import ON_A_TERMINAL, CommandDriver
+from harness.drivers.command import CommandDriver
 from harness.eventlog.outcome import Outcome
 from harness.eventlog.patches import hidden_files
 from harness.insight.formatting import left_out
@@ -33,13 +33,7 @@ _HOUR, _WEEK = 3600, 7 * 24 * 3600
     "-i", "--stdin", "--interactive", is_flag=True, help="Give standard input to the command."
 )
 @click.option("-t", "--tty", is_flag=True, help="Give it this terminal. With no COMMAND, run bash.")
-@click.option(
-    "--publish",
-    multiple=True,
-    type=click.IntRange(1024, 60999),
-    metavar="PORT",
-    help="Offer this port of the sandbox on 127.0.0.1.",
-)
+@publish_option
 @json_option
 def exec_(
     words: tuple[str, ...],
@@ -66,13 +60,13 @@ def exec_(
     if tty and not (has_person() and (as_json or sys.stdout.isatty())):
         raise click.UsageError("-t needs a terminal for its input and output. Leave it out here.")
     spec: dict[str, object] = {
-        "task_id": ON_A_TERMINAL if tty else "exec",
+        "task_id": "exec",
         "goal": "Run one command.",
         "timeouts": {"acting": timeout or (_WEEK if tty else _HOUR)},
     }
     spec |= {"verify": verify, "setup": setup or None}
     task = load_task(spec, replace(flags, driver="command"))
-    task = replace(task, command=command, publish=tuple(dict.fromkeys(publish)))
+    task = replace(task, command=command, tty=tty, publish=publish)
     relays = [] if as_json or tty else [Relay(sys.stdout), Relay(sys.stderr)]
     driver, piped = CommandDriver(*relays), sys.stdin.buffer.read() if stdin and not tty else b""
     with ActiveRun.create(task, input=piped, driver=driver) as run:

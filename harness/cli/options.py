@@ -34,6 +34,14 @@ run_argument = click.argument("name", metavar="RUN")
 model_option = click.option("--model", metavar="NAME", help="A litellm name. Default: JEV_MODEL.")
 backend_option = click.option("--backend", type=click.Choice(["docker", "bwrap"]))
 image_option = click.option("--image", help="Any image with bash and python3.")
+publish_option = click.option(
+    "--publish",
+    multiple=True,
+    type=click.IntRange(1024, 60999),
+    callback=lambda _, __, ports: tuple(dict.fromkeys(ports)),
+    metavar="PORT",
+    help="Offer this port of the sandbox on 127.0.0.1.",
+)
 
 _BUDGET = {
     "turns": click.option("--max-turns", "turns", type=click.IntRange(1), metavar="N"),

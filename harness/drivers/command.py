@@ -2,21 +2,28 @@
 
 import threading
 from collections.abc import Callable
+from concurrent.futures import wait
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
+from itertools import starmap
 
 from harness.agent.context import Context, Driver, Terminal
 from harness.agent.move import Move, propose, stop
 from harness.drivers.inputs import forget_input, read_input
-from harness.eventlog.executor import Call
+from harness.eventlog.events import Changed
+from harness.eventlog.executor import Call, Cancelled
 from harness.eventlog.outcome import Outcome
+from harness.eventlog.patches import name
+from harness.eventlog.threads import in_background
 from sandbox import CommandResult
 from sandbox.errors import InputError
+from sandbox.runtime import Reverted
 
 Sink = Callable[[threading.Event, bytes], None]
 """Takes output as it comes. Once the event is set, it must not wait for its reader."""
 
-ON_A_TERMINAL = "exec-tty"  # the id of a task whose command needs a person's terminal
-
+_SNAPSHOT_EVERY = 1  # seconds, on a terminal
 _KEPT_OUTPUT = 1 << 20  # bytes
 _UNKNOWN_INPUT = (
     "An earlier jevbox did not log whether the command had standard input, and it was run again "
@@ -55,7 +62,7 @@ class CommandDriver(Driver):
         run = partial(run, stdin=read_input(context.log))
         if terminal := self._terminal_for(context):
             with terminal.attached(context.box) as options:
-                self.result = run(**options)
+                self.result = _with_snapshots(context, call, partial(run, **options))
         elif self._sinks:
             output, errors = (partial(sink, call.abandoned) for sink in self._sinks)
             self.result = run(on_output=output, on_stderr=errors)
@@ -64,8 +71,23 @@ class CommandDriver(Driver):
         return self.result
 
     def _terminal_for(self, context: Context) -> Terminal | None:
-        if context.state.task.task_id != ON_A_TERMINAL:
+        if not context.state.task.tty:
             return None
         if not self.terminal:
             raise InputError(f"Run {context.state.run_id} is interactive, so it needs a terminal.")
         return self.terminal
+
+
+def _with_snapshots(
+    context: Context, call: Call, run: Callable[[], CommandResult]
+) -> CommandResult:
+    """A person may work for hours in one command, and a SIGKILL must not cost them that."""
+    box, running = context.box, in_background(run)
+    undone: dict[str, str] = {}
+    while not wait([running], _SNAPSHOT_EVERY).done:
+        with suppress(Cancelled):  # the command is being stopped, and must give the terminal back
+            undone.update(box.checkpoint().reverted)
+            if name(box.snapshot) != context.state.snapshot:
+                call.record(Changed(name(box.snapshot)))
+    result = running.result()
+    return replace(result, reverted=(*starmap(Reverted, undone.items()), *result.reverted))

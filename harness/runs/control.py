@@ -70,7 +70,9 @@ def answer_live(store: EventStore, run_id: str, answer: Answer, patience: float 
     """Answer the question of an agent in the sandbox, whose run is held by whoever started it."""
     store.send_answer(run_id, answer)
     give_up = time.monotonic() + patience
-    while store.is_live(run_id) and time.monotonic() < give_up:
+    waits = True
+    while waits:
+        waits = store.is_live(run_id) and time.monotonic() < give_up
         asked = AGENT_RUN.replay(store, store.find(run_id)).approval
         if not (asked and asked.action.id == answer.action_id):
             return

@@ -56,6 +56,7 @@ class Task:
     context: Literal["auto", "compact"] = "auto"
     driver: DriverName = "model"
     command: str | None = None  # what the `command` driver runs
+    tty: bool = False  # that command has a person's terminal
     agent: Agent | None = None  # what the `agent` driver runs
     publish: tuple[int, ...] = ()  # the sandbox's ports that the host's loopback offers
     input_size: int = 0  # of that command's standard input, or of the `patch` driver's patch

@@ -5,7 +5,7 @@ import time
 import pytest
 
 from tests.cli.emulator import on_a_terminal
-from tests.rig import jevbox
+from tests.rig import jevbox, until
 
 # It edits, takes over the screen, and then heeds no key.
 STUBBORN = r"""echo new > made; stty raw -echo
@@ -53,6 +53,16 @@ def test_closing_the_terminal_keeps_the_edits_and_a_resume_needs_a_terminal(proj
         assert terminal.process.wait() == 130
     assert "needs a terminal" in jevbox("resume", "last").output
     assert "+new" in jevbox("diff", "last").stdout
+
+
+def test_a_kill_keeps_the_edits_so_far(project):
+    with exec_it(project, STUBBORN) as terminal:
+        terminal.expect(b"ready")
+        until(lambda: "+new" in jevbox("diff", "last").stdout)
+        terminal.process.kill()
+        terminal.process.wait()
+    assert jevbox("apply", "last", "--force").exit_code == 0
+    assert (project / "made").read_text() == "new\n"
 
 
 def test_a_terminal_that_reads_nothing_does_not_hold_up_a_cancel(project):

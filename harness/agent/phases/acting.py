@@ -27,6 +27,6 @@ def act(state: RunState, context: Context, call: Call) -> Move:
             output = Output.of(error)
     output = background.with_news(output, scope, gone)
     snapshot = name(box.snapshot)
-    changed = (Changed(snapshot),) if snapshot != state.snapshot else ()
+    changed = (Changed(snapshot),) if snapshot != context.state.snapshot else ()
     result = acted(state, output, snapshot, time.monotonic() - began)
     return Move(Signal.ACTED, (*changed, *output.events, result))
