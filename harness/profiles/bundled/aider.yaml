@@ -21,6 +21,7 @@ settings:
       sys.path.append("/opt/jevbox")
       import jevbox_agent
       jevbox_agent.prepare_litellm()
+      import git
       from aider import args, coders, io, main, models, repomap
 
       # No flag keeps it from reading .aider.conf.yml, .env and the model settings.
@@ -28,6 +29,7 @@ settings:
       main.load_dotenv_files = main.generate_search_path_list = lambda *_: []
       for name in [name for name in os.environ if name.startswith("AIDER_")]:
           del os.environ[name]
+      git.GitDB = git.GitCmdObjectDB # the other cannot find the sandbox's shared objects
       repomap.RepoMap.TAGS_CACHE_DIR = "/tmp/aider-tags"
       models.ModelInfoManager._update_cache = lambda self: None  # litellm has its own price list
 

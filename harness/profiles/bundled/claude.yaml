@@ -32,6 +32,7 @@ settings:
       cd /workspace || exit
       count=0
       while IFS= read -r -d '' each; do
+          [[ -f $each ]] || continue
           folder=${each%??????.md}
           [[ $each == *AGENTS.md && -e ${folder}CLAUDE.md || $folder == .claude/ ]] && continue
           {
