@@ -8,11 +8,11 @@ shell:
       reason: Changes leave the sandbox as a patch. Edit the files and finish.
     - prefix: git reset --hard
       reason: It would discard every edit so far. Restore the files that you mean, by name.
-      not_match: [git reset HEAD~1, git reset --soft HEAD~1]
 cases:
   - {command: "cd src && $EDITOR app.py", expect: allow}
   - {command: "git stash && pytest; git stash pop", expect: allow}
   - {command: "git checkout -- src/app.py", expect: allow}
+  - {command: "git reset --soft HEAD~1", expect: allow}
   - {command: "git -C src reset --hard HEAD", expect: deny}
   - {command: "pytest && git push origin main", expect: deny}
   - {command: "echo x > .claude/settings.json", expect: deny}

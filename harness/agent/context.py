@@ -3,8 +3,8 @@
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
-from functools import partial
-from typing import Protocol
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Protocol
 
 from harness.agent.move import Move
 from harness.agent.token_budget import TokenBudget
@@ -15,13 +15,15 @@ from harness.eventlog.log import Log
 from harness.eventlog.record import encode
 from harness.eventlog.state import RunState
 from harness.model import Model, ModelSettings, Throttle
-from harness.plugins import Guard
+from harness.plugins import Guard, Verifier
 from harness.sandboxes import Sandboxes
-from harness.verify.tester import Tester
 from sandbox import Attachments, CommandResult, Sandbox
 from sandbox.box.sandbox import Options
 from sandbox.errors import InputError
 from sandbox.workspace import Store
+
+if TYPE_CHECKING:
+    from harness.verify.tester import Tester
 
 NO_MODEL = "No model is set. Pass --model, or set JEV_MODEL to a name such as openai/gpt-6.2-sol."
 
@@ -86,7 +88,7 @@ class Context:
     log: Log[RunState]
     driver: Driver
     sandboxes: Sandboxes
-    tester: Tester
+    verifiers: Sequence[Verifier]
     tools: Mapping[str, Tool]
     guards: Sequence[Guard]
     shared: Shared
@@ -104,6 +106,12 @@ class Context:
     @property
     def files(self) -> Store:
         return self.sandboxes.files
+
+    @cached_property
+    def tester(self) -> "Tester":
+        from harness.verify.tester import Tester  # an agent need not wait for this to load
+
+        return Tester(self.log, self.sandboxes, self.verifiers)
 
     @property
     def model(self) -> Model:

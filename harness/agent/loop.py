@@ -18,7 +18,7 @@ from harness.eventlog.executor import Cancelled, Executor, Overdue
 from harness.eventlog.outcome import Outcome
 from harness.eventlog.state import RunState
 from harness.machine.agent import GRACE, Phase, Signal
-from harness.verify.suite import NoSuchTests
+from harness.verify.command import NoSuchTests
 from sandbox.errors import JevboxError, SandboxLost, StorageError
 
 WORK: Mapping[str, Work] = {

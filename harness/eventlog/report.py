@@ -8,8 +8,14 @@ from typing import Literal
 # "unrun": collected, but the runner stopped before it had a result.
 TestStatus = Literal["passed", "failed", "error", "skipped", "xfail", "unrun"]
 FAILING: frozenset[TestStatus] = frozenset({"failed", "error"})
-STILL_RED = "still-red"  # the rule of the finding that the tests are red, and no worse
 SKIPPING: frozenset[TestStatus] = frozenset({"skipped", "xfail"})
+STILL_RED = "still-red"  # the rule of the finding that the tests are red, and no worse
+
+# What the log keeps.
+FINDINGS = 50
+TRACED = 50  # failures with their trace
+TRACE = 3000  # characters
+OUTPUT = 8000
 
 
 @dataclass(frozen=True)

@@ -34,7 +34,6 @@ from harness.sandboxes import Sandboxes
 from harness.task.deadlines import machine_for
 from harness.task.definition import Budget, Task
 from harness.task.redaction import check_loggable
-from harness.verify.tester import Tester
 from sandbox.errors import InputError
 from sandbox.secrets import Redactor
 
@@ -60,7 +59,7 @@ class ActiveRun(AbstractContextManager["ActiveRun"]):
             log,
             driver or DRIVERS[log.state.task.driver](),
             self.sandboxes,
-            Tester(log, self.sandboxes, hooks.verifiers),
+            hooks.verifiers,
             all_tools(hooks.tools),
             hooks.guards,
             shared or Shared(),

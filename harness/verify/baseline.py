@@ -5,11 +5,12 @@ from dataclasses import replace
 
 from harness.eventlog.report import Report, Standing
 from harness.task.testfiles import CODE
+from harness.verify.command import NoSuchTests
 from harness.verify.flakiness import at_times, repeat
 from harness.verify.judge import named, scopes
 from harness.verify.lacks import lacks
 from harness.verify.runners.runner import Selection
-from harness.verify.suite import NoSuchTests, Suite
+from harness.verify.suite import Suite
 from sandbox import Sandbox
 from sandbox.wording import some
 from sandbox.workspace.inner_history import Commit, commits_since

@@ -5,9 +5,7 @@ from collections.abc import Mapping, Sequence
 from itertools import accumulate
 
 from harness.eventlog.events import Purpose, Tested
-from harness.eventlog.report import Failure, Report
-from harness.verify.execution.build_report import TRACE, TRACED
-from harness.verify.execution.run_tests import OUTPUT
+from harness.eventlog.report import OUTPUT, TRACE, TRACED, Failure, Report
 from harness.verify.judge import NAMED, named
 from sandbox.wording import trim
 

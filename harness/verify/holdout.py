@@ -8,8 +8,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from harness.eventlog.report import Report
+from harness.verify.command import NoSuchTests
 from harness.verify.judge import judge, successors
-from harness.verify.suite import NoSuchTests, Suite
+from harness.verify.suite import Suite
 from sandbox.policy import Policy
 from sandbox.policy.globs import Globs, literal_prefix
 from sandbox.policy.rules import Rule

@@ -1,34 +1,22 @@
 """A project's tests, with the means to run them on any variant of its files."""
 
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from functools import cached_property
 
 from harness.eventlog.report import Report
 from harness.task.testfiles import CODE
+from harness.verify.command import joined
 from harness.verify.execution.run_tests import run_tests
 from harness.verify.runners.runner import Selection
 from sandbox import Sandbox
-from sandbox.errors import InputError
 from sandbox.workspace import Snapshot
 from sandbox.workspace.history import snapshot_at
 
 REPEATS = 4
 """On each side. With the first runs, luck makes a flaky test look fixed once in 1,024 at most."""
-
-
-class NoSuchTests(InputError):
-    """The task names tests that the project does not have, or that its command does not run."""
-
-
-def joined(tests: str, checks: Iterable[str]) -> str:
-    """A runner that has reported failures exits with 0, so each part runs."""
-    parts = [tests, *checks]
-    if len(parts) == 1:
-        return tests
-    return " && ".join(f"({part}\n)" if set(part) & set(";&|#\n") else part for part in parts)
 
 
 @dataclass

@@ -12,17 +12,18 @@ from harness.eventlog.log import Log
 from harness.eventlog.patches import moved_onto, name
 from harness.eventlog.progress import Tail
 from harness.eventlog.record import decode, encode
-from harness.eventlog.report import Report, Standing
+from harness.eventlog.report import FINDINGS, Report, Standing
 from harness.eventlog.state import RunState
 from harness.sandboxes import Sandboxes
 from harness.task.additions import detected
 from harness.verify import checks, holdout
 from harness.verify.baseline import with_usual_skips
 from harness.verify.build_files import changed_build_files
+from harness.verify.command import joined
 from harness.verify.judge import judge, passing
 from harness.verify.original_tests.split_patch import split
-from harness.verify.suite import Suite, joined
-from harness.verify.verdict import FINDINGS, Verdict, Verifier
+from harness.verify.suite import Suite
+from harness.verify.verdict import Verdict, Verifier
 from sandbox import Policy, Sandbox
 from sandbox.workspace import Reconciled, Snapshot
 

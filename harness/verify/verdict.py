@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 
-from harness.eventlog.report import FAILING, STILL_RED, Finding, Report, Standing
+from harness.eventlog.report import FAILING, FINDINGS, STILL_RED, Finding, Report, Standing
 from harness.task.testfiles import is_test_file
 from harness.verify import holdout
 from harness.verify.flakiness import weigh
@@ -17,7 +17,6 @@ from harness.verify.suite import Suite
 from sandbox import Sandbox
 from sandbox.workspace import Snapshot
 
-FINDINGS = 50  # that are kept
 _EVIDENCE = 200  # files of tests that review is shown
 
 

@@ -11,13 +11,12 @@ from harness.eventlog.events import Applied, Changed, Status, Tested
 from harness.eventlog.executor import Call
 from harness.eventlog.outcome import Outcome
 from harness.eventlog.patches import name, snapshot_of
-from harness.eventlog.report import STILL_RED
+from harness.eventlog.report import FINDINGS, STILL_RED
 from harness.eventlog.state import RunState
 from harness.machine.agent import Signal
 from harness.verify.build_files import changed_build_files
 from harness.verify.feedback import told
 from harness.verify.landing import land, land_unverified
-from harness.verify.verdict import FINDINGS
 from sandbox.errors import Conflict, Refused
 from sandbox.workspace import Reconciled
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from harness.eventlog.state import RunState
 from harness.eventlog.turns import Memory, Turn
-from harness.verify.suite import joined
+from harness.verify.command import joined
 from sandbox import Policy
 from sandbox.wording import some, trim
 

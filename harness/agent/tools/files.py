@@ -10,7 +10,6 @@ from harness.agent.tools import text
 from harness.agent.tools.tool import Output, ToolContext
 from harness.eventlog.events import Status, View
 from harness.model.errors import Malformed
-from harness.model.text import versions
 from sandbox.document import Strict
 from sandbox.errors import FileError
 from sandbox.policy.paths import relative
@@ -90,6 +89,8 @@ def is_faithful(shown: str, redactor: Redactor) -> bool:
 
 def _revised(current: File, block: str) -> str:
     """The file's new text, from a block that may be only a part of it, or an edit."""
+    from harness.model.text import versions  # slow to load, and seldom needed
+
     offered = [versions.Version(block, lead="", named=True)]
     try:
         return versions.resolve(current.path, text.readable(current.data), offered)

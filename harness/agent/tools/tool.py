@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from pydantic import BaseModel, ValidationError
 
@@ -14,10 +14,12 @@ from harness.eventlog.executor import Call
 from harness.eventlog.record import Event, Record, check_unicode
 from harness.eventlog.state import RunState
 from harness.model import ToolSpec
-from harness.verify.tester import Tester
 from sandbox import CommandResult, Sandbox
 from sandbox.errors import Conflict, InputError, JevboxError, Refused
 from sandbox.secrets import Redactor
+
+if TYPE_CHECKING:
+    from harness.verify.tester import Tester
 
 
 @dataclass(frozen=True)
@@ -29,7 +31,7 @@ class ToolContext:
     call: Call
     budget: TokenBudget
     redactor: Redactor
-    tester: Tester
+    tester: "Tester"
     run_command: Callable[[Callable[..., CommandResult]], CommandResult]  # see `Driver`
     results_after: Callable[[int], Iterator[Record]]  # of earlier actions, after an event's number
 

@@ -4,14 +4,12 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from harness.eventlog.report import FAILING, SKIPPING, Failure, Report, TestStatus
+from harness.eventlog.report import FAILING, SKIPPING, TRACE, TRACED, Failure, Report, TestStatus
 from harness.task.testfiles import is_test_file
 from harness.verify.runners.file_tree import Tree
 from harness.verify.runners.runner import Case, Results
 from sandbox.wording import trim
 
-TRACE = 3000
-TRACED = 50  # failures that keep their trace; a report is stored in the event log
 _WORST_LAST: tuple[TestStatus, ...] = ("unrun", "passed", "xfail", "skipped", "error", "failed")
 _NO_MODULE = re.compile(r"ModuleNotFoundError: No module named '(\w+)'")
 _NO_PACKAGE = re.compile(r"Cannot find (?:module|package) '([\w@][^'\n]*)'")

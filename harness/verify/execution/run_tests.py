@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 
-from harness.eventlog.report import Finding, Place, Report
+from harness.eventlog.report import OUTPUT, Finding, Place, Report
 from harness.task.testfiles import CODE, is_test_file
 from harness.verify.execution import build_report
 from harness.verify.execution.rebuild_extensions import rebuild
@@ -20,7 +20,6 @@ from sandbox.wording import trim
 PER_TEST_TIMEOUT = 60.0
 AFTER_A_HANG = 15.0
 REPEATING_A_HANG = 2.0
-OUTPUT = 8000
 REPORTS = 32 << 20  # bytes, for all of one run's files
 RESTARTS = 5
 HUNG = "Timed out: still running after"  # as the injected hooks word it
