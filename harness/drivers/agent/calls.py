@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+import shlex
 from collections.abc import Iterator
 from typing import Any
 
@@ -10,15 +11,15 @@ from pydantic import BaseModel
 from harness.eventlog.events import Action
 from sandbox.errors import Refused
 from sandbox.policy import Policy
-from sandbox.policy.paths import WORKSPACE, relative
+from sandbox.policy.paths import MAX_PATH, WORKSPACE, relative
 from sandbox.policy.verdict import Decision, Verdict
 from sandbox.workspace import Baseline
 
 PATCH_PROGRAM = "apply_patch"  # Codex's way to edit, as a tool and as a command
-_PATCHED = re.compile(r"(?m)^[ \t]*\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+)")
-_MOVES_FIRST = re.compile(
-    rf"\s*cd ([^\n&]+?) *&& *{PATCH_PROGRAM}"
-)  # the one form that Codex takes
+_PATCHED = re.compile(r"(?m)^[ \t]*\*\*\* ((?:Add|Update|Delete) File|Move to): (.+)")
+_PATCH_TOOLS = {"Add File": "write_file", "Delete File": "delete_file"}
+_MOVES_FIRST = re.compile(rf"\s*cd ([^\n&]+)&& *{PATCH_PROGRAM}")  # the one form that Codex takes
+_HALF_A_PAIR = re.compile(r"[\ud800-\udfff]")
 _TOOLS = {"Read": "read_file", "Write": "write_file", "Glob": "list_files", "Grep": "search"}
 _TOOLS |= dict.fromkeys(("Edit", "MultiEdit", "NotebookEdit", PATCH_PROGRAM), "edit_file")
 
@@ -56,23 +57,28 @@ class HookCall(BaseModel):
             yield verdict
             writes = any(argv[:1] == (PATCH_PROGRAM,) for argv in verdict.commands)
         for path in self._paths() if writes or self.tool == "read_file" else ():
-            if not path.startswith("/"):  # elsewhere, only /tmp and $HOME can be written
+            # Outside the workspace, only /tmp and $HOME can be written.
+            if not path.startswith("/") or "\0" in path or len(path) > MAX_PATH:
                 yield _on_path(path, writes, policy, baseline)
-        yield policy.check_tool(self.tool)
-        yield policy.check_tool(self.tool_name)
+        patched = _PATCHED.findall(self._text("command")) if writes else ()
+        like = (_PATCH_TOOLS.get(what, "edit_file") for what, _ in patched)
+        yield from map(policy.check_tool, dict.fromkeys((self.tool, self.tool_name[:200], *like)))
 
     def _paths(self) -> list[str]:
         """Relative to the workspace, or absolute if they lie outside it."""
         named = [self._text(key) for key in ("file_path", "notebook_path", "path")]
-        named += map(str.strip, _PATCHED.findall(self._text("command")))
+        named += (path.strip() for _, path in _PATCHED.findall(self._text("command")))
         moved = _MOVES_FIRST.match(self._text("command"))
-        cwd = posixpath.join(WORKSPACE, self.cwd, moved[1].strip("'\"") if moved else "")
+        cwd = posixpath.join(WORKSPACE, self.cwd, moved[1].strip(" '\"") if moved else "")
+        cwd = cwd[: MAX_PATH + 1]  # still too long, if it was, and not copied for each path
         whole = (posixpath.join(cwd, path) for path in named if path)
         return list(dict.fromkeys(relative(path) or path for path in whole))
 
     def _text(self, key: str) -> str:
         value = self.tool_input.get(key) if isinstance(self.tool_input, dict) else None
-        return value if isinstance(value, str) else ""
+        if key == "command" and isinstance(value, list):
+            value = shlex.join(word for word in value if isinstance(word, str))
+        return _HALF_A_PAIR.sub("\ufffd", value) if isinstance(value, str) else ""
 
 
 def _on_path(path: str, writes: bool, policy: Policy, baseline: Baseline) -> Verdict:

@@ -6,14 +6,14 @@ this is a rule book and a log. The container and the audit are the boundary.
 
 import itertools
 import json
+import select
 import socket
 import threading
+import time
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from fnmatch import fnmatchcase
-
-from pydantic import ValidationError
 
 from harness.agent.context import Context
 from harness.drivers.agent.calls import HookCall
@@ -27,7 +27,11 @@ from sandbox.policy.verdict import Decision
 from sandbox.wording import trim
 
 LARGEST_CALL = 32 << 20  # bytes
+_SMALL_CALL = 1 << 20  # larger ones take turns, which bounds the host's memory
+_PATIENCE = 30  # seconds for a call to arrive
 _LOGGED = 100_000  # characters of an argument
+_LOG_ROOM, _EVENT = 100_000_000, 500  # characters: for a round's calls, and the least for one
+_LOG_FULL = "The log of this agent's calls is full, and what cannot be logged does not run."
 _NAMED = 20  # reverted files
 _ALLOW, _REFUSE = b"0", b"2"  # the hook's exit codes
 
@@ -45,35 +49,36 @@ class Judge:
         self._untold: dict[str, str] = {}  # reverts that the agent has not heard of
         self._hosts: dict[str, bool] = {}
         self._commanding = False
+        self._large, self._room = threading.Lock(), _LOG_ROOM
         self._questions = Questions(context, call)
         self._on_change = on_change
 
     def serve(self, client: socket.socket) -> None:
         """Answer one call of the hook. If this fails, the hook gets no answer, and refuses."""
-        client.settimeout(30)
         data = bytearray()
-        while not data.endswith(b"\0") and len(data) <= LARGEST_CALL:
-            if not (part := client.recv(1 << 16)):
-                return
-            data += part
-        with suppress(Cancelled, JevboxError):
-            client.sendall(self._answer(data[:-1].decode(errors="replace")))
+        with suppress(Cancelled, JevboxError), ExitStack() as held:
+            if _receive(client, data, _SMALL_CALL):
+                held.enter_context(self._large)
+                _receive(client, data, LARGEST_CALL)
+            client.sendall(self._answer(data[:-1].decode(errors="replace"), client))
 
-    def _answer(self, text: str) -> bytes:
-        try:
-            hook = HookCall.model_validate_json(text)
-        except ValidationError:
+    def _answer(self, text: str, client: socket.socket) -> bytes:
+        try:  # pydantic's own parser refuses half a surrogate pair, which a cut output may end in
+            hook = HookCall.model_validate(json.loads(text))
+        except (ValueError, RecursionError):
             return _REFUSE + b"jevbox cannot read this call: it is not valid JSON, or over 32 MiB."
         self.snapshot()
         if hook.hook_event_name != "PreToolUse":
             self._commanding = False
             return _ALLOW + self._news(hook.hook_event_name).encode()
-        if refusal := self._judge(hook):
+        if refusal := self._judge(hook, client):
             return _REFUSE + f"Refused by jevbox: {refusal}".encode(errors="replace")
         self._commanding |= hook.tool == "run_command"
         return _ALLOW
 
-    def _judge(self, hook: HookCall) -> str | None:
+    def _judge(self, hook: HookCall, client: socket.socket) -> str | None:
+        if self._room < 0:
+            return _LOG_FULL
         action, state = hook.action(self._id()), self._context.state
         objections = (objection(guard, action, state) for guard in self._context.guards)
         if reason := next(filter(None, objections), None):
@@ -81,7 +86,9 @@ class Judge:
         verdict = hook.verdict(self._box.policy, self._box.baseline)
         if verdict.decision is Decision.ASK:
             with self._questions.turn:
-                refusal = self._questions.ask(action, verdict.reason, verdict.rule, FOR_A_RULE)
+                refusal = self._questions.ask(
+                    action, verdict.reason, verdict.rule, FOR_A_RULE, lambda: _has_left(client)
+                )
                 return self._log(action, refusal, verdict.rule)
         return self._log(action, verdict.reason if verdict.decision else None, verdict.rule)
 
@@ -114,7 +121,7 @@ class Judge:
 
     def ask_host(self, host: str, port: int) -> bool:
         address = f"{host}:{port}"
-        if self.is_own(host):
+        if address in self._hosts or self.is_own(host) or self._room < 0:
             return self._hosts.get(address, False)
         with self._questions.turn, suppress(Cancelled):
             if address not in self._hosts:
@@ -135,10 +142,30 @@ class Judge:
         action = replace(action, args={k: trim(v, _LOGGED) for k, v in action.args.items()})
         event = Hooked(action, Status.OK, "", "", rule=rule)
         if refusal:
-            output, problem = f"Refused: {refusal}", refusal.partition("\n")[0]
+            why = trim(refusal, _LOGGED)
+            output, problem = f"Refused: {why}", why.partition("\n")[0]
             event = replace(event, status=Status.REFUSED, output=output, problem=problem)
+        self._room -= _EVENT + sum(map(len, [*action.args.values(), event.output, event.problem]))
         self._call.record(event)
         return refusal
+
+
+def _receive(client: socket.socket, data: bytearray, most: int) -> bool:
+    """Read on to the call's end, or past `most` bytes. Returns whether there is more."""
+    deadline = time.monotonic() + _PATIENCE
+    while not data.endswith(b"\0") and len(data) <= most:
+        client.settimeout(max(deadline - time.monotonic(), 0))
+        if not (part := client.recv(1 << 16)):
+            raise ConnectionResetError
+        data += part
+    client.settimeout(_PATIENCE)
+    return not data.endswith(b"\0")
+
+
+def _has_left(client: socket.socket) -> bool:
+    """A hook says nothing after its call. Its agent kills it when a person interrupts the turn."""
+    (watch := select.poll()).register(client, select.POLLIN)
+    return bool(watch.poll(0))
 
 
 def _reverts(undone: dict[str, str]) -> list[str]:

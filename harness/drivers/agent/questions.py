@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections.abc import Callable
 
 from harness.agent.context import Context
 from harness.eventlog.events import Action, ApprovalAsked, Approved
@@ -24,7 +25,12 @@ class Questions:
         self.turn = threading.RLock()  # held until the answer is logged
 
     def ask(
-        self, action: Action, reason: str, rule: str | None, patience: tuple[int, int]
+        self,
+        action: Action,
+        reason: str,
+        rule: str | None,
+        patience: tuple[int, int],
+        withdrawn: Callable[[], bool] = lambda: False,
     ) -> str | None:
         """Returns why the action is refused, which the caller logs. None if it is allowed."""
         log, attended = self._context.log, self._context.driver.terminal is not None
@@ -33,6 +39,8 @@ class Questions:
                 self._call.record(ApprovalAsked(action, reason, rule))
                 give_up = time.monotonic() + patience[not attended]
                 while not self._closed.wait(_POLL) and time.monotonic() < give_up:
+                    if withdrawn():
+                        return f"{reason} The agent stopped waiting for an answer."
                     answer = log.store.take_answer(log.run.id)
                     if not (answer and answer.action_id == action.id):
                         continue
