@@ -119,8 +119,9 @@ class ModelGateway:
             nonlocal owed
             if owed:
                 owed, seconds = False, time.monotonic() - started
-                models = (meter.model or screened.model, screened.model)
-                self._ledger.add(models, meter.tokens(screened.fields, seconds), seconds)
+                if tokens := meter.tokens(screened.fields, seconds):
+                    models = (meter.model or screened.model, screened.model)
+                    self._ledger.add(models, tokens, seconds)
 
         def watch(parts: Iterator[bytes]) -> Iterator[bytes]:
             # A reply is counted before its end is passed on, and so before the next request.

@@ -31,6 +31,7 @@ class Meter:
     def __init__(self) -> None:
         self.model = ""
         self.ended = False  # the reply's last event, or its last byte, has been seen
+        self._failed = False
         self._held = bytearray()
         self._streamed: bool | None = None
         self._usage: dict[str, Any] = {}
@@ -48,13 +49,18 @@ class Meter:
             for line in lines:
                 self._read_line(line)
 
-    def tokens(self, request: dict[str, Any], seconds: float) -> Tokens:
-        """The counts, once no more will be fed. What the provider did not state is estimated."""
+    def tokens(self, request: dict[str, Any], seconds: float) -> Tokens | None:
+        """The counts, once no more will be fed. What the provider did not state is estimated.
+
+        None for an error and nothing else: in a stream, a rate limit comes with the status 200.
+        """
         if self._streamed:
             self._read_line(self._held)
         elif not self._read(self._held):
             self._in_items = len(self._held)
         usage = self._usage
+        if self._failed and not (usage or self._in_deltas or self._in_items):
+            return None
         # Anthropic leaves a compaction's tokens out of the totals.
         steps = usage.get("iterations")
         steps = [s for s in steps if isinstance(s, dict)] if isinstance(steps, list) else []
@@ -101,6 +107,7 @@ class Meter:
         self.ended |= kind in _LAST_EVENTS
         inner = event.get("message") or event.get("response")
         reply = inner if isinstance(inner, dict) else event
+        self._failed |= kind in ("error", "response.failed") or bool(reply.get("error"))
         if isinstance(model := reply.get("model"), str) and model.isprintable():
             self.model = model[:256] or self.model
         if isinstance(tier := reply.get("service_tier"), str):
@@ -109,6 +116,7 @@ class Meter:
             self._usage |= {name: value for name, value in usage.items() if value}
             self._final = kind != "message_start"
         self._in_deltas += _size(event.get("delta")) + _size(event.get("choices"))
+        self._in_items += kind == "response.output_item.added"  # thinking may show as no more
         self._in_items += sum(_size(event.get(name)) for name in ("item", "content", "output"))
         return True
 

@@ -102,6 +102,28 @@ def test_errors_and_free_routes_are_not_counted(gateway, upstream):
     assert (reply.status, reply.headers["retry-after"], made.usage) == (429, "3", [])
 
 
+FAILED = {"type": "response.failed", "response": {"error": {"code": "rate_limit"}, "usage": None}}
+THINKING = {"type": "response.output_item.added", "item": {"type": "reasoning", "summary": []}}
+OVERLOADED = {"type": "error", "error": {"type": "overloaded_error"}}
+
+
+@pytest.mark.parametrize(
+    ("parts", "counted"),
+    [
+        (events({"type": "response.created", "response": {"error": None}}, FAILED), 0),
+        (events(OVERLOADED), 0),
+        (plain({"error": {"message": "busy"}}), 0),
+        (events(THINKING, FAILED), 1),
+        ([CLAUDE[0], *events(OVERLOADED)], 1),
+    ],
+)
+def test_an_error_with_the_status_200_counts_only_after_work(gateway, upstream, parts, counted):
+    made, upstream.parts = gateway("openai"), parts
+    assert call(made.port, "POST /v1/responses", ASK).status == 200
+    made.close()
+    assert len(made.usage) == counted
+
+
 def test_a_client_that_hangs_up_is_counted_and_the_provider_is_stopped(gateway, upstream):
     def keep_talking(connection):
         for _ in range(1000):
