@@ -174,10 +174,10 @@ class RunningStage:
         )
 
 
-def _tunnel(host: str, address: str, port: int) -> socket.socket | None:
+def _tunnel(host: str, port: int) -> socket.socket | None:
     from sandbox.box.tunnel import tunnel  # only a sandbox that connects pays for the import
 
-    return tunnel(host, address, port)
+    return tunnel(host, port)
 
 
 def _services(settings: Settings, pending: PendingStage) -> "Services":

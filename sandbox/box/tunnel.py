@@ -11,18 +11,18 @@ from sandbox.runtime.relay import TIMEOUT
 _LONGEST_HEAD = 1 << 16
 
 
-def tunnel(host: str, address: str, port: int) -> socket.socket | None:
-    """A connection to `address` through the proxy for `host`. None if it has no proxy.
+def tunnel(host: str, port: int) -> socket.socket | None:
+    """A connection through the proxy for `host`. None if it has none that speaks plain HTTP.
 
-    The proxy is not given the name, which it might resolve to an address that was never checked.
+    The proxy is given the name. A company's often has the only outside DNS, and rules by name.
     """
     try:
         proxy = proxy_for(Origin("https", host, port), os.environ)
-    except InputError as error:
-        raise ConnectionError(str(error).rstrip(".")) from None
+    except InputError:
+        return None
     if not (proxy and (place := Origin.of(proxy.url))):
         return None
-    target = f"[{address}]:{port}" if ":" in address else f"{address}:{port}"
+    target = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
     headers = [f"{name}: {value}" for name, value in {"Host": target, **proxy.headers}.items()]
     try:
         connection = socket.create_connection((place.host, place.port), TIMEOUT)

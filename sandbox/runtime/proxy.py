@@ -45,17 +45,25 @@ class Proxy:
         # Before any lookup, since a DNS query would itself carry data out.
         if not allowlist.lists(host, port):
             raise PermissionError(f"{host}:{port} is not listed in network.allow")
-        found = [str(row[4][0]) for row in socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)]
-        failure: OSError = PermissionError(
-            f"{host} resolves to {', '.join(found)}, which is not public. "
-            "To reach it, list that address and port in network.allow too"
-        )
+        failure: OSError
+        try:
+            rows = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)
+        except socket.gaierror as error:
+            found, failure = [], error
+        except UnicodeError as error:  # an empty or overlong label
+            raise ConnectionError(f"{host} is not a host's name") from error
+        else:
+            found = [str(row[4][0]) for row in rows]
+            failure = PermissionError(
+                f"{host} resolves to {', '.join(found)}, which is not public. "
+                "To reach it, list that address and port in network.allow too"
+            )
+        outside = all(is_public(ip_address(address)) for address in found)
+        if tunnelled and outside and (upstream := self._tunnel(host, port)):
+            return upstream, f"{host} through the host's proxy"
         for address in found:
             if allowlist.admits(address, port):
                 try:  # the address that was checked, never the name again
-                    outside = tunnelled and is_public(ip_address(address))
-                    if outside and (upstream := self._tunnel(host, address, port)):
-                        return upstream, f"{address} through the host's proxy"
                     return socket.create_connection((address, port), TIMEOUT), address
                 except OSError as error:
                     failure = ConnectionError(f"cannot reach {host}:{port}: {error}")

@@ -12,8 +12,8 @@ from sandbox.runtime.attachments import Mount as Mount
 from sandbox.runtime.guest import wire
 
 Progress = Callable[[str], None]
-Tunnel = Callable[[str, str, int], socket | None]
-"""Connects to (host, its address, port) through the host's own proxy, if one is set for it."""
+Tunnel = Callable[[str, int], socket | None]
+"""Connects to a host and port through the host's own proxy, if one is set for it."""
 
 # The customary id of "some unprivileged user", which no account on the host should have.
 _UNPRIVILEGED = 65532

@@ -88,10 +88,30 @@ def test_a_policys_endpoint_adds_its_secret_and_a_fresh_sandbox_has_none(world):
     assert (result.stdout, "refused" in result.stderr) == ("", True)
 
 
-def test_the_hosts_proxy_is_given_the_checked_address_and_its_login(world, corporate):
+def test_the_hosts_proxy_is_given_the_name_and_its_login(world, corporate):
     assert fetch(world).startswith("/path")
-    assert corporate.heard == [(f"{ADDRESS}:{world.port}", "Basic bWU6cHc=")]
+    assert corporate.heard == [(f"{NAME}:{world.port}", "Basic bWU6cHc=")]
     assert world.log[-1].reason.endswith("through the host's proxy")
+
+
+def test_the_host_need_not_resolve_the_name(world, corporate, monkeypatch):
+    resolve = socket.getaddrinfo
+
+    def inside_only(host, *more, **options):
+        if host != ADDRESS:
+            raise socket.gaierror("no such name")
+        return resolve(host, *more, **options)
+
+    monkeypatch.setattr(socket, "getaddrinfo", inside_only)
+    assert fetch(world).startswith("/path")
+    monkeypatch.setenv("no_proxy", NAME)
+    assert "502" in fetch(world)
+    assert world.log[-1].reason == "no such name"
+
+
+def test_a_proxy_of_another_kind_is_passed_over(world, corporate, monkeypatch):
+    monkeypatch.setenv("https_proxy", f"socks5://{ADDRESS}:1")
+    assert fetch(world).startswith("/path")
 
 
 def test_its_refusal_stands_and_is_named(world, corporate):
