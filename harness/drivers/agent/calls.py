@@ -11,8 +11,9 @@ from pydantic import BaseModel
 from harness.eventlog.events import Action
 from sandbox.errors import Refused
 from sandbox.policy import Policy
-from sandbox.policy.paths import MAX_PATH, WORKSPACE, relative
+from sandbox.policy.paths import WORKSPACE, relative
 from sandbox.policy.verdict import Decision, Verdict
+from sandbox.shell.syntax import MAX_PATH
 from sandbox.workspace import Baseline
 
 PATCH_PROGRAM = "apply_patch"  # Codex's way to edit, as a tool and as a command
