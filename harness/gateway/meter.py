@@ -10,6 +10,10 @@ _BYTES_A_TOKEN = 3  # errs high, as the harness's other estimates do
 _TOKENS_A_SECOND = 50  # for a reply that is cut short: thinking is billed, and may not be shown
 _IMAGE = 6000  # bytes that an image is taken to be worth, whatever its size
 _LAST_EVENTS = ("message_stop", "response.completed", "response.incomplete", "response.failed")
+_KEPT_LONG = (
+    "cache_creation.ephemeral_1h_input_tokens",
+    "input_tokens_details.cache_write_tokens_details.ttl_12h_tokens",
+)
 _LABELS = ("type", "id", "role", "signature", "encrypted_content")
 
 
@@ -19,7 +23,7 @@ class Tokens:
     completion: int
     cache_read: int = 0
     cache_write: int = 0
-    cache_write_hour: int = 0  # how many of those written are kept for an hour, which costs more
+    cache_write_long: int = 0  # how many of those written are kept for longer, which costs more
     estimated: bool = False
     tier: str = ""  # such as "priority", "flex" or "fast"
     cost: float | None = None  # if the provider states it
@@ -85,7 +89,7 @@ class Meter:
             completion=completion,
             cache_read=read or total(*(f"{name}.cached_tokens" for name in details)),
             cache_write=written or total(*(f"{name}.cache_write_tokens" for name in details)),
-            cache_write_hour=total("cache_creation.ephemeral_1h_input_tokens"),
+            cache_write_long=total(*_KEPT_LONG),
             estimated=not (prompt and self._final),
             tier="fast" if usage.get("speed") == "fast" else self._tier,
             cost=cost if isinstance(cost, float) and 0 < cost < math.inf else None,

@@ -70,18 +70,21 @@ def cost(rates: Rates, tokens: Tokens) -> float:
     """In US dollars."""
     steps = [(int(m[2]) * 1000, m[1]) for name in rates if (m := _LONG_PROMPT.fullmatch(name))]
     _, long = max((step for step in steps if tokens.prompt > step[0]), default=(0, ""))
+    tier = "priority" if tokens.tier == "fast" else tokens.tier  # two names for one at OpenAI
 
     def rate(name: str, otherwise: float) -> float:
-        names = (f"{name}{long}_{tokens.tier}", f"{name}{long}", f"{name}_{tokens.tier}", name)
+        names = (f"{name}{long}_{tier}", f"{name}{long}", f"{name}_{tier}", name)
         return next((rates[name] for name in names if rates.get(name) is not None), otherwise)
 
     fresh = rate("input_cost_per_token", 0)
     write = rate("cache_creation_input_token_cost", fresh)
+    write_long = rate("cache_creation_input_token_cost_above_12hr", write)  # OpenAI's
+    write_long = rate("cache_creation_input_token_cost_above_1hr", write_long)  # Anthropic's
     amount = (
         max(0, tokens.prompt - tokens.cache_read - tokens.cache_write) * fresh
         + tokens.cache_read * rate("cache_read_input_token_cost", fresh)
-        + max(0, tokens.cache_write - tokens.cache_write_hour) * write
-        + tokens.cache_write_hour * rate("cache_creation_input_token_cost_above_1hr", write)
+        + max(0, tokens.cache_write - tokens.cache_write_long) * write
+        + tokens.cache_write_long * write_long
         + tokens.completion * rate("output_cost_per_token", 0)
     )
     return amount * (rates.get("fast", 1) if tokens.tier == "fast" else 1)

@@ -1,10 +1,11 @@
+import json
 import subprocess
 import sys
 
 import pytest
 
 from harness.gateway import prices
-from harness.gateway.meter import Tokens
+from harness.gateway.meter import Meter, Tokens
 from harness.model.loading import load
 
 
@@ -32,6 +33,7 @@ def home(tmp_path_factory):
         ("gpt-4o", "", 0),
         ("gpt-6.2-sol", "default", 0),
         ("gpt-6.2-sol", "priority", 0),
+        ("gpt-6.2-sol", "fast", 0),
     ],
 )
 def test_the_cost_is_litellms_own(home, monkeypatch, model, tier, written, prompt):
@@ -49,6 +51,18 @@ def test_the_cost_is_litellms_own(home, monkeypatch, model, tier, written, promp
     monkeypatch.setattr(sys, "executable", "/nonexistent")  # the table is read, not made again
     tokens = Tokens(prompt, 300, 2000, written, hour, tier=tier)
     assert prices.cost(prices.load(home)[model], tokens) == pytest.approx(sum(expected))
+
+
+def test_what_openai_keeps_for_twelve_hours_costs_more():
+    details = {"cache_write_tokens": 30, "cache_write_tokens_details": {"ttl_12h_tokens": 10}}
+    usage = {"input_tokens": 100, "input_tokens_details": details}
+    (meter := Meter()).feed(json.dumps({"usage": usage}).encode())
+    rates = {
+        "input_cost_per_token": 1,
+        "cache_creation_input_token_cost": 2,
+        "cache_creation_input_token_cost_above_12hr": 5,
+    }
+    assert prices.cost(rates, meter.tokens({}, 0)) == 70 + 20 * 2 + 10 * 5
 
 
 def test_without_litellm_no_price_is_known(tmp_path, monkeypatch):
