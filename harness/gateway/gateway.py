@@ -130,7 +130,6 @@ class ModelGateway:
                 if meter.ended:
                     count()
                 yield part
-            meter.ended = True
             count()
 
         with self._in_flight():

@@ -34,7 +34,7 @@ class Meter:
 
     def __init__(self) -> None:
         self.model = ""
-        self.ended = False  # the reply's last event, or its last byte, has been seen
+        self.ended = False  # a stream's last event, or all of a plain reply, has been seen
         self._failed = False
         self._held = bytearray()
         self._streamed: bool | None = None
@@ -60,7 +60,9 @@ class Meter:
         """
         if self._streamed:
             self._read_line(self._held)
-        elif not self._read(self._held):
+        elif self._read(self._held):
+            self.ended = True
+        else:
             self._in_items = len(self._held)
         usage = self._usage
         if self._failed and not (usage or self._in_deltas or self._in_items):

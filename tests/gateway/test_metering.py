@@ -92,6 +92,15 @@ def test_a_reply_without_usage_is_estimated_and_an_unknown_model_has_no_cost(gat
     assert [(counts(used), used.cost) for used in made.usage] == [((1000, 0, 100, True), None)]
 
 
+def test_a_stream_that_stops_without_its_last_event_was_cut_short(gateway, upstream, monkeypatch):
+    tokens = Meter.tokens
+    monkeypatch.setattr(Meter, "tokens", lambda meter, request, _: tokens(meter, request, 10))
+    made, upstream.parts = gateway("anthropic"), CLAUDE[:1]
+    call(made.port, "POST /v1/messages", ASK)
+    made.close()
+    assert [counts(used) for used in made.usage] == [(160, 40, 500, True)]
+
+
 def test_errors_and_free_routes_are_not_counted(gateway, upstream):
     made = gateway("anthropic")
     assert call(made.port, "POST /v1/messages/count_tokens", ASK).status == 200
