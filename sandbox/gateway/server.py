@@ -60,7 +60,8 @@ class _Client(Exchange):
             try:
                 with self._server.answer(request) as reply:
                     begun = True
-                    self._return(reply)
+                    end = self._return(reply)
+                self.wfile.write(end)  # now that the next request can reuse the upstream
             except GatewayError as error:
                 if begun:
                     self.close_connection = True  # the client sees that the reply was cut short
@@ -109,7 +110,8 @@ class _Client(Exchange):
             raise ConnectionResetError
         return data
 
-    def _return(self, reply: Reply) -> None:
+    def _return(self, reply: Reply) -> bytes:
+        """Send all of the reply but the mark of its end, which is returned."""
         has_body = self.command != "HEAD" and reply.status not in (204, 304)
         chunked = has_body and self.request_version == "HTTP/1.1"
         self.close_connection |= has_body and not chunked
@@ -124,14 +126,13 @@ class _Client(Exchange):
         for part in reply.body:
             if has_body:
                 self.wfile.write(b"%x\r\n%s\r\n" % (len(part), part) if chunked else part)
-        if chunked:
-            self.wfile.write(b"0\r\n\r\n")
+        return b"0\r\n\r\n" if chunked else b""
 
     def _fail(self, error: GatewayError) -> None:
         status, page = self._server.explain(summary(self.command or "", self.path), error)
         headers = [("content-type", "application/json")]
         headers += [("x-should-retry", "false")] if status < 500 else []
-        self._return(Reply(status, headers, iter([json.dumps(page).encode()])))
+        self.wfile.write(self._return(Reply(status, headers, iter([json.dumps(page).encode()]))))
 
     def _hang_up(self, error: GatewayError) -> None:
         self.close_connection = True
