@@ -215,6 +215,7 @@ def _charged(used: Usage, event: ev.Replied | ev.Metered, turns: int) -> Usage:
         used.completion_tokens + event.completion_tokens,
         None if used.cost is None or event.cost is None else used.cost + event.cost,
         used.seconds,
+        used.known_cost + (event.cost or 0),
     )
 
 

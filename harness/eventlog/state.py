@@ -12,6 +12,8 @@ from harness.eventlog.turns import Memory, Turn
 from harness.machine.agent import RESTING, Phase
 from harness.task.definition import Budget, Step, Task
 
+_SHOWN_USAGE = ("turns", "prompt_tokens", "completion_tokens", "cost", "seconds", "tokens")
+
 
 @dataclass(frozen=True)
 class Usage:
@@ -20,6 +22,7 @@ class Usage:
     completion_tokens: int = 0
     cost: float | None = 0  # None once a price was unknown
     seconds: float = 0  # spent working, not waiting
+    known_cost: float = 0  # of the replies that had a price
 
     @property
     def tokens(self) -> int:
@@ -186,7 +189,7 @@ class RunState:
         meters = {
             "turns": self.attempt_turns,
             "tokens": self.usage.tokens,
-            "cost": self.usage.cost or 0,
+            "cost": self.usage.cost or self.usage.known_cost,
             "seconds": self.usage.seconds,
         }
         limits = vars(budget)
@@ -228,6 +231,6 @@ class RunState:
             "conflicts": list(self.conflicts),
             "left_out": list(self.left_out),
             "refused_connections": list(self.blocked),
-            "usage": vars(self.usage) | {"tokens": self.usage.tokens},
+            "usage": {name: getattr(self.usage, name) for name in _SHOWN_USAGE},
             "budget": vars(self.task.budget),
         }

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
@@ -35,6 +35,18 @@ class Account:
 
     def rejection(self, reply: Reply) -> GatewayError:
         return _rejection(self.upstream, self.variable, _page(reply))
+
+
+def check_kept(account: Account, environ: Mapping[str, str], passed_in: Iterable[str]) -> None:
+    """Raises if one of the host's variables that a sandbox is given holds the credential."""
+    key = read_secret(environ, account.variable)
+    for name in filter(environ.get, passed_in):
+        copied = len(key) >= _UNMISTAKABLE and key in environ[name]
+        if copied or name in (account.variable, "ANTHROPIC_CUSTOM_HEADERS"):
+            raise InputError(
+                f"`env` passes {name} into the sandbox, and it holds the agent's credential. "
+                "Take it out of the policy's `env`, the task's and --env: the agent needs no key."
+            )
 
 
 def anthropic(environ: Mapping[str, str]) -> Account:

@@ -32,7 +32,8 @@ class AgentDriver(Driver):
         state = context.state
         if state.pending and state.pending[0].tool != RUN_AGENT:
             return
-        with_credentials(_profile(state))
+        from_host = (name for name, value in state.task.env.items() if value is None)
+        with_credentials(_profile(state), [*context.sandboxes.policy.env, *from_host])
         if state.task.interactive and not self.terminal:
             raise InputError(f"Run {state.run_id} is interactive, so it needs a terminal.")
 

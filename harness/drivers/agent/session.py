@@ -3,7 +3,7 @@
 import os
 import socket
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from contextlib import ExitStack, suppress
 from dataclasses import asdict
@@ -139,15 +139,20 @@ class Session:
                 self._call.record(self._baseline.result())
 
 
-def with_credentials(profile: Profile) -> list[Literal["anthropic", "openai"]]:
+def with_credentials(
+    profile: Profile, passed_in: Sequence[str] = ()
+) -> list[Literal["anthropic", "openai"]]:
     """Those of its providers for which the host has a credential. Raises if that is none."""
     found, lacking = [], []
     for provider in profile.providers:
         try:
-            (accounts.anthropic if provider == "anthropic" else accounts.openai)(os.environ)
+            account = (accounts.anthropic if provider == "anthropic" else accounts.openai)(
+                os.environ
+            )
         except InputError as error:
             lacking.append(str(error))
         else:
+            accounts.check_kept(account, os.environ, passed_in)
             found.append(provider)
     if lacking and not found:
         raise InputError(" Or: ".join(lacking))

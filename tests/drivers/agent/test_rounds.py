@@ -5,6 +5,7 @@ import signal
 import socket
 import urllib.request
 from contextlib import suppress
+from importlib.metadata import version
 
 import pytest
 
@@ -191,3 +192,22 @@ def test_fix_tells_an_agent_what_fails_and_guards_the_tests(agent, project):
     result = result_of("fix", "--agent", named, "--json", "--", "pytest -q")
     assert (result["outcome"], result["changed_files"]) == ("verified", ["src/calc.py"])
     assert "Existing tests decide" in result["summary"] and "assert -1 == 5" in result["summary"]
+
+
+@pytest.mark.parametrize("way", ["flag", "policy"])
+def test_the_key_cannot_be_passed_in(agent, tmp_path, way):
+    flags = ("--env", "ANTHROPIC_API_KEY") if way == "flag" else policy(tmp_path, "env: [COPY]")
+    with Provider([]) as provider:
+        env = provider.env | {"COPY": provider.env["ANTHROPIC_API_KEY"]}
+        result = result_of(*agent("true", *flags, providers=["anthropic"]), env=env)
+    assert "holds the agent's credential" in result["reason"]
+
+
+def test_a_reply_with_no_price_leaves_the_default_cost_limit_on_the_others(agent, jev_home):
+    table = {"dear": {"input_cost_per_token": 0.15}}
+    write(jev_home, {f"prices/litellm-{version('litellm')}.json": json.dumps(table)})
+    dear = """curl -s 127.0.0.2:61001/v1/messages -d '{"model": "dear"}'"""
+    with Provider([]) as provider:
+        words = agent(f"think; for n in 1 2 3 4; do {dear}; done", providers=["anthropic"])
+        result = result_of(*words, env=provider.env)
+    assert ("budget of $20" in result["reason"], len(provider.requests)) == (True, 3)
