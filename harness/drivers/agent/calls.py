@@ -23,9 +23,11 @@ _MOVES_FIRST = re.compile(rf"\s*cd ([^\n&]+)&& *{PATCH_PROGRAM}")  # the one for
 _HALF_A_PAIR = re.compile(r"[\ud800-\udfff]")
 _TOOLS = {"Read": "read_file", "Write": "write_file", "Glob": "list_files", "Grep": "search"}
 _TOOLS |= dict.fromkeys(("Edit", "MultiEdit", "NotebookEdit", PATCH_PROGRAM), "edit_file")
+_ARGUMENTS = {"pattern": "pattern", "content": "content", "patch": "command"}
+_ARGUMENTS |= {"old": "old_string", "new": "new_string"}
 
 
-class HookCall(BaseModel):
+class HookCall(BaseModel, defer_build=True):
     """A hook's input. Claude Code set the format, and Codex follows it."""
 
     hook_event_name: str
@@ -42,7 +44,8 @@ class HookCall(BaseModel):
     def action(self, id: str) -> Action:
         if self.tool == "run_command":
             return Action(id, self.tool, {"command": self._text("command")})
-        args = {"path": ", ".join(self._paths()), "pattern": self._text("pattern")}
+        args = {"path": ", ".join(self._paths())}
+        args |= {ours: self._text(theirs) for ours, theirs in _ARGUMENTS.items()}
         return Action(id, self.tool, {key: value for key, value in args.items() if value})
 
     def verdict(self, policy: Policy, baseline: Baseline) -> Verdict:

@@ -63,3 +63,9 @@ def test_a_call_is_judged_by_what_it_does(tmp_path, tool, given, cwd, expected):
     baseline = Store().capture(write(tmp_path / "project", FILES), policy)
     call = HookCall(hook_event_name="PreToolUse", tool_name=tool, tool_input=given, cwd=cwd)
     assert str(call.verdict(policy, baseline).decision) == expected
+
+
+def test_the_log_and_a_guard_get_what_an_edit_would_write():
+    given = {"file_path": "/workspace/a.py", "old_string": "x", "new_string": "y"}
+    action = HookCall(hook_event_name="PreToolUse", tool_name="Edit", tool_input=given).action("1")
+    assert (action.tool, action.args) == ("edit_file", {"path": "a.py", "old": "x", "new": "y"})
