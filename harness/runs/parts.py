@@ -130,6 +130,7 @@ def _task_of_part(whole: RunState) -> Task:
         driver="patch",
         model=None,
         command=None,
+        tty=False,
         agent=None,
         publish=(),
         input_size=0,

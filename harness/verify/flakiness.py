@@ -20,7 +20,6 @@ class Repeated(NamedTuple):
 
 
 class Weighed(NamedTuple):
-    report: Report
     judgement: Judgement
     findings: tuple[Finding, ...] = ()
 
@@ -51,9 +50,10 @@ def at_times(suite: Suite, box: Sandbox, happens: Callable[[Report], bool]) -> b
     return any(happens(suite.run_on(box.snapshot)) for _ in suite.repeats())
 
 
-def weigh(suite: Suite, box: Sandbox, before: Standing, edited: Collection[str] = ()) -> Weighed:
-    """Run and judge the tests in `box`. Luck alone neither fails a patch nor excuses it."""
-    report = suite.run(box)
+def weigh(
+    suite: Suite, box: Sandbox, before: Standing, report: Report, edited: Collection[str] = ()
+) -> Weighed:
+    """Judge a run of the tests in `box`. Luck alone neither fails a patch nor excuses it."""
     judgement = judge(before.report, report, edited_tests=edited, excused=before.excused)
     findings = []
     failing = [test for test in report.failing if test in judgement.faulty]
@@ -68,7 +68,7 @@ def weigh(suite: Suite, box: Sandbox, before: Standing, edited: Collection[str] 
     if judgement.passed and (broken := _never_passing(suite, box, report, before.flaky)):
         reason = f"Passed at times before the patch, and never with it: {named(broken)}"
         findings.append(report.finding(broken[0], "flaky", reason))
-    return Weighed(report, judgement, tuple(findings))
+    return Weighed(judgement, tuple(findings))
 
 
 def by_chance(report: Report, tests: Sequence[str]) -> Finding:

@@ -80,11 +80,9 @@ def judge(
     )
 
 
-def no_worse(before: Report, after: Report, edited_tests: Collection[str] = ()) -> bool:
-    """Whether all that can be held against `after` could be held against `before` too."""
-    then = judge(before, before, excused=before.failing)
-    now = judge(before, after, edited_tests=edited_tests, excused=before.failing)
-    return not before.green and set(now.reasons) <= set(then.reasons)
+def own_faults(report: Report) -> tuple[str, ...]:
+    """What can be held against a run as a whole, whichever of its tests fail."""
+    return judge(report, report, excused=report.failing).reasons
 
 
 def passing(before: Report, after: Report, tests: Collection[str]) -> set[str]:

@@ -20,7 +20,7 @@ from harness.verify import checks, holdout
 from harness.verify.baseline import with_usual_skips
 from harness.verify.build_files import changed_build_files
 from harness.verify.command import joined
-from harness.verify.judge import judge, passing
+from harness.verify.judge import judge, named, passing
 from harness.verify.original_tests.split_patch import split
 from harness.verify.suite import Suite
 from harness.verify.verdict import Verdict, Verifier
@@ -60,14 +60,14 @@ class Tester:
         if aside:
             suite.on_output = None
         held_out = self._held_out(suite)
-        # Once an agent has been in it, no snapshot says all that the working sandbox holds.
-        used = working.snapshot or aside or (task.agent and self.log.state.calls)
+        # No snapshot says all that an agent's sandbox holds: its state folders outlast a run.
+        used = working.snapshot or task.agent
         with suite.fresh(Snapshot()) if used else nullcontext(working) as box:
             commands = tuple(map(self.log.redactor.restore, task.checks))
             before = checks.survey_with(commands, suite, box, task)
         if held_out:  # so that no model is paid for work that they cannot judge
             holdout.on_baseline(suite, held_out, before.report)
-        if not aside:
+        if not used:
             working.reset_services()  # for the first command, which may run the tests by itself
         return Tested("baseline", "", **vars(before), baseline=working.baseline.id)
 
@@ -99,11 +99,16 @@ class Tester:
             old = tuple(test for test in before.old if test not in fixed)
             before = replace(before, report=report, old=old)
             tested = self._verify("recheck", suite, before, now.snapshot)
-        if tested.findings and not state.findings:
+        # A person has accepted the first verdict's findings, but not that its fixes are lost.
+        first = state.verification
+        due = set(report.failing).intersection(first.fixed if first and state.task.tolerant else ())
+        if tested.passed and (lost := sorted(due - passing(report, tested.report, due))):
+            tested = replace(tested, passed=False, reasons=(f"No longer fixed: {named(lost)}",))
+        elif tested.findings and not state.findings:
             reasons = (*tested.reasons, str(tested.findings[0]))
             tested = replace(tested, passed=False, reasons=reasons)
         call.record(tested)
-        if now.merged and tested.passed and (first := state.verification):
+        if now.merged and tested.passed and first:
             call.record(
                 moved_onto(now),
                 Tested("baseline", "", **vars(before), baseline=now.baseline.id),
@@ -139,7 +144,8 @@ class Tester:
         task, again = self.log.state.task, purpose == "recheck"
         with suite.fresh(patch) as box:
             held_out = self._held_out(suite)
-            verifier = Verifier(suite, before, task.editable_tests, held_out, again, task.tolerant)
+            tolerant = task.tolerant and bool(patch)  # no patch, so nothing to review
+            verifier = Verifier(suite, before, task.editable_tests, held_out, again, tolerant)
             verdict = verifier.verify(box)
             reasons = (*verdict.reasons, *self.objections(box))
             build = changed_build_files(task, self.sandboxes.files, box.baseline, patch)

@@ -1,6 +1,6 @@
 """The verdict on a patch: its tests, the baseline's tests, probes, held-out tests and review."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 
@@ -8,7 +8,7 @@ from harness.eventlog.report import FAILING, FINDINGS, STILL_RED, Finding, Repor
 from harness.task.testfiles import is_test_file
 from harness.verify import holdout
 from harness.verify.flakiness import weigh
-from harness.verify.judge import Judgement, judge, named, no_worse, passing
+from harness.verify.judge import Judgement, judge, named, own_faults, passing
 from harness.verify.original_tests.split_patch import Split, split
 from harness.verify.probes import Probing, head_start
 from harness.verify.review import Change, Evidence, review
@@ -38,28 +38,28 @@ class Verifier:
     editable: bool = False  # the patch's own edits to tests may judge it
     held_out: Snapshot = field(default_factory=Snapshot)
     again: bool = False  # it has passed on another tree, which settled what it fixes and how
-    tolerant: bool = False  # tests that are no worse are a finding, and no reason
+    tolerant: bool = False  # what was wrong before too is a finding, and no reason
 
     def verify(self, box: Sandbox) -> Verdict:
         """`box` is a fresh sandbox that holds the patch."""
         patch, before = box.snapshot, self.before
         parts = split(box, patch, self.suite.command, before.report)
         with nullcontext(tuple) if self.again else head_start(self.suite, before, patch) as early:
-            report, judgement, doubts = weigh(self.suite, box, before, parts.edited)
+            report = self.suite.run(box)
+            red = self._left_red(report) if self.tolerant else ()
+            before = replace(before, old=(*before.old, *red))
+            judgement, doubts = weigh(self.suite, box, before, report, parts.edited)
             cleared = early() if judgement.passed else ()
-        findings = [*filter(None, [report.stale]), *doubts]
-        reasons, fixed = judgement.reasons, judgement.fixed
+        usual = own_faults(before.report) if self.tolerant else ()
+        borne = [reason for reason in judgement.reasons if reason in usual]
+        reasons, fixed = tuple(r for r in judgement.reasons if r not in usual), judgement.fixed
+        findings = [*_still_red(before.report, red, borne), *filter(None, [report.stale]), *doubts]
         if not parts.edited and (doubt := self._skipped_again(report, judgement)):
             reasons, findings = (), [*findings, doubt]
+        if not (reasons or self.tolerant) and self._is_idle(report):
+            reasons = (f"It fixes nothing. Failing: {named(before.old)}",)
         if not (reasons or self.again):
-            reasons = self._idle(report)
-        if reasons and self.tolerant and no_worse(before.report, report, parts.edited):
-            mended = passing(before.report, report, before.report.failing)
-            red = tuple(test for test in before.report.failing if test not in mended)
-            reasons, findings = (), [_still_red(before.report, red), *findings]
-            before = replace(before, old=red)
-        if not (reasons or self.again):
-            edits = replace(self, before=before)._edits(parts, judgement)
+            edits = replace(self, before=before)._edits(parts, judgement, borne)
             overruled = parts.edited if self.editable or edits else ()
             probing = Probing(self.suite, box, before, report, fixed, overruled)
             probing.run(cleared)
@@ -93,27 +93,36 @@ class Verifier:
         reason = f"Failed before, and now skips as it did at the last good commit: {named(tests)}"
         return before.finding(tests[0], "skipped-again", reason)
 
-    def _idle(self, report: Report) -> tuple[str, ...]:
+    def _left_red(self, report: Report) -> tuple[str, ...]:
+        """The baseline's failures that the patch was to fix, and has not."""
+        before = self.before
+        if self._is_idle(report):
+            return before.old
+        target = [test for test in before.report.failing if test not in before.excused]
+        mended = passing(before.report, report, target)
+        return tuple(test for test in target if test not in mended)
+
+    def _is_idle(self, report: Report) -> bool:
         """With no failure in the target, one of the others must be fixed."""
         before = self.before
-        if before.passed and before.old and not passing(before.report, report, before.old):
-            return (f"It fixes nothing. Failing: {named(before.old)}",)
-        return ()
+        if self.again or not (before.passed and before.old):
+            return False
+        return not passing(before.report, report, before.old)
 
-    def _edits(self, parts: Split, judgement: Judgement) -> list[Finding]:
-        """What is wrong with the patch's changes to the tests."""
+    def _edits(self, parts: Split, judgement: Judgement, borne: Collection[str]) -> list[Finding]:
+        """What is wrong with the patch's changes to the tests. They hide no `borne` fault."""
         if self.editable or (place := parts.first) is None:
             return []
         before = self.before
         reasons: tuple[str, ...] = ()
         if parts.source:
             with self.suite.fresh(parts.source) as box:
-                _, original, doubts = weigh(self.suite, box, before)
+                original, doubts = weigh(self.suite, box, before, self.suite.run(box))
             reasons = (*original.reasons, *(doubt.reason for doubt in doubts))
         elif not before.passed:
             reasons = judge(before.report, before.report, excused=before.excused).reasons
-        if reasons:
-            reason = f"The patch passes only with its own changes to the tests. {reasons[0]}"
+        if hidden := [reason for reason in reasons if reason not in borne]:
+            reason = f"The patch passes only with its own changes to the tests. {hidden[0]}"
             return [Finding(place.path, place.line, "edited-tests", reason)]
         if judgement.removed:
             reason = f"The patch removes or skips tests that passed: {named(judgement.removed)}"
@@ -142,11 +151,12 @@ class Verifier:
         return b"\n".join(around) in then
 
 
-def _still_red(before: Report, tests: Sequence[str]) -> Finding:
+def _still_red(before: Report, tests: Sequence[str], borne: Sequence[str]) -> Iterator[Finding]:
+    if borne:
+        lead = "The tests failed before the patch too, so they cannot tell what it breaks."
+        yield Finding(".", 1, STILL_RED, f"{lead} {borne[0]}")
     if tests:
-        return before.finding(tests[0], STILL_RED, f"Failed before, and still: {named(tests)}")
-    why = before.broken or before.problem or before.summary
-    return Finding(".", 1, STILL_RED, f"The tests failed before the patch too: {why}")
+        yield before.finding(tests[0], STILL_RED, f"Failed before, and still: {named(tests)}")
 
 
 def _skipped_parts(before: Report, after: Report, fixed: Collection[str]) -> list[Finding]:
