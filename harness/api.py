@@ -50,7 +50,7 @@ class Options(TypedDict, total=False):
     image: str
     backend: str
     model: str
-    agent: str
+    agent: str | os.PathLike[str]
     context: Literal["auto", "compact"]
     budget: Budget
     attempts: int
@@ -77,6 +77,8 @@ def start(task: Source, *, home: Home = None, **options: Unpack[Options]) -> Run
     _check_options(home=home, **options)
     given: dict[str, Any] = {**options, "budget": _budget(options.get("budget", Budget()))}
     outside = _checked(bool, given.pop("outside", False), "outside")
+    if outside and given.get("agent"):
+        raise InputError("Give `agent` or `outside`, not both: each says who does the work.")
     flags = _checked(Flags, vars(Flags(**given, driver="outside" if outside else "model")))
     started = ActiveRun.create(load_task(task, flags), open_store(home))
     tracing.attach(started.log)

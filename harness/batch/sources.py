@@ -129,8 +129,7 @@ def _with_agent(doc: Document, agent: object) -> Document:
 def _load(doc: Document, flags: Flags, began: float) -> Task:
     task = load_task(doc, flags)
     plugins = (Path(name) for name in task.plugins if name.startswith("/"))
-    source = task.agent.profile.get("source") if task.agent else None
-    profiles = [Path(source)] if source else []
+    profiles = task.agent.files if task.agent else ()
     for path in (*Policy.from_json(task.policy).sources, *plugins, *profiles):
         _check_unchanged(path, began)
     return task

@@ -47,7 +47,7 @@ def verify_task(command: str | None, flags: Flags, keys: Mapping[str, Any] | Non
 def _guarded(keys: dict[str, Any], command: str | None, flags: Flags) -> Task:
     if command is not None and not command.strip():
         raise InputError("The test command is empty. Leave it out to use the project's own.")
-    by_agent = flags.driver == "model" and flags.agent not in (None, BUILT_IN)
+    by_agent = flags.driver == "model" and (flags.agent or BUILT_IN) != BUILT_IN
     preset = AGENT_PRESET if by_agent else PRESET
     # Detection needs the workspace, which only loading settles; `holdout` needs some `verify`.
     task = load_task({"policy": preset, **keys, "verify": command or "true"}, flags)

@@ -68,7 +68,7 @@ def read_flow(path: str | os.PathLike[str], flags: Flags | None = None) -> Draft
         routes=routes,
         rules=spec.rules,
         questions=dict(_questions(spec, routes)),
-        actions={name: _action(doc, spec, name, base, flags) for name in spec.actions},
+        actions=_actions(doc, spec, base, flags),
         events={name: _event_type(spec, event) for name, event in spec.events.items()},
         model=base.model and {**base.model, "retries": _MODEL_RETRIES},
         site=SandboxSettings(base.workspace, base.policy, base.image, base.setup, base.backend)
@@ -154,19 +154,28 @@ def _event_type(spec: FlowSpec, written: EventSpec | str | None) -> EventType:
     return EventType(about, schema, event.updates, event.early)
 
 
-def _action(doc: Document, spec: FlowSpec, name: str, base: Task, flags: Flags) -> Action:
-    action = spec.actions[name]
-    if sum(map(bool, (action.run, action.task, action.fix, action.apply, action.call))) != 1:
-        raise doc.error(["actions", name], "give one of `run`, `task`, `fix`, `apply` and `call`.")
-    try:
-        task = _task(doc, spec, action, base, flags)
-    except InputError as error:
-        raise doc.error(["actions", name], str(error)) from error
-    may_ask = False
+def _actions(doc: Document, spec: FlowSpec, base: Task, flags: Flags) -> dict[str, Action]:
+    tasks = {}
+    for name, action in spec.actions.items():
+        at = ["actions", name]
+        if sum(map(bool, (action.run, action.task, action.fix, action.apply, action.call))) != 1:
+            raise doc.error(at, "give one of `run`, `task`, `fix`, `apply` and `call`.")
+        try:
+            tasks[name] = _task(doc, spec, action, base, flags)
+        except InputError as error:
+            raise doc.error(at, str(error)) from error
+    profiles = [file for task in tasks.values() if task and task.agent for file in task.agent.files]
+    return {name: _action(doc, spec, name, base, task, profiles) for name, task in tasks.items()}
+
+
+def _action(
+    doc: Document, spec: FlowSpec, name: str, base: Task, task: Task | None, profiles: list[Path]
+) -> Action:
+    action, may_ask = spec.actions[name], False
     if task:
         workspace = Path(task.workspace)
         policy = policy_of(task).protecting_itself(
-            workspace, *_flow_files(doc, spec, base, workspace)
+            workspace, *profiles, *_flow_files(doc, spec, base, workspace)
         )
         task = replace(task, policy=policy.to_json())
         may_ask = bool(policy.rules["shell.ask"] or policy.rules["tools.ask"])
@@ -186,7 +195,7 @@ def _task(
         written = Document.load(folder / action.task)
         own = written.validate(TaskSpec).model_fields_set
         task = load_task(written, flags if "workspace" in own else in_flow)
-        return task if "model" in own else replace(task, model=base.model)
+        return task if "model" in own or task.agent else replace(task, model=base.model)
     if not action.fix:
         return None
     keys: dict[str, Any] = spec.model_dump(include={"image", "setup", "backend"}, exclude_none=True)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any, Literal
 
 DriverName = Literal["model", "outside", "command", "patch", "agent"]
@@ -44,6 +45,11 @@ class Agent:
     @property
     def name(self) -> str:
         return str(self.profile["name"])
+
+    @property
+    def files(self) -> tuple[Path, ...]:
+        """Its profile's, unless that comes with jevbox."""
+        return (Path(source),) if (source := self.profile.get("source")) else ()
 
 
 @dataclass(frozen=True)

@@ -37,7 +37,7 @@ class Flags:
     image: str | None = None
     backend: str | None = None
     model: str | None = None
-    agent: str | None = None
+    agent: str | os.PathLike[str] | None = None
     interactive: bool = False  # a person uses the agent's own interface
     context: Literal["auto", "compact"] | None = None
     budget: Budget = field(default_factory=Budget)
@@ -71,6 +71,8 @@ def load_task(
     if isinstance(source, Mapping):
         source = Document.of(source, "task")
     doc = source if isinstance(source, Document) else Document.load(source)
+    if isinstance(doc.data, dict) and isinstance(doc.data.get("agent"), list):
+        raise doc.error(["agent"], "a run has one agent. Only `jevbox batch` takes a list of them.")
     spec = doc.validate(TaskSpec)
     _refuse_nul(doc, spec.model_dump(exclude={"goal", "permissions"}))
     folder = doc.path.parent if doc.path else Path(confine[0] if confine else ".")
@@ -96,8 +98,7 @@ def load_task(
     policy = _policy(doc, spec, flags, folder, workspace, named, confine)
     policy = policy or (Policy.load(AGENT_PRESET) if agent else Policy.default())
     on_host = (file for name in plugins for file in plugin_files(name, workspace))
-    profile = agent and agent.profile["source"]
-    own = filter(None, [doc.path, Path(profile) if profile else None, *on_host])
+    own = filter(None, [doc.path, *(agent.files if agent else ()), *on_host])
     policy = policy.protecting_itself(workspace, *own)
 
     timeouts = (spec.timeouts or TimeoutsSpec()).model_dump(exclude_none=True)
@@ -240,9 +241,16 @@ def _policy(
 def _agent(doc: Document, spec: TaskSpec, flags: Flags, folder: Path) -> Agent | None:
     """A task's `model` is a litellm name, for the built-in loop. An agent has names of its own."""
     written = AgentSpec(name=spec.agent) if isinstance(spec.agent, str) else spec.agent
-    if flags.agent and not (written and written.name == flags.agent):
-        written, folder = AgentSpec(name=flags.agent), Path()
-    if written is None or written.name == BUILT_IN:
+    name = os.fspath(flags.agent or "")
+    _refuse_nul(doc, name, "agent")
+    if name and not (written and written.name == name):
+        written, folder = AgentSpec.model_construct(name=name), Path()
+    if written is None:
+        return None
+    if written.name == BUILT_IN:
+        if written.model or written.args:
+            message = "the built-in loop takes no `args`, and its model is the task's own `model`."
+            raise doc.error(["agent"], message)
         return None
     if spec.plan:
         raise doc.error(["plan"], "only the built-in loop follows a plan. Put the steps in `goal`.")
