@@ -1,4 +1,4 @@
-"""Verdicts for a task whose red tests may stay red. The runs of the tests are scripted."""
+"""Verdicts for a task whose red tests may stay red."""
 
 from contextlib import nullcontext
 from dataclasses import replace
@@ -8,12 +8,14 @@ from types import SimpleNamespace
 import pytest
 
 from harness.eventlog.report import Report, Standing
+from harness.runs.run import ActiveRun
+from harness.task.loading import Flags, load_task
 from harness.verify.suite import Suite
 from harness.verify.verdict import Verifier
 from sandbox import Policy
 from sandbox.workspace import PLAIN, Snapshot, Store
 from sandbox.workspace.snapshot import Content
-from tests.rig import write
+from tests.rig import jevbox, write
 
 
 def ran(**tests):
@@ -28,7 +30,7 @@ STILL, UNKNOWN = "Failed before, and still: a", "cannot tell what it breaks"
 
 @pytest.fixture
 def verdict(tmp_path):
-    """Gives the verdict on a patch to `paths`, with which the tests give these reports in turn."""
+    """Gives the verdict on a patch to `paths`. The tests are scripted to give `after`, in turn."""
     store = Store(tmp_path / "home")
     checkout = write(tmp_path / "checkout", {"notes": "", "tests/test_a.py": ""})
     baseline = store.capture(checkout, Policy.default())
@@ -80,3 +82,20 @@ def test_luck_beside_a_red_test_neither_fails_a_patch_nor_excuses_it(verdict):
 def test_old_failures_alone_do_not_let_a_patch_be_verified(verdict):
     found = verdict(RED, RED, passed=True, old=("a",))
     assert (found.reasons, [finding.reason for finding in found.findings]) == ((), [STILL])
+
+
+JUNIT = """
+report() { echo "<testcase name='$1'>$(eval "$2" || echo '<failure/>')</testcase>"; }
+echo "<testsuite>$(report a '[ -e mend -a ! -e moved ]'; report b false)</testsuite>" > $JEV_JUNIT
+exit 1
+"""
+
+
+def test_accepting_a_red_test_is_not_accepting_that_a_fix_is_lost(project):
+    keys = {"goal": "g", "verify": JUNIT}
+    task = load_task(keys, Flags(workspace=project, driver="command"))
+    with ActiveRun.create(replace(task, command="touch mend", tolerant=True)) as run:
+        assert run.run().outcome == "needs_review"
+    write(project, {"moved": ""})
+    assert "No longer fixed: a" in jevbox("apply", run.id).stderr
+    assert not (project / "mend").exists()
