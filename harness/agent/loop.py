@@ -74,7 +74,7 @@ def _recover(context: Context, error: Exception, seconds: float) -> Move:
 def _move_for(state: RunState, error: Exception, seconds: float) -> Move:
     match error:
         case Cancelled():
-            return stop(Outcome.CANCELLED, "Cancelled.")
+            return stop(Outcome.CANCELLED, "Cancelled.", mid_work=True)
         case SandboxLost():
             return fault(state, str(error), Signal.RESTART)
         case Overdue():

@@ -11,7 +11,7 @@ from harness.cli.options import Command, budget_options, json_option, publish_op
 from harness.cli.output import note
 from harness.drivers.agent.session import with_credentials
 from harness.eventlog import open_store
-from harness.profiles import Profile
+from harness.profiles import Profile, launch
 from harness.runs import follow_up
 from harness.runs.run import ActiveRun
 from harness.task.additions import detected
@@ -25,7 +25,14 @@ class _PassingOn(click.Command):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         cut = args.index("--") if "--" in args else len(args)
         ctx.meta["passed_on"] = tuple(args[cut + 1 :])
-        return super().parse_args(ctx, args[:cut])
+        options = {name for param in self.params for name in param.opts}
+        return super().parse_args(ctx, [_shielded(word, options) for word in args[:cut]])
+
+
+def _shielded(word: str, options: set[str]) -> str:
+    """Keep a prompt that starts with a dash, as a list does, from being read as an option."""
+    is_prose = word.startswith("-") and len(word.split()) > 1
+    return f" {word}" if is_prose and word.partition("=")[0] not in options else word
 
 
 _OPTIONS = (
@@ -124,6 +131,10 @@ def _carry_out(
         task = follow_up.inheriting(task, usual, before.task)
     profile = Profile.model_validate(task.agent and task.agent.profile)
     with_credentials(profile)
+    # Only for its refusals, which should come before a run is made and the agent installed.
+    launch.command(
+        profile, prompt=prompt, interactive=interactive, continuing=False, model=model, args=args
+    )
     if not task.verify:
         note("jevbox: found no tests, so the patch will be kept, not applied. --verify names some.")
     task = replace(task, task_id=profile.name, goal=prompt, publish=publish)

@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 import click
 
 from harness.cli import approval, progress
-from harness.cli.output import emit, may_go_unread, note, one_line, plain, plain_json, say
+from harness.cli.output import emit, may_go_unread, note, one_line, plain, say
 from harness.eventlog.outcome import Outcome
 from harness.eventlog.patches import Result
 from harness.eventlog.state import RunState
@@ -120,8 +120,7 @@ def summary(result: Result, next_step: str | None = None) -> str:
 def refused_connections(state: RunState) -> list[str]:
     if not state.blocked:
         return []
-    example = f"network: {{allow: [{plain_json(state.blocked[0])}]}}"
     return [
         f"refused connections: {some(state.blocked)}",
-        f"to allow one that you trust, add it to the policy: {example}",
+        f"to see what would allow them: jevbox policy suggest {state.run_id}",
     ]

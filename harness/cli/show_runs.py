@@ -84,7 +84,8 @@ def _status_rows(state: replay.AnyState, shown: Mapping[str, Any]) -> dict[str, 
         phase += f", for {duration(time.time() - state.since)}{limit}"
     used = None
     if usage := shown.get("usage"):
-        used = f"{usage['turns']} turns, {usage['tokens']:,} tokens, {cost(usage['cost'])}"
+        turns = "1 turn" if usage["turns"] == 1 else f"{usage['turns']} turns"
+        used = f"{turns}, {usage['tokens']:,} tokens, {cost(usage['cost'])}"
     return {
         "run": state.run_id,
         "goal": shown.get("goal"),

@@ -340,3 +340,4 @@ class Stopped(Event, kind="stopped"):
     conflicts: tuple[str, ...] = ()
     findings: tuple[Finding, ...] = ()  # for a patch that needs review, with no `verify` to say so
     by_batch: bool = False  # the batch's budget was spent, not the run's own
+    mid_work: bool = False  # cancelled by the process that was working on it

@@ -73,8 +73,9 @@ def _was_working(state: RunState, record: Record) -> bool:
     """Whether the time up to this record was spent on the run."""
     event = record.event
     # A killed run's log ends in a working state, and a person may come to it days later.
-    cancelled = isinstance(event, ev.Stopped) and event.outcome == Outcome.CANCELLED
-    away = cancelled or isinstance(event, ev.Resumed | ev.Applied | Queued | RolledBack)
+    away = isinstance(event, ev.Resumed | ev.Applied | Queued | RolledBack)
+    if isinstance(event, ev.Stopped):
+        away = event.outcome == Outcome.CANCELLED and not event.mid_work
     theirs = state.task.driver == "outside" and state.phase == Phase.THINKING
     return not (away or theirs or state.resting or state.phase == Phase.IDLE)
 

@@ -152,6 +152,13 @@ class RunState:
         return step.id if (step := self.step) else None
 
     @property
+    def tests_first(self) -> bool:
+        """Whether a start must test the baseline. An agent in the sandbox seldom waits for that."""
+        task = self.task
+        needed = task.fixing or task.holdout or not task.agent
+        return bool(task.verify and not self.before and needed)
+
+    @property
     def checked(self) -> ev.Tested | None:
         """The tests on the files as they now are; from a fresh sandbox, if it got that far."""
         runs = (self.verification, self.tested)

@@ -51,6 +51,11 @@ def _ran_out(state: RunState) -> bool:
     return state.stopped_by_batch or bool(state.spent(state.task.budget))
 
 
+def _exited_with_an_error(state: RunState) -> bool:
+    """As after a wrong key or a provider's outage, when the same request is worth another try."""
+    return any(result.exit_code and not result.ok for result in state.latest_results[-1:])
+
+
 def _command_of(agent: Agent) -> str:
     source = agent.profile.get("source")
     if agent.name in _OWN_COMMANDS and not source:
@@ -67,7 +72,8 @@ def _for_patch(state: RunState) -> NextStep | None:
         return NextStep((diff, apply)) if state.snapshot else None
     if state.outcome == Outcome.CONFLICT and state.task.one_action:
         return NextStep((diff,), "once the checkout no longer clashes", resume)
-    can_go_on = state.task.driver == "model" or (state.task.agent and _ran_out(state))
+    cut_off = state.task.agent and (_ran_out(state) or _exited_with_an_error(state))
+    can_go_on = state.task.driver == "model" or cut_off
     failed = state.outcome == Outcome.FAILED and not can_go_on
     if state.phase == Phase.FINISHED or state.outcome == Outcome.INVALID or failed:
         return NextStep((diff,)) if state.snapshot else None

@@ -82,7 +82,7 @@ def progress(event: Event, state: AnyState) -> str | None:
             return f"run {state.run_id}"
         case Moved(target=Phase.COMPLETING):
             return "checking the work"
-        case ev.Staged() if state.task.verify and not state.before:
+        case ev.Staged() if state.tests_first:
             return "running the tests before any change"
         case ev.Printed(setup=True):
             return "".join(text.strip().splitlines()[-1:])
@@ -135,6 +135,8 @@ def _tested(event: ev.Tested) -> Line:
     by_tool = event.purpose == "tool"  # then its `Acted` says the same
     what = "run_tests" if by_tool else event.purpose
     verdict = "passed" if event.passed else "failed"
+    if event.passed and event.report.failing:
+        verdict = "found no new failure"
     remarks = (*event.reasons, *map(str, event.findings), *event.unchecked)
     text = " ".join([f"{what} {verdict}: {event.report.summary}.", *remarks])
     passed: Tone = "warn" if event.findings else "good"
@@ -153,6 +155,9 @@ def _replied(event: ev.Replied) -> Line:
 
 
 def _acted(event: ev.Acted) -> Line:
+    if event.action.tool == ev.RUN_AGENT:
+        text = event.problem or "the agent has ended"
+        return Line("agent", tone(event.status), text, progress=not event.ok)
     action, status = headline(event.action), event.status
     has_own_event = event.ok and event.action.tool in ("record_decision", "complete_step")
     label, problem = "" if has_own_event else status.replace("_", " "), event.problem

@@ -90,7 +90,9 @@ def command(
     text = (prompt or "").replace("\0", "\ufffd").encode(errors="replace")
     as_argument = "{prompt}" in line
     if text and interactive and not as_argument:
-        raise InputError(f"{profile.name} takes no prompt when it is interactive.")
+        raise InputError(
+            f"{profile.name} takes no prompt when it is interactive. Type it in the interface."
+        )
     argument, pieces = _as_argument(text) if text and as_argument else ([], [])
     options = [word.replace("{model}", model) for word in lines.model] if model else []
     fillings = {"{options}": [*options, *args], "{prompt}": argument}

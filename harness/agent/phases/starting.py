@@ -57,9 +57,7 @@ def _prepare(state: RunState, context: Context, call: Call) -> None:
     _match_background(context.state, context.box, call)
     if state.reconcile and state.task.backend == "docker":
         engine.tidy(engine.sweep)  # a killed process may have left a container unstarted
-    # An agent in the sandbox starts at once, unless it is to be told what fails.
-    task = context.state.task
-    if task.verify and not context.state.before and (task.fixing or task.holdout or not task.agent):
+    if context.state.tests_first:
         with call.holding(context.shared.exec_slot()):
             call.record(context.tester.on_baseline(call))
 

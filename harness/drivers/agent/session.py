@@ -29,6 +29,8 @@ from sandbox.errors import InputError, JevboxError
 from sandbox.wording import trim
 
 _KEPT = 20_000  # characters of what the agent printed
+_LAST_LINES = 10  # of a failed agent's stderr
+_LONGEST_REASON = 500  # characters
 
 
 class Session:
@@ -61,18 +63,24 @@ class Session:
             options["env"] = {**env, **launch.env, **(options.get("env") or {})}
             result = box.run_trusted(launch.argv, **options)
         self.judge.snapshot()
-        self._await_the_baseline()
-        return self._output(result)
+        output = self._output(result)
+        if output.status is Status.OK:  # otherwise the run stops, with nothing to verify
+            self._await_the_baseline()
+        return output
 
     def _output(self, result: CommandResult) -> Output:
         state, box = self._context.state, self._context.box
         # A shell exits as its last command did, and a person may leave an interface in any way.
         ended = state.task.interactive and not (result.timed_out or result.interrupted)
-        problem = self._cut_off or ""
+        problem, printed = self._cut_off or "", result.stdout
         if not (problem or ended) and (result.exit_code or result.timed_out):
             name = state.task.agent and state.task.agent.name
             problem = f"{name} did not finish: {'; '.join(problems(result))}."
-        printed = f"{result.stdout}\n{result.stderr}" if problem else result.stdout
+            if not (result.timed_out or state.task.interactive):
+                # Codex's stderr is its whole transcript.
+                printed = "\n".join([printed, *result.stderr.splitlines()[-_LAST_LINES:]])
+                last = printed.strip().rpartition("\n")[2]
+                problem += f" It said: {last}" if 0 < len(last) <= _LONGEST_REASON else ""
         left_out = LeftOut.of(box.left_out)
         return Output(
             "" if state.task.interactive else trim(printed.strip(), _KEPT),
@@ -133,7 +141,7 @@ class Session:
         state = self._context.state
         if self._baseline and state.snapshot:
             if not self._baseline.done():
-                setting_up(self._call)("running the tests before any change")
+                setting_up(self._call)("waiting for the tests of the unchanged code")
             self._call.extend(machine_for(state.task).deadlines[Phase.STARTING])
             with suppress(JevboxError):  # COMPLETING tries again, and reports it
                 self._call.record(self._baseline.result())

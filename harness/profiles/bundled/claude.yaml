@@ -17,6 +17,8 @@ env:
   ANTHROPIC_BASE_URL: "{anthropic_url}"
   CLAUDE_CONFIG_DIR: /etc/claude-user
   CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD: "1"
+  # Full screen. Inline, it prints the whole conversation again after each snapshot's SIGCONT.
+  CLAUDE_CODE_NO_FLICKER: "1"
   IS_SANDBOX: "1" # or it refuses uid 0, which is the user under rootless Docker
 settings:
   /etc/claude-code:
@@ -46,6 +48,12 @@ settings:
       unset ANTHROPIC_API_KEY
       # With --print it would wait for a server that it left in the background.
       [[ $1 != --print ]] || export CLAUDE_CODE_DISABLE_BACKGROUND_TASKS=1
+      # The interface's own --continue passes over a conversation that began with --print.
+      if [[ $1 == --continue ]]; then
+          shift
+          latest=$(ls -t ~/.claude/projects/-workspace/*.jsonl 2>/dev/null | head -n 1)
+          [[ -z $latest ]] || set -- "--resume=$(basename "$latest" .jsonl)" "$@"
+      fi
       exec /opt/jevbox/agent/claude --setting-sources=user --add-dir=/workspace \
           --strict-mcp-config --dangerously-skip-permissions "$@"
     managed-settings.json:

@@ -10,7 +10,8 @@ commands:
   unattended: [/etc/codex/start, exec, --skip-git-repo-check, "{options}", "-"]
   continue_unattended: [/etc/codex/start, exec, resume, --last, --skip-git-repo-check, "{options}", "-"]
   interactive: [/etc/codex/start, "{options}", --, "{prompt}"]
-  continue_interactive: [/etc/codex/start, resume, --last, "{options}", --, "{prompt}"]
+  continue_interactive:
+    [/etc/codex/start, resume, --last, --include-non-interactive, "{options}", --, "{prompt}"]
   model: ["--model={model}"]
 env:
   CODEX_HOME: /etc/codex-user
