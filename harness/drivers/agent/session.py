@@ -79,8 +79,7 @@ class Session:
             if not (result.timed_out or state.task.interactive):
                 # Codex's stderr is its whole transcript.
                 printed = "\n".join([printed, *result.stderr.splitlines()[-_LAST_LINES:]])
-                last = printed.strip().rpartition("\n")[2]
-                problem += f" It said: {last}" if 0 < len(last) <= _LONGEST_REASON else ""
+                problem += _cause_in(printed)
         left_out = LeftOut.of(box.left_out)
         return Output(
             "" if state.task.interactive else trim(printed.strip(), _KEPT),
@@ -145,6 +144,12 @@ class Session:
             self._call.extend(machine_for(state.task).deadlines[Phase.STARTING])
             with suppress(JevboxError):  # COMPLETING tries again, and reports it
                 self._call.record(self._baseline.result())
+
+
+def _cause_in(printed: str) -> str:
+    """The last line that speaks of an error, as a sentence to add. Empty if there is none."""
+    lines = (line for line in reversed(printed.splitlines()) if len(line) <= _LONGEST_REASON)
+    return next((f" It said: {line}" for line in lines if "error" in line.lower()), "")
 
 
 def with_credentials(

@@ -29,11 +29,11 @@ def stand_in(folder, script):
     return write(folder, {"stand-in.yaml": json.dumps(profile)}) / "stand-in.yaml"
 
 
-def test_an_agents_error_is_the_reason_and_a_resume_repeats_the_prompt(tmp_path, project):
-    script = 'seq 100 >&2; echo "No key for $(cat)" >&2; exit 1'
+def test_an_agents_error_is_the_reason_and_the_hint_is_to_resume(tmp_path, project):
+    script = 'seq 100 >&2; echo "Error: no key for $(cat)" >&2; echo Bye >&2; exit 1'
     words = ("agent", stand_in(tmp_path, script), "- a list", "--verify=test -e src")
     shown = jevbox(*words, "--workspace", project).stdout
-    assert "exit code 1. It said: No key for - a list" in shown
+    assert "exit code 1. It said: Error: no key for - a list\n" in shown
     assert "next: jevbox resume" in shown
     assert "\n100\n" in shown and "\n50\n" not in shown
 
