@@ -1,6 +1,7 @@
 """`jevbox claude`, `codex`, `shell` and `agent`."""
 
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import click
@@ -117,13 +118,15 @@ def _carry_out(
     if interactive and not approval.has_person():
         instead = "use `jevbox exec`" if name == "shell" else "give a prompt, and no --interactive"
         raise click.UsageError(f"This needs a terminal. Without one, {instead}.")
+    args = click.get_current_context().meta["passed_on"]
+    spec = {"goal": prompt or "-", "agent": {"name": name, "args": args, "model": model}}
     store = open_store()
+    if earlier == "last":
+        here = load_task(spec, Flags(workspace=flags.workspace)).workspace
+        earlier = follow_up.last_in(store, Path(here))
     before = follow_up.earlier_run(store, earlier) if earlier else None
     if before:
         flags = replace(flags, workspace=flags.workspace or before.task.workspace)
-
-    args = click.get_current_context().meta["passed_on"]
-    spec = {"goal": prompt or "-", "agent": {"name": name, "args": args, "model": model}}
     flags = replace(flags, budget=budget or Budget(), interactive=interactive)
     task = _tested(spec | {"setup": setup or None}, flags, verify)
     if before:

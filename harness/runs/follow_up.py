@@ -1,8 +1,9 @@
 """`--continue`: a new run that takes over an earlier one's settings, patch and conversation."""
 
 from dataclasses import replace
+from pathlib import Path
 
-from harness.eventlog.events import Resumed, Staged
+from harness.eventlog.events import Created, Resumed, Staged
 from harness.eventlog.log import Log
 from harness.eventlog.reducer import AGENT_RUN
 from harness.eventlog.state import RunState
@@ -24,6 +25,17 @@ def earlier_run(store: EventStore, name: str) -> RunState:
     if store.is_live(run.id):
         raise InputError(f"Run {run.id} is still working. Stop it first: jevbox cancel {run.id}")
     return AGENT_RUN.replay(store, run)
+
+
+def last_in(store: EventStore, folder: Path) -> str:
+    """The newest conversation about this folder. The newest of all may be another project's."""
+    for run in store.runs():
+        created = next(store.records(run, kinds=[Created.kind]), None)
+        if created and isinstance(created.event, Created):
+            task = created.event.task
+            if folder.is_relative_to(task.workspace) and not task.one_action:
+                return run.id
+    raise InputError(f"No agent has worked in {folder}. Name a run: `jevbox runs` lists them.")
 
 
 def inheriting(task: Task, usual: Task, earlier: Task) -> Task:

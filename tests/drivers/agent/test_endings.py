@@ -1,6 +1,7 @@
 """What a person is told when an agent's run starts, stops or goes wrong."""
 
 import json
+from contextlib import closing
 from dataclasses import replace
 
 import pytest
@@ -8,13 +9,15 @@ import pytest
 from harness.cli import approval
 from harness.cli.foreground import summary
 from harness.eventlog import events as ev
+from harness.eventlog import open_store
 from harness.eventlog.outcome import Outcome
 from harness.eventlog.patches import Result
 from harness.eventlog.record import Record
 from harness.eventlog.reducer import reduce
 from harness.eventlog.report import Report
 from harness.insight.event_text import describe, labelled, progress
-from tests.insight.logs import agent_at_work
+from harness.runs.follow_up import last_in
+from tests.insight.logs import agent_at_work, agent_log
 from tests.rig import jevbox, write
 
 
@@ -44,6 +47,18 @@ def test_a_prompt_that_an_interface_cannot_take_is_refused(tmp_path, project, mo
     result = jevbox("agent", stand_in(tmp_path, "true"), "-i", "Mend it.")
     assert (result.exit_code, "takes no prompt" in result.stderr) == (2, True)
     assert json.loads(jevbox("runs", "--json").stdout) == {"runs": []}
+
+
+def test_a_follow_up_of_last_takes_no_other_projects_run_and_no_command(tmp_path, project):
+    with agent_at_work(workspace=str(project)) as ours:
+        wanted = ours.log.run.id
+    with agent_at_work(workspace="/elsewhere"), agent_log(workspace=str(project), driver="command"):
+        pass
+    with closing(open_store()) as store:
+        assert last_in(store, project / "src") == wanted
+    other = write(tmp_path / "other", {"a.txt": ""})
+    words = ("agent", stand_in(tmp_path, "true"), "More.", "--continue", "last")
+    assert "No agent has worked in" in jevbox(*words, "--workspace", other).stderr
 
 
 @pytest.mark.parametrize(("mid_work", "counted"), [(True, 60), (False, 0)])
