@@ -91,7 +91,7 @@ def test_the_live_view_asks_and_withdraws_and_ctrl_c_cancels(agent, address):
         terminal.type(b"\x03")
         assert terminal.finish() == 130
         terminal.expect(f"refused connections: {address}".encode())
-        terminal.expect(f'network: {{allow: ["{address}"]}}'.encode())
+        terminal.expect(b"jevbox policy suggest")
     assert verdicts()[:2] == ["ok", "refused"]
     assert "+new" in jevbox("diff", "last").stdout
 
