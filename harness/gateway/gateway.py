@@ -60,7 +60,7 @@ class ModelGateway:
 
         `admit` is asked before each billed request, once the replies that have ended are counted,
         and refuses it by giving a message. `on_usage` hears of each billed reply, and `on_refused`
-        of each refusal, with its "METHOD path" and why. They are called on the gateway's threads.
+        of each failure, with its "METHOD path" and why. They are called on the gateway's threads.
         """
         account = (accounts.anthropic if provider == "anthropic" else accounts.openai)(environ)
         self.sandbox_env = account.sandbox_env
@@ -106,6 +106,8 @@ class ModelGateway:
         with sending as reply:
             if reply.status == HTTPStatus.UNAUTHORIZED:  # Claude Code would retry it for minutes
                 raise self._account.rejection(reply)
+            if reply.status >= HTTPStatus.BAD_REQUEST and request.method == "POST":
+                self._on_refused(f"POST {request.path}", f"the provider answered {reply.status}")
             self._has_worked = True
             yield reply
 
@@ -165,7 +167,7 @@ class ModelGateway:
 
     def _explain(self, line: str, error: GatewayError) -> tuple[int, Mapping[str, object]]:
         """The agents retry a 502, which is of use only if the upstream has ever been reached."""
-        if not isinstance(error, UpstreamError) and line != _PROBE and not self._closed:
+        if line != _PROBE and not self._closed:
             self._on_refused(line, str(error))
         passing = isinstance(error, UpstreamError) and self._has_worked and not self._closed
         status = HTTPStatus.BAD_GATEWAY if passing else _STOP[self._provider]

@@ -106,7 +106,7 @@ class Session:
     def _refused(self, request: str, why: str) -> None:
         if why != self._last_refusal:  # an agent tries again
             self._last_refusal = why
-            self._record(Faulted(f"The gateway refused {request}: {why}", counts=False))
+            self._record(Faulted(f"gateway: {request}: {why}", counts=False))
 
     def _record(self, event: Metered | Faulted) -> None:
         with suppress(Cancelled):
