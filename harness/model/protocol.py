@@ -1,4 +1,7 @@
-"""Parse a reply into calls, by either protocol. Pure, and linear in the size of the reply."""
+"""Parse a reply into calls, by either protocol. Pure, and linear in the size of the reply.
+
+The text protocol's modules are slow to import, and most runs never need them.
+"""
 
 from collections.abc import Collection, Mapping, Sequence
 from types import MappingProxyType
@@ -6,10 +9,7 @@ from types import MappingProxyType
 from harness.model.errors import Malformed
 from harness.model.jsontext import arguments_in
 from harness.model.reply import Parsed, ParsedCall, Reply, ToolCall, ToolSpec
-from harness.model.text import dialects
 from harness.model.text.calls import tool_name
-from harness.model.text.pieces import split
-from harness.model.text.reader import read_text
 from sandbox.wording import advice
 
 MAX_CALLS = 64
@@ -42,6 +42,8 @@ def parse(
         if reply.tool_calls:
             calls = _native(reply)
         elif reply.text.strip():
+            from harness.model.text.reader import read_text
+
             calls = read_text(reply.text, specs, files, focus, cut_off=reply.cut_off)
         elif reply.cut_off:
             raise Malformed("Your reply hit the token limit before it said anything. Think less.")
@@ -59,6 +61,9 @@ def leaked_calls(reply: Reply, tools: Sequence[ToolSpec]) -> Parsed | None:
     This is for a model that is known to call tools, so its code blocks are only illustrations. So
     is a call with no markup around it, if more text follows.
     """
+    from harness.model.text import dialects
+    from harness.model.text.pieces import split
+
     specs = {tool.name: tool for tool in tools}
     try:
         pieces = split(reply.text, specs, cut_off=reply.cut_off)

@@ -13,7 +13,7 @@ from sandbox.wording import some
 
 _BINARY = Encoding("utf-8", sure=False)
 _NAMES = {"iso8859-1": "Latin-1", "cp1252": "Windows-1252"}
-_WORD = re.compile(r"[\w\x80-\U0010ffff]+")
+_WORD = re.compile(r"(?:\w|[^\x00-\x7f])+")
 _PLACES = 20  # that a message names
 
 
