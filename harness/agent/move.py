@@ -67,7 +67,7 @@ def for_review(state: RunState) -> Move:
     found = "1 finding" if count == 1 else f"{count} findings"
     lead = "The tests pass, but a" if state.checked else "A"
     if any(finding.rule == STILL_RED for finding in state.findings):
-        lead = "The tests were red before, and are no worse. A"
+        lead = "The tests did not pass before the patch either. A"
     return stop(Outcome.NEEDS_REVIEW, f"{lead} person must look at {found}.")
 
 

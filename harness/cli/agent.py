@@ -142,8 +142,8 @@ def _carry_out(
         note("jevbox: found no tests, so the patch will be kept, not applied. --verify names some.")
     task = replace(task, task_id=profile.name, goal=prompt, publish=publish)
     with ActiveRun.create(task, store) as run:
-        if before:
-            follow_up.carry_over(run.log, before)
+        if before and not follow_up.carry_over(run.log, before):
+            note(f"jevbox: what you undid or left out of run {before.run_id} stays with that run.")
         result = follow(run)
     conclude(result, as_json)
 

@@ -52,7 +52,9 @@ def apply(
             _apply_part(log, paths, interactive, force, as_json)
         else:
             landing.apply(log, force=force)
-            report(log, as_json, _where(log, "in"))
+            unproven = log.state.task.verify and not log.state.has_passed
+            doubt = "\n  It has not passed verification." if unproven else ""
+            report(log, as_json, _where(log, "in") + doubt)
 
 
 def _meant(name: str, partial: bool) -> str:

@@ -165,6 +165,11 @@ class RunState:
         return next((run for run in runs if run and run.snapshot == self.snapshot), None)
 
     @property
+    def has_passed(self) -> bool:
+        """Whether the files as they now are passed in a fresh sandbox."""
+        return bool(self.checked and self.checked is self.verification and self.checked.passed)
+
+    @property
     def findings(self) -> tuple[Finding, ...]:
         """Why the files as they now are need a person, though they passed verification."""
         checked = self.checked

@@ -9,6 +9,7 @@ from harness.eventlog.reducer import AGENT_RUN
 from harness.eventlog.state import RunState
 from harness.eventlog.store import EventStore
 from harness.profiles.launch import copy_state
+from harness.runs.parts import was_picked_over, whole_of
 from harness.task.definition import Task
 from sandbox.errors import InputError
 
@@ -22,6 +23,7 @@ _INHERITED = (
 
 def earlier_run(store: EventStore, name: str) -> RunState:
     run = store.find(name)
+    run = store.find(whole_of(run) or run.id)
     if store.is_live(run.id):
         raise InputError(f"Run {run.id} is still working. Stop it first: jevbox cancel {run.id}")
     return AGENT_RUN.replay(store, run)
@@ -49,11 +51,17 @@ def inheriting(task: Task, usual: Task, earlier: Task) -> Task:
     return task
 
 
-def carry_over(log: Log[RunState], earlier: RunState) -> None:
-    """The first start then moves the patch onto the checkout as it now is, as after a resume."""
+def carry_over(log: Log[RunState], earlier: RunState) -> bool:
+    """Returns False if changes stay behind, because a person took them out or passed them over.
+
+    The first start moves the patch onto the checkout as it now is, as after a resume.
+    """
     ours, theirs = log.state.task, earlier.task
     if ours.agent and theirs.agent and ours.agent.name == theirs.agent.name:
         copy_state(log.store.folder(earlier.run_id), log.folder)
     if earlier.baseline and earlier.snapshot and not earlier.applied:
+        if was_picked_over(log.store, earlier.run_id):
+            return False
         resumed = Resumed(deliberate=True, cost_chosen=ours.cost_chosen)
         log.record(Staged(earlier.baseline, earlier.snapshot), resumed)
+    return True

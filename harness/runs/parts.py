@@ -51,6 +51,13 @@ def parts_of(store: EventStore, run_id: str) -> list[RunRow]:
     return [run for run in store.runs() if whole_of(run) == run_id]
 
 
+def was_picked_over(store: EventStore, run_id: str) -> bool:
+    """Whether any of its patch has gone in. What is not in now was taken out, or passed over."""
+    return any(store.records(store.find(run_id), kinds=[Applied.kind])) or bool(
+        parts_of(store, run_id)
+    )
+
+
 def applied_parts(whole: Log[RunState]) -> list[RunRow]:
     """The parts that are in the checkout. The latest to go in is first."""
     times = {part: _applied_at(whole.store, part) for part in parts_of(whole.store, whole.run.id)}

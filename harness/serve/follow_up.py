@@ -2,11 +2,10 @@
 
 from dataclasses import replace
 
-from harness.eventlog.events import Applied
 from harness.eventlog.outcome import Outcome
 from harness.eventlog.patches import moved_onto, snapshot_of
 from harness.eventlog.state import RunState
-from harness.runs.parts import parts_of
+from harness.runs.parts import was_picked_over
 from harness.runs.run import ActiveRun
 from harness.serve.pool import Pool
 from harness.task.definition import Task
@@ -57,7 +56,7 @@ def _carried(ended: ActiveRun) -> Reconciled | None:
     if not (state.baseline and state.snapshot and state.outcome and state.outcome.finishes):
         return None
     # What a person has taken out, or passed over, must not come back with the next patch.
-    if any(log.store.records(log.run, kinds=[Applied.kind])) or parts_of(log.store, ended.id):
+    if was_picked_over(log.store, ended.id):
         return None
     patch = snapshot_of(state, files)
     now = files.reconcile(state.baseline, patch, state.task.workspace, ended.sandboxes.policy)

@@ -29,9 +29,8 @@ def apply(log: Log[RunState], *, undo: bool = False, force: bool = False) -> Non
     if undo:
         log.record(_swap(state, files, undo=True))
         return
-    verified = state.checked and state.checked is state.verification and state.checked.passed
     with files.turn(state.task.workspace):
-        if verified and not force:
+        if state.has_passed and not force:
             log.record(land(log, files, partial(_recheck, log)))
         else:
             log.record(land_unverified(log, files, log.record))

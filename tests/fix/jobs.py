@@ -50,6 +50,7 @@ def number_runs(monkeypatch):
         return real(box, f"export RUN={next(runs)}; {command}", **options)
 
     monkeypatch.setattr(suite, "run_tests", numbered)
+    monkeypatch.setattr("harness.verify.probes._SLOW", float("inf"))  # or load shifts the numbers
 
 
 def _job(command, workspace, words, env, stdin=None, server=None):

@@ -211,3 +211,12 @@ def test_a_reply_with_no_price_leaves_the_default_cost_limit_on_the_others(agent
         words = agent(f"think; for n in 1 2 3 4; do {dear}; done", providers=["anthropic"])
         result = result_of(*words, env=provider.env)
     assert ("budget of $20" in result["reason"], len(provider.requests)) == (True, 3)
+
+
+def test_a_follow_up_leaves_behind_what_a_person_passed_over(agent, project):
+    first = result_of(*agent('tool "touch yes no"', "--no-apply", verify="true"))["run_id"]
+    assert jevbox("apply", first, "yes", "--force").exit_code == 0
+    done = jevbox(*agent('tool "touch more"; echo $round', "--continue", "last", verify=None))
+    second = json.loads(done.stdout)
+    assert (second["changed_files"], second["summary"]) == (["more"], "2")
+    assert f"left out of run {first}" in done.stderr
