@@ -16,6 +16,8 @@ def run() -> None:
     # A shell makes its background jobs ignore Ctrl-C.
     if signal.getsignal(signal.SIGINT) != signal.SIG_IGN:
         signal.signal(signal.SIGINT, _interrupt)
+    # Or pydantic would read every installed package's entry points, and load what they name.
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
     sys.unraisablehook = _unraisable
     gc.set_threshold(_AT_START)
     gc.callbacks.append(_keep_start_up_objects)

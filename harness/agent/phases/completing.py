@@ -14,7 +14,6 @@ from harness.eventlog.patches import name, snapshot_of
 from harness.eventlog.report import FINDINGS, STILL_RED
 from harness.eventlog.state import RunState
 from harness.machine.agent import Signal
-from harness.verify.build_files import changed_build_files
 from harness.verify.feedback import told
 from harness.verify.landing import land, land_unverified
 from sandbox.errors import Conflict, Refused
@@ -111,6 +110,8 @@ def _review_unverified(state: RunState, context: Context) -> Move | None:
     """No test will judge this patch, but it may still change what runs outside the sandbox."""
     if not (state.baseline and state.snapshot):
         return None
+    from harness.verify.build_files import changed_build_files  # slow to load
+
     baseline, patch = context.files.baseline(state.baseline), snapshot_of(state, context.files)
     if not (findings := changed_build_files(state.task, context.files, baseline, patch)):
         return None
