@@ -36,7 +36,9 @@ done"""
 
 def timed(agent: str, argv, project: Path, env: dict[str, str]) -> list[float]:
     """Seconds to the first request, and between requests around a command and around an edit."""
-    commands = ["true"] * (COMMANDS + 1) + [f"echo {n} > notes.md" for n in range(COMMANDS)]
+    # A first edit starts the baseline's tests, which should not share the CPUs with what is timed.
+    commands = ["touch notes.md", "sleep 3", *["true"] * COMMANDS]
+    commands += [f"echo {n} > notes.md" for n in range(COMMANDS)]
     with Provider(shell(agent, command) for command in commands) as provider:
         began = time.monotonic()
         subprocess.run(
@@ -49,7 +51,7 @@ def timed(agent: str, argv, project: Path, env: dict[str, str]) -> list[float]:
         )
     gaps = [later - earlier for earlier, later in pairwise(provider.times)]
     (project / "notes.md").unlink()  # fails unless the commands ran
-    return [provider.times[0] - began, median(gaps[1:-COMMANDS]), median(gaps[-COMMANDS:])]
+    return [provider.times[0] - began, median(gaps[2:-COMMANDS]), median(gaps[-COMMANDS:])]
 
 
 def bare(agent: str, program: str, project: Path) -> list[float]:
@@ -101,18 +103,13 @@ def hook_alone(project: Path) -> list[float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=7)
-    parser.add_argument("--project", type=Path, help="a checkout whose tests pass; it is copied")
     parser.add_argument("--bare", nargs=3, help=argparse.SUPPRESS)
     flags = parser.parse_args()
     if flags.bare:
         return print(json.dumps(bare(*flags.bare[:2], Path(flags.bare[2]))))
     rows = []
     with tempfile.TemporaryDirectory() as scratch:
-        project = Path(scratch, "project")
-        if flags.project:
-            subprocess.run(["git", "clone", "-q", flags.project, project], check=True)
-        else:
-            commit(write(project, FILES | {"src/calc.py": FIXED}))
+        project = commit(write(Path(scratch, "project"), FILES | {"src/calc.py": FIXED}))
         for agent in ("claude", "codex"):
             times = {name: [side(agent, name, project)] for name in ("jevbox", "bare")}
             for name in interleaved(list(times), flags.rounds):

@@ -46,12 +46,9 @@ class Manifests:
         return self.peek(name) if self.has(name) else ""
 
     def toml(self, name: str) -> Any:
-        if not (text := self.text(name)):
-            return {}
-        import tomllib
-
+        """The data is shared, so leave it as it is."""
         try:
-            return tomllib.loads(text)
+            return _toml(text) if (text := self.text(name)) else {}
         except (ValueError, RecursionError):
             self.malformed = True
             return {}
@@ -129,3 +126,10 @@ def strings(value: Any) -> list[str]:
     if not isinstance(entries, list):
         return []
     return [entry.strip() for entry in entries if isinstance(entry, str) and entry.strip()]
+
+
+@lru_cache(maxsize=16)  # detection asks for one pyproject.toml dozens of times
+def _toml(text: str) -> Any:
+    import tomllib
+
+    return tomllib.loads(text)
