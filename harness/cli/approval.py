@@ -12,6 +12,7 @@ from harness.cli.output import note, plain_json
 from harness.eventlog.events import ApprovalAsked
 from harness.eventlog.executor import Cancelled
 from harness.eventlog.state import RunState
+from harness.insight.advice import approving
 from harness.machine.agent import Phase
 
 if TYPE_CHECKING:
@@ -40,8 +41,8 @@ def question(asked: ApprovalAsked) -> list[str]:
     return lines
 
 
-def from_elsewhere(run_id: str) -> str:
-    return f"Answer with: jevbox approve {run_id}   (or: jevbox reject {run_id} --reason WHY)"
+def from_elsewhere(state: RunState) -> str:
+    return f"Answer with: {approving(state)}   (or: jevbox reject {state.run_id} --reason WHY)"
 
 
 def _visible(text: str) -> str:

@@ -138,10 +138,12 @@ def _follow(batch: "Batch", jobs: Iterable["Job | Unreadable"], as_json: bool) -
 
 def _tell_of_questions(record: "Record", state: "RunState") -> None:
     """An agent in the sandbox waits only for a while, so its task's last line would be too late."""
+    from harness.insight.advice import approving
+
     if state.task.agent and (asked := state.approval) and asked is record.event:
         note(
             f"{'asking':<11} {state.run_id}  {line(asked.action.title, 160)}"
-            f"  (jevbox approve {state.run_id}, or reject)"
+            f"  ({approving(state)}, or reject)"
         )
 
 

@@ -124,7 +124,7 @@ def panel(state: AnyState, now: float, width: int) -> RenderableType:
         tail = unstyle(state.printed).rstrip().expandtabs().splitlines()[-_TAIL:]
         parts += [_row(("  │ ", "dim"), (plain(text[:width]), "dim")) for text in tail]
         if awaited_live(state):
-            parts.append(Text(from_elsewhere(state.run_id), "yellow"))
+            parts.append(Text(from_elsewhere(state), "yellow"))
         parts += _plan(state, width)
         meters += _budgets(state, now)
     else:

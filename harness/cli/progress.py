@@ -105,8 +105,8 @@ def _print_quietly(record: Record, state: AnyState) -> None:
 
 
 def _print_line(record: Record, state: AnyState) -> None:
-    if asked := _live_question(record, state):
-        note("\n".join([*approval.question(asked), approval.from_elsewhere(state.run_id)]))
+    if isinstance(state, RunState) and (asked := _live_question(record, state)):
+        note("\n".join([*approval.question(asked), approval.from_elsewhere(state)]))
     elif (text := progress(record.event, state)) is not None:
         note(f"{record.at - state.created:7.1f}s {state.phase:<10} {line(text, 160)}")
 

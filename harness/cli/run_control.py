@@ -18,6 +18,7 @@ from harness.insight import tracing
 from harness.insight.advice import next_step
 from harness.runs import control
 from harness.task.definition import Budget
+from sandbox.errors import InputError
 from sandbox.wording import some
 from sandbox.workspace import Store
 
@@ -80,10 +81,11 @@ def resume(name: str, budget: Budget, model: str | None, as_json: bool) -> None:
 
 @click.command()
 @run_argument
+@click.option("--action", metavar="ID", help="Only if this is the action that is waiting.")
 @json_option
-def approve(name: str, as_json: bool) -> None:
+def approve(name: str, action: str | None, as_json: bool) -> None:
     """Allow the action that a run is waiting on, and continue the run."""
-    if not _answered_live(name, True, "", as_json):
+    if not _answered_live(name, True, "", as_json, action):
         _continue(name, lambda run: run.approve(), as_json)
 
 
@@ -144,11 +146,17 @@ def _whats_next(log: Log[RunState]) -> str:
     return f"{kept} Continue with: {step.text()}" if step else kept
 
 
-def _answered_live(name: str, approved: bool, reason: str, as_json: bool) -> bool:
+def _answered_live(
+    name: str, approved: bool, reason: str, as_json: bool, meant: str | None = None
+) -> bool:
     """Answer an agent that waits in its sandbox. False if the run has none."""
     store = open_store()
     run = store.find(name)
     state = AGENT_RUN.replay(store, run)
+    if state.approval and meant not in (None, state.approval.action.id):
+        raise InputError(
+            f"Run {run.id} is waiting on another action: {state.approval.action.title}"
+        )
     if not (state.task.agent and (asked := state.approval)):
         return False
     control.answer_live(store, run.id, Answer(asked.action.id, approved, reason))

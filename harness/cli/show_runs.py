@@ -16,6 +16,7 @@ from harness.eventlog.reducer import AGENT_RUN
 from harness.eventlog.state import RunState
 from harness.eventlog.store import EventStore
 from harness.insight import replay
+from harness.insight.advice import approving
 from harness.insight.event_text import describe
 from harness.insight.formatting import cost, duration, worker
 from sandbox.errors import InputError
@@ -111,7 +112,7 @@ def _agent_rows(store: EventStore, state: RunState, live: bool) -> dict[str, str
     calls = replay.hooked_calls(store, state) if state.pending else []
     rows = {"agent": worker(state.task), "action": describe(calls[-1]) if calls else None}
     if asked := replay.question(state, live):
-        rows["asks"] = f"{asked.action.title} (`jevbox approve {state.run_id}`, or `reject`)"
+        rows["asks"] = f"{asked.action.title} (`{approving(state)}`, or `reject`)"
     return rows
 
 

@@ -32,7 +32,7 @@ def next_step(state: RunState, live: bool = False) -> NextStep | None:
     """The commands that a person would most likely type now."""
     run = state.run_id
     if question(state, live):
-        return NextStep((f"jevbox approve {run}",), "or", f"jevbox reject {run} --reason WHY")
+        return NextStep((approving(state),), "or", f"jevbox reject {run} --reason WHY")
     step = _for_patch(state)
     if not (state.task.agent and _has_had_its_say(state)):
         return step
@@ -81,6 +81,12 @@ def _for_patch(state: RunState) -> NextStep | None:
     if state.partial and state.snapshot and state.task.one_action:
         return NextStep((diff, apply), "or, to run the command again from its start", resume)
     return NextStep((resume,))
+
+
+def approving(state: RunState) -> str:
+    """An agent's question can time out and give way to another, so the command names it."""
+    asked = state.approval if state.task.agent else None
+    return f"jevbox approve {state.run_id}" + (f" --action {asked.action.id}" if asked else "")
 
 
 def caveats(state: RunState, listed: int = 10) -> Iterator[str]:

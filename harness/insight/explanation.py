@@ -8,7 +8,7 @@ from harness.eventlog.events import Hooked, Status
 from harness.eventlog.state import RunState
 from harness.flow.definition import STAY, TIMEOUT
 from harness.flow.state import FlowState
-from harness.insight.advice import caveats, next_step
+from harness.insight.advice import approving, caveats, next_step
 from harness.insight.event_text import as_json
 from harness.insight.formatting import duration, headline
 from harness.insight.replay import AnyState, awaits_its_agent, is_call, question
@@ -137,7 +137,7 @@ def _moves(state: RunState, live: bool) -> Iterator[str]:
     run = state.run_id
     agent = state.task.agent
     if question(state, live):
-        yield f"`jevbox approve {run}` allows it, and the run continues."
+        yield f"`{approving(state)}` allows it, and the run continues."
         told = "the agent" if agent else "the model"
         yield f"`jevbox reject {run} --reason WHY` tells {told} no."
     elif agent and live and state.phase == Phase.ACTING:

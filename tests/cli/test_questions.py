@@ -103,7 +103,8 @@ def test_with_no_terminal_the_question_and_the_final_answer_are_printed(agent):
         while "Answer with" not in shown:
             shown += process.stderr.readline() or pytest.fail(shown)
         assert "  │ touch 1\n  │ echo 2\nAnswer with: jevbox approve " in shown
-        jevbox("approve", "last")
+        assert "another action" in jevbox("approve", "last", "--action", "0.0").stderr
+        assert jevbox(*shown.rpartition("Answer with: jevbox")[2].split()[:4]).exit_code == 0
         answer, summary = process.communicate()[0].split("\n\n")
     assert verdicts() == ["ok"]
     assert (answer.startswith("All "), answer.endswith("done.")) == (True, True)
