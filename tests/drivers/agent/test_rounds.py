@@ -61,10 +61,10 @@ def policy(tmp_path, text):
 
 def test_an_agent_is_told_why_its_patch_failed_and_continues(agent, project):
     script = f'if [ $round = 1 ]; then tool "echo >> src/calc.py"; else {MEND}; echo "$prompt"; fi'
-    result = result_of(*agent(script, verify="pytest -q"))
+    result = result_of(*agent(script, verify=f"seq 5000; {VERIFY}"))
     assert (result["outcome"], result["applied"]) == ("verified", True)
-    assert "Still failing: tests/test_calc.py::test_add" in result["summary"]
-    assert "read_event_log" not in result["summary"]
+    assert "The test command exited with 1" in result["summary"]
+    assert "\n5000" in result["summary"] and "read_event_log" not in result["summary"]
 
 
 @pytest.mark.parametrize(
